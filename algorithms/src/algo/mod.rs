@@ -1,0 +1,1 @@
+//! The collective algorithms, their catalogue and their checker.

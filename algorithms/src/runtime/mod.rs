@@ -1,0 +1,1 @@
+//! Runs algorithms on real processes.

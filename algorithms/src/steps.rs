@@ -1,0 +1,113 @@
+//! The moves that algorithms are written in.
+//!
+//! The executor and the recorder both implement [`Steps`], so the code that is checked and
+//! priced is the code that runs.
+
+/// A process's number in its job.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct Rank(pub u32);
+
+/// One of a call's three buffers.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum Buffer {
+    /// This rank's operand of a reduction. Read-only, and apart from the other two.
+    Input,
+    /// A broadcast's data, or a reduction's result. Every rank has one: off the root of a
+    /// reduce it is working space.
+    Output,
+    /// Working space, as much as the algorithm asks for.
+    Scratch,
+}
+
+/// A run of elements in a buffer.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub struct Span {
+    pub buffer: Buffer,
+    pub start: usize,
+    pub len: usize,
+}
+
+/// A step failed. Whoever implements [`Steps`] keeps the cause.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct StepError;
+
+/// One rank's moves. Messages between two ranks match in the order posted.
+pub trait Steps {
+    /// Starts a send. `data` must stay unchanged until the next `wait`.
+    fn send(&mut self, to: Rank, data: Span) -> Result<(), StepError>;
+    /// Starts a receive. `data` must stay untouched until the next `wait`.
+    fn recv(&mut self, from: Rank, data: Span) -> Result<(), StepError>;
+    /// Starts a receive that sets `into` to `own ∘ message`, or to `message ∘ own`, so that a
+    /// transport can reduce straight out of its own buffers. `own` is `into` or lies apart
+    /// from it. Until the next `wait`, `into` must stay untouched and `own` unchanged.
+    fn recv_reduce(
+        &mut self,
+        from: Rank,
+        own: Span,
+        into: Span,
+        order: Order,
+    ) -> Result<(), StepError>;
+    /// Completes all that was started, or fails at the deadline.
+    fn wait(&mut self) -> Result<(), StepError>;
+    /// Sets `into` to `left ∘ into`. The order matters unless `∘` commutes.
+    fn reduce(&mut self, left: Span, into: Span) -> Result<(), StepError>;
+    fn copy(&mut self, from: Span, into: Span) -> Result<(), StepError>;
+}
+
+/// Which operand of [`Steps::recv_reduce`] stands on the left.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum Order {
+    OwnFirst,
+    MessageFirst,
+}
+
+/// One rank's view of one collective call.
+#[derive(Clone, Copy, Debug)]
+pub struct Call<'a> {
+    pub rank: Rank,
+    /// Rank 0 in an allreduce.
+    pub root: Rank,
+    /// The vector's length in elements.
+    pub count: usize,
+    /// The size of one element in bytes.
+    pub element: usize,
+    pub placement: &'a Placement,
+}
+
+/// Which ranks share a node.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Placement {
+    node_of: Vec<u32>,
+    members: Vec<Vec<Rank>>,
+}
+
+impl Placement {
+    /// Takes each rank's host, in rank order. Nodes are numbered by their lowest rank.
+    pub fn new<H: Ord>(hosts: impl IntoIterator<Item = H>) -> Self {
+        let mut numbers = std::collections::BTreeMap::new();
+        let (mut node_of, mut members) = (Vec::new(), Vec::new());
+        for (rank, host) in (0..).zip(hosts) {
+            let next = members.len() as u32;
+            let node = *numbers.entry(host).or_insert(next);
+            if node == next {
+                members.push(Vec::new());
+            }
+            members[node as usize].push(Rank(rank));
+            node_of.push(node);
+        }
+        Self { node_of, members }
+    }
+
+    pub fn procs(&self) -> u32 {
+        self.node_of.len() as u32
+    }
+
+    pub fn node_of(&self, rank: Rank) -> u32 {
+        self.node_of[rank.0 as usize]
+    }
+
+    /// Each node's ranks, ascending.
+    pub fn nodes(&self) -> &[Vec<Rank>] {
+        &self.members
+    }
+}

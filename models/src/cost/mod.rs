@@ -1,0 +1,1 @@
+//! Cost models: what a schedule of messages should take.

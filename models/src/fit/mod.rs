@@ -1,0 +1,1 @@
+//! Timings to a table.

@@ -1,0 +1,14 @@
+//! Timings, tree fitters and cost models of the colltune autotuner.
+//!
+//! This crate serves the `colltune` command. Nothing in it is a stable interface.
+#![doc(hidden)]
+
+pub mod cost;
+pub mod fit;
+pub mod grid;
+pub mod import;
+pub mod sampling;
+pub mod score;
+pub mod stats;
+pub mod timings;
+pub mod verification;

@@ -1,0 +1,1 @@
+//! How much time a table loses.

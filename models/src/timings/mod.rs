@@ -1,0 +1,58 @@
+//! The timings file.
+
+use std::collections::BTreeSet;
+use std::sync::Arc;
+
+use colltune_decision_tables::table::Caveat;
+use colltune_decision_tables::{Cell, Choice, Collective};
+use serde::{Deserialize, Serialize};
+
+/// A time in microseconds.
+#[derive(Clone, Copy, Debug, PartialEq, PartialOrd, Serialize, Deserialize)]
+pub struct Micros(pub f64);
+
+/// Why a measurement has no time. The `status` column holds the name; a good row says `ok`.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Failure {
+    WrongResult,
+    AlteredSendBuffer,
+    /// A float allreduce left ranks with different bits.
+    RanksDiffer,
+    Crashed,
+    Hung,
+    /// The library would run another algorithm in this cell, or refuses the call.
+    NotApplicable,
+    /// The buffers would not fit a node's memory.
+    TooLarge,
+}
+
+impl Failure {
+    /// Whether the candidate is at fault, and so may be chosen nowhere for its collective.
+    pub fn disqualifies(self) -> bool {
+        !matches!(self, Self::NotApplicable | Self::TooLarge)
+    }
+}
+
+/// The conditions of a measurement. Rows share one, so a large file stays small in memory.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
+pub struct Origin {
+    /// Column `runtime`: a target's name in colltune's own runs.
+    pub runtime: Option<String>,
+    /// Column `library`, such as `Open MPI 4.1.4`.
+    pub library: Option<String>,
+    /// Column `hosts`: the real placement, such as `node1:2 node2:2`.
+    pub hosts: Option<String>,
+    /// Column `caveats`, apart by spaces.
+    pub caveats: BTreeSet<Caveat>,
+}
+
+/// One measurement.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Row {
+    pub collective: Collective,
+    pub choice: Arc<Choice>,
+    pub cell: Cell,
+    pub time: Result<Micros, Failure>,
+    pub origin: Arc<Origin>,
+}

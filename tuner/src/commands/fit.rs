@@ -1,0 +1,10 @@
+//! `colltune fit`.
+
+use crate::output::{Output, Status};
+
+#[derive(clap::Args)]
+pub struct Args {}
+
+pub fn run(_args: Args, _output: &Output) -> anyhow::Result<Status> {
+    anyhow::bail!("`fit` is not built yet")
+}

@@ -1,0 +1,71 @@
+//! One module for each subcommand.
+
+pub mod diff;
+pub mod doctor;
+pub mod export;
+pub mod fit;
+pub mod import;
+pub mod lint;
+pub mod lookup;
+pub mod predict;
+pub mod report;
+pub mod score;
+pub mod ship;
+pub mod sweep;
+pub mod tune;
+pub mod verify;
+
+use crate::output::{Output, Status};
+
+#[derive(clap::Subcommand)]
+pub enum Command {
+    /// Check the fabric, sweep, fit, export, verify and report
+    Tune(Box<tune::Args>),
+    /// Measure the algorithms and nothing more
+    Sweep(Box<sweep::Args>),
+    /// Turn other tools' timings into colltune's
+    Import(Box<import::Args>),
+    /// Fit a decision table to timings
+    Fit(Box<fit::Args>),
+    /// Show what a table picks, and which rule says so
+    Lookup(Box<lookup::Args>),
+    /// Compare a table with the best measured algorithms
+    Score(Box<score::Args>),
+    /// Write a table as one library's tuning file
+    Export(Box<export::Args>),
+    /// Write a folder that makes jobs use a table
+    Ship(Box<ship::Args>),
+    /// Find faults in a table or a library's tuning file
+    Lint(Box<lint::Args>),
+    /// Show where two tables choose differently
+    Diff(Box<diff::Args>),
+    /// Prove on fresh launches that a table is obeyed, safe and no slower
+    Verify(Box<verify::Args>),
+    /// Draw plots and report.html
+    Report(Box<report::Args>),
+    /// Fit cost models to timings and show what they predict
+    Predict(Box<predict::Args>),
+    /// Check that the fast fabric is up and that the runtime uses it
+    Doctor(Box<doctor::Args>),
+}
+
+impl Command {
+    pub fn run(self, output: &Output) -> anyhow::Result<Status> {
+        match self {
+            Self::Tune(args) => tune::run(*args, output),
+            Self::Sweep(args) => sweep::run(*args, output),
+            Self::Import(args) => import::run(*args, output),
+            Self::Fit(args) => fit::run(*args, output),
+            Self::Lookup(args) => lookup::run(*args, output),
+            Self::Score(args) => score::run(*args, output),
+            Self::Export(args) => export::run(*args, output),
+            Self::Ship(args) => ship::run(*args, output),
+            Self::Lint(args) => lint::run(*args, output),
+            Self::Diff(args) => diff::run(*args, output),
+            Self::Verify(args) => verify::run(*args, output),
+            Self::Report(args) => report::run(*args, output),
+            Self::Predict(args) => predict::run(*args, output),
+            Self::Doctor(args) => doctor::run(*args, output),
+        }
+    }
+}

@@ -1,0 +1,10 @@
+//! `colltune report`.
+
+use crate::output::{Output, Status};
+
+#[derive(clap::Args)]
+pub struct Args {}
+
+pub fn run(_args: Args, _output: &Output) -> anyhow::Result<Status> {
+    anyhow::bail!("`report` is not built yet")
+}

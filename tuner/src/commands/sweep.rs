@@ -1,0 +1,10 @@
+//! `colltune sweep`.
+
+use crate::output::{Output, Status};
+
+#[derive(clap::Args)]
+pub struct Args {}
+
+pub fn run(_args: Args, _output: &Output) -> anyhow::Result<Status> {
+    anyhow::bail!("`sweep` is not built yet")
+}
