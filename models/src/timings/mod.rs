@@ -1,11 +1,24 @@
 //! The timings file.
 
+pub mod numbers;
+pub(crate) mod read;
+pub mod sheet;
+pub mod source;
+mod write;
+
 use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use colltune_decision_tables::table::Caveat;
 use colltune_decision_tables::{Cell, Choice, Collective};
 use serde::{Deserialize, Serialize};
+
+pub use read::{parse, read};
+pub use source::{ReadError, Warning};
+pub use write::{HEADER, as_text, encode, to_csv};
+
+/// The `status` of a row that has a time.
+const OK: &str = "ok";
 
 /// A time in microseconds.
 #[derive(Clone, Copy, Debug, PartialEq, PartialOrd, Serialize, Deserialize)]
@@ -28,6 +41,28 @@ pub enum Failure {
 }
 
 impl Failure {
+    pub const ALL: [Self; 7] = [
+        Self::WrongResult,
+        Self::AlteredSendBuffer,
+        Self::RanksDiffer,
+        Self::Crashed,
+        Self::Hung,
+        Self::NotApplicable,
+        Self::TooLarge,
+    ];
+
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::WrongResult => "wrong-result",
+            Self::AlteredSendBuffer => "altered-send-buffer",
+            Self::RanksDiffer => "ranks-differ",
+            Self::Crashed => "crashed",
+            Self::Hung => "hung",
+            Self::NotApplicable => "not-applicable",
+            Self::TooLarge => "too-large",
+        }
+    }
+
     /// Whether the candidate is at fault, and so may be chosen nowhere for its collective.
     pub fn disqualifies(self) -> bool {
         !matches!(self, Self::NotApplicable | Self::TooLarge)
@@ -55,4 +90,22 @@ pub struct Row {
     pub cell: Cell,
     pub time: Result<Micros, Failure>,
     pub origin: Arc<Origin>,
+}
+
+/// Rows in file order, and what the user should hear about the files.
+#[derive(Clone, Debug, Default)]
+pub struct Timings {
+    pub rows: Vec<Row>,
+    pub warnings: Vec<Warning>,
+}
+
+impl Timings {
+    pub fn append(&mut self, mut other: Self) {
+        if self.rows.is_empty() {
+            self.rows = other.rows;
+        } else {
+            self.rows.append(&mut other.rows);
+        }
+        self.warnings.append(&mut other.warnings);
+    }
 }

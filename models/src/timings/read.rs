@@ -1,0 +1,342 @@
+//! From a sheet's records to rows.
+
+use std::collections::HashMap;
+use std::path::Path;
+use std::sync::Arc;
+
+use colltune_decision_tables::table::Caveat;
+use colltune_decision_tables::{Bytes, Cell, Choice, Collective, Nodes, Procs};
+
+use super::numbers::DecimalMark;
+use super::sheet::{Record, Sheet};
+use super::source::{Fault, ReadError, Source, excerpt};
+use super::{Failure, Micros, OK, Origin, Row, Timings};
+
+const REQUIRED: [&str; 5] = ["collective", "algorithm", "procs", "bytes", "time_us"];
+/// How many lines of one file are named as faulty, or as skipped.
+const MOST_NAMED: usize = 10;
+
+/// Reads timings files into one list. A file that has only its header gives no rows.
+pub fn read(paths: &[impl AsRef<Path>]) -> Result<Timings, ReadError> {
+    let mut timings = Timings::default();
+    for path in paths {
+        timings.append(from_source(&Source::read(path.as_ref())?)?);
+    }
+    Ok(timings)
+}
+
+/// Reads a timings file that is in memory. `path` is for messages.
+pub fn parse(path: &Path, content: &[u8]) -> Result<Timings, ReadError> {
+    from_source(&Source::new(path, content))
+}
+
+fn from_source(source: &Source) -> Result<Timings, ReadError> {
+    let sheet = Sheet::with_columns(source, &REQUIRED).map_err(|mut fault| {
+        fault.remedy += "; `colltune import` converts other files";
+        fault
+    })?;
+    rows(&sheet, &Layout::of(&sheet)?)
+}
+
+/// Where one of a row's values comes from.
+#[derive(Clone, Debug, PartialEq)]
+pub(crate) enum Field {
+    Column(usize),
+    /// The same in every row.
+    Given(String),
+    Absent,
+}
+
+impl Field {
+    fn text<'a>(&'a self, record: &Record<'a>) -> &'a str {
+        match self {
+            Self::Column(column) => record.field(*column),
+            Self::Given(text) => text,
+            Self::Absent => "",
+        }
+    }
+
+    fn column(&self) -> Option<usize> {
+        match self {
+            Self::Column(column) => Some(*column),
+            _ => None,
+        }
+    }
+}
+
+/// Where each of a row's values comes from.
+pub(crate) struct Layout {
+    pub collective: Field,
+    pub algorithm: Field,
+    pub parameters: Field,
+    pub procs: Field,
+    pub nodes: Field,
+    pub bytes: Field,
+    pub time: Field,
+    pub status: Field,
+    /// Runtime, library, hosts and caveats.
+    pub origin: [Field; 4],
+}
+
+impl Layout {
+    /// By colltune's own column names.
+    pub fn of(sheet: &Sheet) -> Result<Self, Fault> {
+        let field = |name| Ok(sheet.column(name)?.map_or(Field::Absent, Field::Column));
+        Ok(Self {
+            collective: field("collective")?,
+            algorithm: field("algorithm")?,
+            parameters: field("parameters")?,
+            procs: field("procs")?,
+            nodes: field("nodes")?,
+            bytes: field("bytes")?,
+            time: field("time_us")?,
+            status: field("status")?,
+            origin: [
+                field("runtime")?,
+                field("library")?,
+                field("hosts")?,
+                field("caveats")?,
+            ],
+        })
+    }
+}
+
+fn columns(fields: &[&Field]) -> Vec<usize> {
+    fields.iter().filter_map(|field| field.column()).collect()
+}
+
+/// Every row of `sheet`, or the first few faults.
+pub(crate) fn rows(sheet: &Sheet, layout: &Layout) -> Result<Timings, ReadError> {
+    let mut decoder = Decoder::new(sheet, layout)?;
+    let mut timings = Timings::default();
+    let (mut faults, mut skipped) = (Vec::new(), 0);
+    let mut records = sheet.records();
+    while let Some(record) = records.advance() {
+        match decoder.row(&record) {
+            Ok(Some(row)) => timings.rows.push(row),
+            Ok(None) => {
+                skipped += 1;
+                if skipped <= MOST_NAMED {
+                    let warning = record.place().warning("skipped a row without a time");
+                    timings.warnings.push(warning);
+                }
+            }
+            Err(fault) => faults.push(fault),
+        }
+        if faults.len() == MOST_NAMED {
+            break;
+        }
+        if record.is_unterminated() {
+            let text = "the last row has no line end; if the file was cut off here, delete the row";
+            timings.warnings.push(record.place().warning(text));
+        }
+    }
+    if skipped > MOST_NAMED {
+        let text = format!("skipped {skipped} rows without a time in all");
+        timings.warnings.push(sheet.source.whole().warning(text));
+    }
+    if faults.is_empty() {
+        Ok(timings)
+    } else {
+        Err(ReadError::Faults(faults))
+    }
+}
+
+/// Values parsed once for each spelling, and then shared.
+struct Memo<T> {
+    known: HashMap<String, T>,
+    key: String,
+}
+
+impl<T: Clone> Memo<T> {
+    fn new() -> Self {
+        Self {
+            known: HashMap::new(),
+            key: String::new(),
+        }
+    }
+
+    fn get(&mut self, texts: &[&str], make: impl FnOnce() -> Result<T, Fault>) -> Result<T, Fault> {
+        self.key.clear();
+        self.key.extend(texts.iter().flat_map(|text| [text, "\0"]));
+        if let Some(value) = self.known.get(&self.key) {
+            return Ok(value.clone());
+        }
+        let value = make()?;
+        self.known.insert(self.key.clone(), value.clone());
+        Ok(value)
+    }
+}
+
+struct Decoder<'a> {
+    sheet: &'a Sheet<'a>,
+    layout: &'a Layout,
+    mark: DecimalMark,
+    last_needed: usize,
+    names: Memo<(Collective, Arc<Choice>)>,
+    origins: Memo<Arc<Origin>>,
+}
+
+impl<'a> Decoder<'a> {
+    fn new(sheet: &'a Sheet, layout: &'a Layout) -> Result<Self, Fault> {
+        let numbers = columns(&[&layout.time, &layout.bytes, &layout.procs]);
+        let names = columns(&[&layout.collective, &layout.algorithm]);
+        Ok(Self {
+            sheet,
+            layout,
+            mark: sheet.decimal_mark(&numbers)?,
+            last_needed: numbers.into_iter().chain(names).max().unwrap_or(0),
+            names: Memo::new(),
+            origins: Memo::new(),
+        })
+    }
+
+    /// `None` for a row with neither a time nor a reason for having none.
+    fn row(&mut self, record: &Record) -> Result<Option<Row>, Fault> {
+        record.check_shape(self.last_needed)?;
+        let (sheet, layout, mark) = (self.sheet, self.layout, self.mark);
+        let fields = Fields {
+            sheet,
+            layout,
+            record,
+            mark,
+        };
+        let Some(time) = fields.time()? else {
+            return Ok(None);
+        };
+        let names = [&layout.collective, &layout.algorithm, &layout.parameters];
+        let names = names.map(|field| field.text(record));
+        let (collective, choice) = self.names.get(&names, || fields.names(names))?;
+        let origin = layout.origin.each_ref().map(|field| field.text(record));
+        Ok(Some(Row {
+            collective,
+            choice,
+            cell: fields.cell()?,
+            time,
+            origin: self.origins.get(&origin, || fields.origin(origin))?,
+        }))
+    }
+}
+
+/// One record, read field by field.
+struct Fields<'a> {
+    sheet: &'a Sheet<'a>,
+    layout: &'a Layout,
+    record: &'a Record<'a>,
+    mark: DecimalMark,
+}
+
+impl Fields<'_> {
+    fn bad(&self, field: &Field, expected: &str) -> Fault {
+        let name = field
+            .column()
+            .map_or("the value", |at| &self.sheet.columns()[at]);
+        let cause = match field.text(self.record) {
+            "" => format!("{name} is empty"),
+            text => format!("{name} is {}, which is not {expected}", excerpt(text)),
+        };
+        let remedy = if self.record.is_unterminated() {
+            "delete this line if the file was cut off here, else correct it"
+        } else {
+            "correct or delete this line"
+        };
+        self.record.place().fault(cause, remedy)
+    }
+
+    fn time(&self) -> Result<Option<Result<Micros, Failure>>, Fault> {
+        let Layout { time, status, .. } = self.layout;
+        let (text, state) = (time.text(self.record), status.text(self.record));
+        let is = |name: &str| name.eq_ignore_ascii_case(state);
+        if !is("") && !is(OK) {
+            let failure = Failure::ALL.into_iter().find(|failure| is(failure.name()));
+            let unknown = || {
+                let names = Failure::ALL.map(Failure::name).join(", ");
+                self.bad(status, &format!("one of {OK}, {names}"))
+            };
+            return Ok(Some(Err(failure.ok_or_else(unknown)?)));
+        }
+        match self.mark.number(text) {
+            Some(number) if number > 0.0 => Ok(Some(Ok(Micros(number)))),
+            Some(_) => Err(self.bad(time, "a time above zero")),
+            None if text.is_empty() => Ok(None),
+            None if DecimalMark::shown_by(text).is_some() => {
+                Err(self.bad(time, "written with the decimal mark of the rows above"))
+            }
+            None => Err(self.bad(time, "a number")),
+        }
+    }
+
+    fn count(&self, field: &Field) -> Result<u32, Fault> {
+        let whole = self.mark.whole(field.text(self.record));
+        let count = whole.and_then(|count| u32::try_from(count).ok());
+        let count = count.filter(|&count| count > 0);
+        count.ok_or_else(|| self.bad(field, "a count of 1 or more"))
+    }
+
+    fn cell(&self) -> Result<Cell, Fault> {
+        let Layout { nodes, bytes, .. } = self.layout;
+        let procs = self.count(&self.layout.procs)?;
+        let node_count = match nodes.text(self.record) {
+            "" => None,
+            _ => Some(self.count(nodes)?),
+        };
+        if node_count > Some(procs) {
+            return Err(self.bad(
+                nodes,
+                &format!("a node count that {procs} ranks can occupy"),
+            ));
+        }
+        let size = self.mark.whole(bytes.text(self.record));
+        Ok(Cell {
+            procs: Procs(procs),
+            nodes: node_count.map(Nodes),
+            bytes: Bytes(size.ok_or_else(|| self.bad(bytes, "an exact size such as 4096 or 4K"))?),
+        })
+    }
+
+    fn names(&self, texts: [&str; 3]) -> Result<(Collective, Arc<Choice>), Fault> {
+        let ([collective, algorithm, parameters], layout) = (texts, self.layout);
+        let collective = collective
+            .parse()
+            .map_err(|_| self.bad(&layout.collective, "a name"))?;
+        if algorithm.is_empty() {
+            return Err(self.bad(&layout.algorithm, "a name"));
+        }
+        let unlike = |_| self.bad(&layout.parameters, "a list such as fanout=4 segment=8192");
+        let choice = Choice::new(fold_case(algorithm), parameters.parse().map_err(unlike)?);
+        Ok((collective, Arc::new(choice)))
+    }
+
+    fn origin(&self, [runtime, library, hosts, caveats]: [&str; 4]) -> Result<Arc<Origin>, Fault> {
+        let stated = |text: &str| (!text.is_empty()).then(|| text.to_owned());
+        let caveat = |word: &str| {
+            let known = Caveat::ALL
+                .into_iter()
+                .find(|known| known.name().eq_ignore_ascii_case(word));
+            known.ok_or_else(|| {
+                let [.., field] = &self.layout.origin;
+                let names = Caveat::ALL.map(Caveat::name).join(", ");
+                self.bad(field, &format!("made of {names}"))
+            })
+        };
+        Ok(Arc::new(Origin {
+            runtime: stated(&fold_case(runtime)),
+            library: stated(library),
+            hosts: stated(hosts),
+            caveats: caveats
+                .split_whitespace()
+                .map(caveat)
+                .collect::<Result<_, _>>()?,
+        }))
+    }
+}
+
+/// Libraries name their algorithms in lower case, so a plain name is folded. Other text is kept.
+pub(crate) fn fold_case(name: &str) -> String {
+    let plain = |c: char| c.is_ascii_alphanumeric() || matches!(c, '_' | '-' | ' ');
+    if name.starts_with(char::is_alphabetic) && name.chars().all(plain) {
+        name.to_ascii_lowercase()
+    } else {
+        name.to_owned()
+    }
+}
