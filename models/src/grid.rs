@@ -1,10 +1,12 @@
 //! One collective's timings, by cell and candidate.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet, HashMap};
 
+use colltune_decision_tables::table::Caveat;
 use colltune_decision_tables::{Cell, Choice, Collective};
 
-use crate::timings::Micros;
+use crate::stats;
+use crate::timings::{Failure, Micros, Row};
 
 /// A candidate's repeats in one cell.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -14,13 +16,168 @@ pub struct Timing {
     pub low: Micros,
     pub high: Micros,
     pub repeats: u32,
+    /// The repeats' relative standard deviation. Without repeats it is 0.
+    pub noise: f32,
+    /// The medians of the even and of the odd repeats. Without repeats both equal `median`.
+    pub halves: [f32; 2],
+}
+
+impl Timing {
+    /// Sums up times that are in the order of their measurement.
+    pub fn of(times: &[f64]) -> Option<Self> {
+        let median = stats::median_interval(&mut times.to_vec())?;
+        let half = |first: usize| {
+            let mut half: Vec<f64> = times.iter().skip(first).step_by(2).copied().collect();
+            stats::median(&mut half).unwrap_or(median.value) as f32
+        };
+        Some(Self {
+            median: Micros(median.value),
+            low: Micros(median.low),
+            high: Micros(median.high),
+            repeats: times.len() as u32,
+            noise: stats::noise(times).unwrap_or(0.0) as f32,
+            halves: [half(0), half(1)],
+        })
+    }
 }
 
 #[derive(Clone, Debug)]
 pub struct Grid {
     pub collective: Collective,
-    /// Sorted.
+    /// The candidates that have a time and are not disqualified. Sorted.
     pub choices: Vec<Choice>,
-    /// Each cell's measured candidates, by rising index into `choices`.
+    /// Each cell's measured candidates, by rising index into `choices`. No list is empty.
     pub cells: BTreeMap<Cell, Vec<(usize, Timing)>>,
+    /// Where a candidate cannot run as itself, by index into `choices`.
+    pub inapplicable: BTreeSet<(Cell, usize)>,
+    /// Candidates that failed somewhere, each with its first failure. Their times are left out.
+    pub disqualified: BTreeMap<Choice, (Cell, Failure)>,
+    /// Cells whose times all come from runs with more ranks than cores.
+    pub oversubscribed: BTreeSet<Cell>,
+}
+
+impl Grid {
+    /// A grid for each collective in `rows`, sorted by collective. A grid has no cells if all
+    /// its measurements failed.
+    pub fn all(rows: &[Row]) -> Vec<Self> {
+        let mut groups = BTreeMap::<&Collective, Vec<&Row>>::new();
+        for row in rows {
+            groups.entry(&row.collective).or_default().push(row);
+        }
+        let grid = |(collective, rows): (&Collective, Vec<&Row>)| Self::of(collective, rows);
+        groups.into_iter().map(grid).collect()
+    }
+
+    /// The grid of those `rows` that time `collective`.
+    pub fn of<'a>(collective: &Collective, rows: impl IntoIterator<Item = &'a Row>) -> Self {
+        let mine = rows.into_iter().filter(|row| row.collective == *collective);
+        let rows: Vec<&Row> = mine.collect();
+
+        let mut disqualified = BTreeMap::new();
+        let mut indices = HashMap::<&Choice, usize>::new();
+        for row in &rows {
+            match row.time {
+                Ok(_) => _ = indices.insert(&row.choice, 0),
+                Err(failure) if failure.disqualifies() => {
+                    let choice = Choice::clone(&row.choice);
+                    disqualified.entry(choice).or_insert((row.cell, failure));
+                }
+                Err(_) => {}
+            }
+        }
+        indices.retain(|choice, _| !disqualified.contains_key(choice));
+        let mut choices: Vec<Choice> = indices.keys().map(|&choice| choice.clone()).collect();
+        choices.sort();
+        for (choice, index) in &mut indices {
+            *index = choices.partition_point(|other| other < choice);
+        }
+
+        let mut grid = Self {
+            collective: collective.clone(),
+            choices,
+            cells: BTreeMap::new(),
+            inapplicable: BTreeSet::new(),
+            disqualified,
+            oversubscribed: BTreeSet::new(),
+        };
+        let indexed = |row: &'a Row| Some((row.cell, *indices.get(&*row.choice)?, row));
+        let mut rows: Vec<_> = rows.into_iter().filter_map(indexed).collect();
+        rows.sort_by_key(|&(cell, choice, _)| (cell, choice));
+        for rows in rows.chunk_by(|a, b| a.0 == b.0) {
+            grid.add_cell(rows);
+        }
+        grid
+    }
+
+    /// Adds the rows of one cell, which are sorted by candidate.
+    fn add_cell(&mut self, rows: &[(Cell, usize, &Row)]) {
+        let cell = rows[0].0;
+        let crowded = |row: &Row| row.origin.caveats.contains(&Caveat::Oversubscribed);
+        let only_crowded = rows.iter().all(|(.., r)| r.time.is_err() || crowded(r));
+        let mut timings = Vec::new();
+        for repeats in rows.chunk_by(|a, b| a.1 == b.1) {
+            let choice = repeats[0].1;
+            let repeats = repeats.iter().map(|&(.., row)| row);
+            if (repeats.clone()).any(|row| row.time == Err(Failure::NotApplicable)) {
+                self.inapplicable.insert((cell, choice));
+                continue;
+            }
+            let counted = repeats.filter(|row| only_crowded || !crowded(row));
+            let times: Vec<f64> = counted.filter_map(|row| Some(row.time.ok()?.0)).collect();
+            timings.extend(Timing::of(&times).map(|timing| (choice, timing)));
+        }
+        if !timings.is_empty() {
+            timings.shrink_to_fit();
+            self.cells.insert(cell, timings);
+            self.oversubscribed.extend(only_crowded.then_some(cell));
+        }
+    }
+
+    /// The index of `choice`, if it has a time anywhere.
+    pub fn index_of(&self, choice: &Choice) -> Option<usize> {
+        self.choices.binary_search(choice).ok()
+    }
+
+    /// The index of the library's own choice, if it has a time anywhere.
+    pub fn default_index(&self) -> Option<usize> {
+        self.index_of(&Choice::default())
+    }
+
+    /// The timing of the candidate with this index in `cell`.
+    pub fn timing(&self, cell: Cell, choice: usize) -> Option<&Timing> {
+        find(self.cells.get(&cell)?, choice)
+    }
+
+    /// The fastest candidate in `cell`.
+    pub fn winner(&self, cell: Cell) -> Option<&(usize, Timing)> {
+        let timings = self.cells.get(&cell)?.iter();
+        timings.min_by(|a, b| a.1.median.0.total_cmp(&b.1.median.0))
+    }
+
+    /// The cells in which at least two candidates were timed. Only they can rank a choice.
+    pub fn contested(&self) -> impl Iterator<Item = (Cell, &[(usize, Timing)])> + Clone {
+        let cells = self.cells.iter().filter(|(_, timings)| timings.len() > 1);
+        cells.map(|(&cell, timings)| (cell, timings.as_slice()))
+    }
+
+    /// This grid with only the cells that `keep` accepts. The choices keep their indices.
+    pub fn subset(&self, keep: impl Fn(Cell) -> bool) -> Self {
+        let cells = self.cells.iter().filter(|(cell, _)| keep(**cell));
+        let inapplicable = self.inapplicable.iter().filter(|(cell, _)| keep(*cell));
+        let oversubscribed = self.oversubscribed.iter().filter(|cell| keep(**cell));
+        Self {
+            collective: self.collective.clone(),
+            choices: self.choices.clone(),
+            cells: cells.map(|(&cell, list)| (cell, list.clone())).collect(),
+            inapplicable: inapplicable.copied().collect(),
+            disqualified: self.disqualified.clone(),
+            oversubscribed: oversubscribed.copied().collect(),
+        }
+    }
+}
+
+/// The timing of the candidate with this index among one cell's timings.
+pub fn find(timings: &[(usize, Timing)], choice: usize) -> Option<&Timing> {
+    let place = timings.binary_search_by_key(&choice, |&(index, _)| index);
+    Some(&timings[place.ok()?].1)
 }

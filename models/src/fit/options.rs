@@ -1,0 +1,95 @@
+//! What a fit is asked for.
+
+use std::fmt;
+use std::str::FromStr;
+
+use colltune_decision_tables::tree::Test;
+use colltune_decision_tables::{Choice, Collective, ParseError, Procs};
+use serde::{Deserialize, Serialize};
+
+/// A kind of tree.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Model {
+    /// The least time lost for its number of leaves.
+    Optimal,
+    /// Greedy splits by the Gini impurity of the winners.
+    Cart,
+    /// Halves both axes at once.
+    Quadtree,
+}
+
+impl Model {
+    pub const ALL: [Self; 3] = [Self::Optimal, Self::Cart, Self::Quadtree];
+
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Optimal => "optimal",
+            Self::Cart => "cart",
+            Self::Quadtree => "quadtree",
+        }
+    }
+}
+
+impl FromStr for Model {
+    type Err = ParseError;
+
+    fn from_str(text: &str) -> Result<Self, ParseError> {
+        let named = |model: &Self| model.name().eq_ignore_ascii_case(text.trim());
+        let found = Self::ALL.into_iter().find(named);
+        found.ok_or_else(|| ParseError::new(text, "optimal, cart or quadtree"))
+    }
+}
+
+impl fmt::Display for Model {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.pad(self.name())
+    }
+}
+
+/// What a runtime can run safely, and what its tuning format can say.
+pub trait Limits: Sync {
+    /// Whether a rule may pick `choice` for this many processes. Never asked about the default.
+    fn admits(&self, collective: &Collective, choice: &Choice, procs: Procs) -> bool;
+
+    /// Whether a rule may ask this kind of question. The threshold in `test` means nothing.
+    fn can_test(&self, collective: &Collective, test: Test) -> bool;
+}
+
+/// Admits every choice and every test.
+pub struct Unlimited;
+
+impl Limits for Unlimited {
+    fn admits(&self, _: &Collective, _: &Choice, _: Procs) -> bool {
+        true
+    }
+
+    fn can_test(&self, _: &Collective, _: Test) -> bool {
+        true
+    }
+}
+
+/// Cross-validation settles whatever is `None`.
+#[derive(Clone, Copy)]
+pub struct Options<'a> {
+    pub model: Option<Model>,
+    pub max_leaves: Option<usize>,
+    pub max_depth: Option<usize>,
+    /// The least gain for which a rule replaces the default: 0.05 is 5%. `None` follows the noise.
+    pub min_gain: Option<f64>,
+    pub seed: u64,
+    pub limits: &'a dyn Limits,
+}
+
+impl Default for Options<'_> {
+    fn default() -> Self {
+        Self {
+            model: None,
+            max_leaves: None,
+            max_depth: None,
+            min_gain: None,
+            seed: 0,
+            limits: &Unlimited,
+        }
+    }
+}

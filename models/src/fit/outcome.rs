@@ -1,0 +1,103 @@
+//! What a fit gives.
+
+use std::fmt;
+
+use colltune_decision_tables::table::Tree;
+use colltune_decision_tables::tree::Node;
+use colltune_decision_tables::{Collective, Table};
+use serde::Serialize;
+
+use super::Model;
+
+/// A table, and how it was chosen.
+#[derive(Clone, Debug)]
+pub struct Fit {
+    pub table: Table,
+    /// One for each collective of the table, in its order.
+    pub collectives: Vec<Fitted>,
+    pub warnings: Vec<Warning>,
+}
+
+/// One collective's tree, beside the others that were tried.
+#[derive(Clone, Debug, Serialize)]
+pub struct Fitted {
+    pub collective: Collective,
+    /// The tree in the table, with its range and score.
+    #[serde(skip)]
+    pub tree: Tree,
+    /// The kind of that tree.
+    pub model: Model,
+    pub cells: usize,
+    /// The typical relative error of one timing: 0.05 is 5%.
+    pub noise: f64,
+    /// What validation held out. `None` if the grid is too small for it.
+    pub held_out: Option<HeldOut>,
+    /// Whether neighbouring cells were merged, so that `optimal` is not exact.
+    pub coarsened: bool,
+    /// The three models in the order of [`Model::ALL`], each at its own best size.
+    pub models: Vec<Contender>,
+}
+
+/// One model's best tree.
+#[derive(Clone, Debug, Serialize)]
+pub struct Contender {
+    pub model: Model,
+    #[serde(skip)]
+    pub root: Node,
+    #[serde(flatten)]
+    pub chosen: Point,
+    /// Size against slowdown, by rising size.
+    pub curve: Vec<Point>,
+}
+
+/// How a tree of one size does.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize)]
+pub struct Point {
+    pub leaves: usize,
+    pub slowdown: f64,
+    pub held_out_slowdown: Option<f64>,
+}
+
+/// What cross-validation hides from the fits that it scores.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum HeldOut {
+    ProcessCounts,
+    Repeats,
+    Sizes,
+}
+
+impl fmt::Display for HeldOut {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.pad(match self {
+            Self::ProcessCounts => "process counts",
+            Self::Repeats => "repeats",
+            Self::Sizes => "sizes",
+        })
+    }
+}
+
+/// Something about the timings that the user should hear.
+#[derive(Clone, Debug, PartialEq, thiserror::Error)]
+pub enum Warning {
+    #[error(
+        "all algorithms of {0} time alike, so forcing them may have had no effect\n  \
+         remedy: check that the setting reached the library, and that no component outranks it"
+    )]
+    NoEffect(Collective),
+    #[error("{0} has no usable timing, so the table leaves it to the library")]
+    NothingTimed(Collective),
+}
+
+/// Timings that give no table.
+#[derive(Clone, Debug, PartialEq, thiserror::Error)]
+pub enum FitError {
+    #[error("the timings hold no successful measurement")]
+    NoTimings,
+    #[error(
+        "the timings mix `{0}` and `{1}`\n  \
+         cause: one library's timings say nothing about another's\n  \
+         remedy: fit each library's timings on their own"
+    )]
+    MixedRuntimes(String, String),
+}
