@@ -1,0 +1,215 @@
+//! `--submit`: writes a batch script into the run folder and hands it to `sbatch`.
+
+use std::path::{self, Path, PathBuf};
+use std::process::{Command, Stdio};
+use std::{env, fmt};
+
+use anyhow::{Context, bail, ensure};
+use colltune_decision_tables::Nodes;
+use colltune_decision_tables::files::write_atomically;
+use serde::Serialize;
+
+use super::client::ask;
+
+const SCRIPT: &str = "job.sbatch";
+/// The job's size where neither the grid nor the user gives one, if the partition has as many.
+const USUAL_NODES: u32 = 8;
+
+#[derive(clap::Args, Clone, Debug, Default)]
+#[command(next_help_heading = "Slurm")]
+pub struct SubmitArgs {
+    /// Run as a Slurm batch job, on whole nodes; submit its script again to continue the run
+    #[arg(long)]
+    pub submit: bool,
+    /// The account to charge
+    #[arg(long, requires = "submit", value_name = "NAME")]
+    account: Option<String>,
+    /// The partition to run in
+    #[arg(long, requires = "submit", value_name = "NAME")]
+    partition: Option<String>,
+    /// The job's time limit in Slurm's forms, such as 30 (minutes) or 2:00:00
+    #[arg(long, requires = "submit", value_name = "LIMIT")]
+    time: Option<String>,
+    /// Any other sbatch options, such as --sbatch=--qos=debug or --sbatch="-N 9 --wait"
+    #[arg(
+        long,
+        requires = "submit",
+        value_name = "OPTIONS",
+        allow_hyphen_values = true
+    )]
+    sbatch: Vec<String>,
+}
+
+/// A job that Slurm accepted.
+#[derive(Debug, Serialize)]
+pub struct Submitted {
+    job: String,
+    script: PathBuf,
+    log: PathBuf,
+    /// The job's exit status if sbatch was told to `--wait`, else 0.
+    pub exit_status: i32,
+}
+
+impl fmt::Display for Submitted {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let script = self.script.to_string_lossy();
+        let script = shlex::try_quote(&script).map_err(|_| fmt::Error)?;
+        writeln!(f, "Submitted Slurm job {}.", self.job)?;
+        writeln!(f, "Its progress and summary go to {}", self.log.display())?;
+        write!(f, "If it stops early, continue with: sbatch {script}")
+    }
+}
+
+impl SubmitArgs {
+    /// The text of a batch script that runs this program with `arguments`, which must resume
+    /// the run in `folder`. `nodes` is the most that the grid needs, if the user named a grid.
+    pub fn script(
+        &self,
+        folder: &Path,
+        arguments: &[String],
+        nodes: Option<Nodes>,
+    ) -> anyhow::Result<String> {
+        let nodes = nodes.map_or_else(|| self.usual_nodes(), |nodes| nodes.0);
+        let folder = text(&path::absolute(folder)?)?.replace('%', "%%");
+        let mut options = vec![
+            vec!["--job-name=colltune".to_owned()],
+            vec![format!("--output={folder}/slurm-%j.out")],
+            vec![format!("--nodes={nodes}")],
+            vec!["--exclusive".into()],
+            vec!["--no-kill".into()],
+        ];
+        let named = [
+            ("account", &self.account),
+            ("partition", &self.partition),
+            ("time", &self.time),
+        ];
+        for (name, value) in named {
+            options.extend(value.iter().map(|value| vec![format!("--{name}={value}")]));
+        }
+        for given in &self.sbatch {
+            let words = shlex::split(given);
+            options.push(words.with_context(|| format!("--sbatch {given}: a quote is left open"))?);
+        }
+
+        let mut script = "#!/bin/sh\n# Submit this script again to continue the run.\n".to_owned();
+        for words in options {
+            let words: anyhow::Result<Vec<_>> = words.iter().map(|w| directive_word(w)).collect();
+            script += &format!("#SBATCH {}\n", words?.join(" "));
+        }
+        let (here, program) = (text(&env::current_dir()?)?, text(&env::current_exe()?)?);
+        let command = [&program].into_iter().chain(arguments).map(String::as_str);
+        let (here, command) = (shlex::try_quote(&here)?, shlex::try_join(command)?);
+        Ok(script + &format!("cd {here} || exit 2\nexec {command}\n"))
+    }
+
+    /// Writes [`Self::script`] into `folder`, which exists, and submits it.
+    pub fn submit(
+        &self,
+        folder: &Path,
+        arguments: &[String],
+        nodes: Option<Nodes>,
+    ) -> anyhow::Result<Submitted> {
+        let script = folder.join(SCRIPT);
+        write_atomically(&script, self.script(folder, arguments, nodes)?)?;
+        // No deadline: the user may have asked sbatch to wait for the job.
+        let answer = Command::new("sbatch")
+            .arg("--parsable")
+            .arg(path::absolute(&script)?)
+            .stderr(Stdio::inherit())
+            .output()
+            .context("cannot run `sbatch`; --submit needs a login node of a Slurm cluster")?;
+        let printed = String::from_utf8_lossy(&answer.stdout);
+        let last_line = printed.lines().last().unwrap_or_default();
+        let job = last_line.split(';').next().unwrap_or_default();
+        if job.parse::<u64>().is_err() {
+            bail!(
+                "sbatch refused {}, for the reason above\n  \
+                 remedy: correct its options and submit it with sbatch",
+                script.display()
+            );
+        }
+        Ok(Submitted {
+            log: folder.join(format!("slurm-{job}.out")),
+            job: job.into(),
+            script,
+            exit_status: answer.status.code().unwrap_or(1),
+        })
+    }
+
+    fn usual_nodes(&self) -> u32 {
+        let listing = ask("sinfo", &["-h", "-o", "%P %F"]).unwrap_or_default();
+        let usable = |line: &str| {
+            let (name, counts) = line.split_once(' ')?;
+            let chosen = match &self.partition {
+                Some(partition) => name.trim_end_matches('*') == partition,
+                None => name.ends_with('*'),
+            };
+            // The counts are allocated, idle, other and total.
+            let up = counts.split('/').take(2).map(|n| n.parse::<u32>().ok());
+            up.sum::<Option<u32>>().filter(|_| chosen)
+        };
+        let usable = listing.lines().find_map(usable);
+        usable.map_or(USUAL_NODES, |nodes| nodes.clamp(1, USUAL_NODES))
+    }
+}
+
+fn text(path: &Path) -> anyhow::Result<String> {
+    let text = path.to_str().map(str::to_owned);
+    text.with_context(|| format!("{} is not UTF-8, as a batch script must be", path.display()))
+}
+
+/// Quotes a word for an `#SBATCH` line, where a backslash escapes any character.
+fn directive_word(word: &str) -> anyhow::Result<String> {
+    ensure!(
+        !word.contains(char::is_control),
+        "the sbatch option {word:?} holds a control character"
+    );
+    Ok(match word.contains([' ', '"', '\'', '\\', '#']) {
+        true => format!("\"{}\"", word.replace('\\', r"\\").replace('"', "\\\"")),
+        false => word.into(),
+    })
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn script(args: SubmitArgs) -> anyhow::Result<String> {
+        let arguments = ["tune", "--out", "my $run", "--resume"].map(String::from);
+        args.script(Path::new("/runs/100% a"), &arguments, Some(Nodes(3)))
+    }
+
+    #[test]
+    fn the_script_passes_every_option_on() -> anyhow::Result<()> {
+        let script = script(SubmitArgs {
+            account: Some("physics".into()),
+            time: Some("1:00:00".into()),
+            sbatch: vec!["-C ib --comment='a #1'".into()],
+            ..SubmitArgs::default()
+        })?;
+        for line in [
+            "#SBATCH \"--output=/runs/100%% a/slurm-%j.out\"\n",
+            "#SBATCH --nodes=3\n",
+            "#SBATCH --no-kill\n",
+            "#SBATCH --account=physics\n",
+            "#SBATCH --time=1:00:00\n",
+            "#SBATCH -C ib \"--comment=a #1\"\n",
+            " tune --out 'my $run' --resume\n",
+        ] {
+            assert!(script.contains(line), "{line} is not in {script}");
+        }
+        Ok(())
+    }
+
+    #[test]
+    fn an_option_cannot_start_a_line_of_its_own() {
+        let account = Some("a\nreboot".into());
+        assert!(
+            script(SubmitArgs {
+                account,
+                ..SubmitArgs::default()
+            })
+            .is_err()
+        );
+    }
+}
