@@ -1,0 +1,6 @@
+//! What several algorithms share.
+
+pub mod butterfly;
+pub mod group;
+pub mod spans;
+pub mod tree;

@@ -1,0 +1,63 @@
+//! Cutting vectors into pieces.
+
+use std::ops::Range;
+
+use crate::steps::{Buffer, Call, Span};
+
+impl Call<'_> {
+    /// The whole vector in the input buffer.
+    pub(crate) fn input(&self) -> Span {
+        self.output().at(Buffer::Input)
+    }
+
+    /// The whole vector in the output buffer.
+    pub(crate) fn output(&self) -> Span {
+        Span {
+            buffer: Buffer::Output,
+            start: 0,
+            len: self.count,
+        }
+    }
+}
+
+impl Span {
+    /// The same elements in another buffer.
+    pub(crate) fn at(self, buffer: Buffer) -> Self {
+        Self { buffer, ..self }
+    }
+
+    fn slice(self, range: Range<usize>) -> Self {
+        Self {
+            buffer: self.buffer,
+            start: self.start + range.start,
+            len: range.len(),
+        }
+    }
+
+    /// The lower and the upper half.
+    pub(crate) fn halves(self) -> [Self; 2] {
+        let middle = self.len.div_ceil(2);
+        [self.slice(0..middle), self.slice(middle..self.len)]
+    }
+
+    /// The blocks `which`, out of `of` blocks whose lengths differ by one at most.
+    pub(crate) fn blocks(self, which: Range<usize>, of: usize) -> Self {
+        let (each, longer) = (self.len / of, self.len % of);
+        let start = |block: usize| block * each + block.min(longer);
+        self.slice(start(which.start)..start(which.end))
+    }
+
+    pub(crate) fn block(self, which: usize, of: usize) -> Self {
+        self.blocks(which..which + 1, of)
+    }
+
+    /// Consecutive pieces of `len` elements. The last may be shorter.
+    pub(crate) fn segments(self, len: usize) -> impl Iterator<Item = Self> {
+        let mut done = 0;
+        std::iter::from_fn(move || {
+            let start = done;
+            done += len.min(self.len - start);
+            (start < done).then(|| self.slice(start..done))
+        })
+    }
+}
