@@ -1,0 +1,77 @@
+//! What the rows so far say about one collective.
+
+use std::collections::{BTreeMap, HashSet};
+
+use colltune_decision_tables::{Cell, Choice};
+
+use super::Ask;
+use super::space::Space;
+use crate::grid::Grid;
+use crate::timings::Row;
+
+pub(super) struct Ledger<'a> {
+    pub space: &'a Space,
+    pub grid: Grid,
+    /// The candidates that have a row, with a time or without.
+    answered: BTreeMap<Cell, HashSet<&'a Choice>>,
+    /// How many of them were asked for. A journal also notes what a plan leaves out.
+    paid: BTreeMap<Cell, usize>,
+}
+
+impl<'a> Ledger<'a> {
+    pub fn new(space: &'a Space, rows: &'a [Row]) -> Self {
+        let mut answered = BTreeMap::<_, HashSet<_>>::new();
+        let mut paid = BTreeMap::new();
+        for row in rows.iter().filter(|row| row.collective == space.collective) {
+            let is_new = answered.entry(row.cell).or_default().insert(&*row.choice);
+            let planned = || space.planned(row.cell).contains(&row.choice);
+            if is_new && (row.time.is_ok() || planned()) {
+                *paid.entry(row.cell).or_default() += 1;
+            }
+        }
+        Self {
+            space,
+            grid: Grid::of(&space.collective, rows),
+            answered,
+            paid,
+        }
+    }
+
+    /// The (cell, candidate) pairs that have been paid for.
+    pub fn spent(&self) -> usize {
+        self.paid.values().sum()
+    }
+
+    pub fn visited(&self, cell: Cell) -> bool {
+        self.paid.contains_key(&cell)
+    }
+
+    /// Whether `choice` has no row in `cell`, and has failed nowhere.
+    pub fn is_open(&self, cell: Cell, choice: &Choice) -> bool {
+        let answered = self
+            .answered
+            .get(&cell)
+            .is_some_and(|known| known.contains(choice));
+        !answered && !self.grid.disqualified.contains_key(choice)
+    }
+
+    /// An ask for those of `choices` that are open, if any is.
+    pub fn ask_open<'c>(
+        &self,
+        cell: Cell,
+        choices: impl IntoIterator<Item = &'c Choice>,
+    ) -> Option<Ask> {
+        let open = choices
+            .into_iter()
+            .filter(|choice| self.is_open(cell, choice));
+        Some(self.ask(cell, open)).filter(|ask| !ask.choices.is_empty())
+    }
+
+    pub fn ask<'c>(&self, cell: Cell, choices: impl IntoIterator<Item = &'c Choice>) -> Ask {
+        Ask {
+            collective: self.space.collective.clone(),
+            cell,
+            choices: choices.into_iter().cloned().collect(),
+        }
+    }
+}

@@ -1,0 +1,49 @@
+//! Measuring close calls again, since two launches differ by more than one launch's repeats.
+
+use colltune_decision_tables::Cell;
+
+use super::ledger::Ledger;
+use super::{Ask, ROWS_PER_ASK};
+use crate::grid::{self, Timing};
+
+/// A candidate within this factor of a cell's best may win in another launch.
+const CONTENDS_WITHIN: f64 = 1.25;
+/// The default stands unless a rival is faster, or slower by less than this factor.
+const CHALLENGES_WITHIN: f64 = 1.03;
+
+/// The default and the contenders wherever a rule may come of it, the largest gains first.
+pub(super) fn close_calls(ledger: &Ledger) -> Vec<Ask> {
+    let calls = ledger
+        .grid
+        .contested()
+        .filter_map(|(cell, timings)| close_call(ledger, cell, timings));
+    let mut calls: Vec<(f64, Ask)> = calls.collect();
+    calls.sort_by(|a, b| b.0.total_cmp(&a.0));
+    calls.into_iter().map(|(_, ask)| ask).collect()
+}
+
+fn close_call(ledger: &Ledger, cell: Cell, timings: &[(usize, Timing)]) -> Option<(f64, Ask)> {
+    let default = ledger.grid.default_index();
+    let rivals = || {
+        timings
+            .iter()
+            .filter(|(choice, _)| Some(*choice) != default)
+    };
+    if rivals().any(|(_, timing)| timing.repeats > ROWS_PER_ASK) {
+        return None;
+    }
+    let best_rival = rivals()
+        .map(|(_, timing)| timing.median.0)
+        .reduce(f64::min)?;
+    let default_time = default.and_then(|default| grid::find(timings, default));
+    let gain = default_time.map_or(1.0, |timing| timing.median.0 / best_rival);
+    let contends = |(choice, timing): &&(usize, Timing)| {
+        Some(*choice) == default || timing.median.0 <= best_rival * CONTENDS_WITHIN
+    };
+    let contenders = timings.iter().filter(contends);
+    let ask = ledger.ask(
+        cell,
+        contenders.map(|(choice, _)| &ledger.grid.choices[*choice]),
+    );
+    (gain * CHALLENGES_WITHIN >= 1.0 && ask.choices.len() > 1).then_some((gain, ask))
+}
