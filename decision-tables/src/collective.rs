@@ -44,6 +44,22 @@ impl Collective {
         Self::Barrier,
     ];
 
+    /// Whether the MPI standard has a collective of this name.
+    pub(crate) fn is_standard(&self) -> bool {
+        const UNSWEPT: [&str; 7] = [
+            "allgatherv",
+            "alltoallv",
+            "alltoallw",
+            "gatherv",
+            "scatterv",
+            "scan",
+            "exscan",
+        ];
+        let blocking = self.name().strip_prefix('i').unwrap_or(self.name());
+        let base = blocking.strip_prefix("neighbor_").unwrap_or(blocking);
+        UNSWEPT.contains(&base) || Self::SWEPT.iter().any(|known| known.name() == base)
+    }
+
     /// The name in files and on the command line, such as `reduce_scatter`.
     pub fn name(&self) -> &str {
         match self {

@@ -1,9 +1,57 @@
-//! Writing a file so that a reader sees the old content or the new, never a part.
+//! Reading tables and settings, and writing files whole or not at all.
 
-use std::fs::Permissions;
-use std::io::{self, Write};
+use std::fmt::Display;
+use std::fs::{File, Permissions};
+use std::io::{self, Read, Write};
 use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
+
+use crate::Bytes;
+
+const MAX_TEXT: Bytes = Bytes(16 << 20);
+
+/// A file that cannot be read, or does not hold what it should.
+#[derive(Debug, thiserror::Error)]
+#[error("{}{}: {cause}", path.display(), line.map(|n| format!(":{n}")).unwrap_or_default())]
+#[non_exhaustive]
+pub struct ReadError {
+    pub path: PathBuf,
+    /// Counted from 1.
+    pub line: Option<usize>,
+    pub cause: String,
+}
+
+impl ReadError {
+    #[doc(hidden)]
+    pub fn new(path: &Path, line: Option<usize>, cause: impl Display) -> Self {
+        Self {
+            path: path.into(),
+            line,
+            cause: cause.to_string(),
+        }
+    }
+}
+
+/// Reads a file of at most 16 MiB.
+pub fn read_bytes(path: &Path) -> Result<Vec<u8>, ReadError> {
+    let mut content = Vec::new();
+    File::open(path)
+        .and_then(|file| file.take(MAX_TEXT.0 + 1).read_to_end(&mut content))
+        .map_err(|cause| ReadError::new(path, None, cause))?;
+    if content.len() as u64 > MAX_TEXT.0 {
+        let cause =
+            format!("the file is larger than {MAX_TEXT}, the limit for tables and settings");
+        return Err(ReadError::new(path, None, cause));
+    }
+    Ok(content)
+}
+
+/// Reads a UTF-8 file of at most 16 MiB, without its byte-order mark.
+pub fn read_text(path: &Path) -> Result<String, ReadError> {
+    let text = String::from_utf8(read_bytes(path)?)
+        .map_err(|_| ReadError::new(path, None, "the file is not UTF-8 text; save it as UTF-8"))?;
+    Ok(text.trim_start_matches('\u{feff}').to_owned())
+}
 
 /// A file that could not be written.
 #[derive(Debug, thiserror::Error)]

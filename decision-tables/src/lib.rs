@@ -4,10 +4,14 @@
 //! [`Choice`] of algorithm to run. Items hidden from these docs serve the other colltune
 //! crates and may change in any release.
 
+#[cfg(feature = "mpi-formats")]
+#[doc(hidden)]
+pub mod catalogue;
 mod choice;
 mod collective;
 #[doc(hidden)]
 pub mod files;
+mod spelling;
 #[doc(hidden)]
 pub mod table;
 #[doc(hidden)]
@@ -20,5 +24,6 @@ pub mod yaml;
 
 pub use choice::{Choice, Parameters};
 pub use collective::Collective;
-pub use table::Table;
+pub use files::ReadError;
+pub use table::{Decision, Table};
 pub use units::{Bytes, Cell, Nodes, ParseError, Procs};

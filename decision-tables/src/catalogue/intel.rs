@@ -1,0 +1,21 @@
+//! Intel MPI's presets, as of 2021.18. The library gives them numbers and no names.
+
+use super::Entry;
+use crate::Collective;
+
+pub(super) fn entries(collective: &Collective) -> Vec<Entry> {
+    let highest = match collective {
+        Collective::Bcast => 22,
+        Collective::Reduce => 19,
+        Collective::Allreduce => 32,
+        Collective::Allgather | Collective::ReduceScatter => 6,
+        Collective::Alltoall => 18,
+        Collective::ReduceScatterBlock => 4,
+        Collective::Gather | Collective::Scatter => 5,
+        Collective::Barrier => 11,
+        Collective::Other(_) => return Vec::new(),
+    };
+    (0..=highest)
+        .map(|id| Entry::new(format!("preset{id}"), Some(id)))
+        .collect()
+}

@@ -1,0 +1,165 @@
+//! The generic algorithms of MPICH and MVAPICH.
+
+use super::Fallback::{Refused, Runs};
+use super::Guard::{
+    BuiltInOperation, Commutative, EnoughElements, InPlace, NotInPlace, Parent, PowerOfTwo,
+    RegularBlocks,
+};
+use super::{Entry, Guard, Hazard, Library, Needs, Parameter, Product};
+use crate::Collective;
+
+const RADICES: &[&str] = &["", "radix=4"];
+
+pub(super) fn entries(collective: &Collective, library: Option<Library>) -> Vec<Entry> {
+    let mvapich = library.is_some_and(|library| library.product == Product::Mvapich);
+    let before = |release: [u32; 3]| !mvapich && library.is_some_and(|l| l.version < release);
+    let mut entries = since_4_0(collective);
+    if *collective == Collective::Barrier && before([4, 1, 0]) {
+        entries.push(plain("dissemination"));
+    }
+    // What 4.1 to 4.3 have of these is measured as unknown, and so checked before export.
+    if !before([5, 0, 0]) {
+        entries.extend(since_5_0(collective));
+    }
+    if mvapich {
+        entries.extend(only_mvapich(collective));
+    }
+    entries
+}
+
+fn plain(name: &str) -> Entry {
+    Entry::new(name, None)
+}
+
+fn since_4_0(collective: &Collective) -> Vec<Entry> {
+    let smp = |guards: &'static [Guard]| {
+        plain("smp")
+            .guards(guards)
+            .needs(Needs::Hierarchy, Runs("the default of one level"))
+    };
+    let rabenseifner = |name| {
+        plain(name)
+            .guards(&[BuiltInOperation, EnoughElements])
+            .needs(Needs::ElementPerPowerOfTwo, Refused)
+    };
+    let power_of_two = |name, guards| {
+        plain(name)
+            .guards(guards)
+            .needs(Needs::PowerOfTwoProcs, Refused)
+    };
+    let reduce_scatter = |noncommutative| {
+        vec![
+            power_of_two("noncommutative", noncommutative),
+            plain("pairwise").guards(&[Commutative]),
+            plain("recursive_doubling"),
+            plain("recursive_halving").guards(&[Commutative]),
+        ]
+    };
+    let mut entries = match collective {
+        Collective::Bcast => vec![
+            plain("binomial"),
+            smp(&[Parent]),
+            plain("scatter_recursive_doubling_allgather"),
+            plain("scatter_ring_allgather"),
+        ],
+        Collective::Reduce => vec![
+            plain("binomial"),
+            smp(&[Parent, Commutative]),
+            rabenseifner("reduce_scatter_gather"),
+        ],
+        Collective::Allreduce => vec![
+            smp(&[Parent, Commutative]),
+            plain("recursive_doubling"),
+            rabenseifner("reduce_scatter_allgather"),
+        ],
+        Collective::Allgather => vec![
+            plain("brucks"),
+            power_of_two("recursive_doubling", &[PowerOfTwo]),
+            plain("ring"),
+        ],
+        Collective::Alltoall => vec![
+            plain("brucks").guards(&[NotInPlace]),
+            plain("pairwise").guards(&[NotInPlace]),
+            plain("pairwise_sendrecv_replace")
+                .guards(&[InPlace])
+                .sweep(&[]),
+            plain("scattered").guards(&[NotInPlace]),
+        ],
+        Collective::ReduceScatter => reduce_scatter(&[PowerOfTwo, RegularBlocks]),
+        Collective::ReduceScatterBlock => reduce_scatter(&[PowerOfTwo]),
+        Collective::Gather | Collective::Scatter => vec![plain("binomial")],
+        Collective::Barrier => vec![smp(&[Parent])],
+        Collective::Other(_) => return Vec::new(),
+    };
+    entries.push(plain("nb"));
+    entries
+}
+
+fn since_5_0(collective: &Collective) -> Vec<Entry> {
+    let variable =
+        |suffix: &str| format!("MPIR_CVAR_{}_{suffix}", collective.name().to_uppercase());
+    let radix = |suffix| Parameter::number("radix", variable(suffix), "2", 2..=1024);
+    let with_radix = |name, suffix| plain(name).takes(radix(suffix)).sweep(RADICES);
+    let segment = |usual| {
+        Parameter::number(
+            "segment",
+            variable("TREE_PIPELINE_CHUNK_SIZE"),
+            usual,
+            0..=Parameter::MAX,
+        )
+    };
+    let tree = |name, usual| {
+        plain(name).takes(radix("TREE_KVAL")).takes(Parameter {
+            name: "tree",
+            variable: variable("TREE_TYPE"),
+            usual,
+            range: None,
+            words: &["kary", "knomial_1", "knomial_2"],
+        })
+    };
+    match collective {
+        Collective::Bcast => vec![
+            tree("tree", "kary").sweep(&["", "radix=4 tree=knomial_1"]),
+            tree("pipelined_tree", "kary")
+                .takes(segment("8192"))
+                .sweep(&["", "segment=128K"]),
+        ],
+        Collective::Allreduce => vec![
+            with_radix("recursive_multiplying", "RECURSIVE_MULTIPLYING_KVAL")
+                .guards(&[Commutative]),
+            tree("tree", "knomial_1")
+                .takes(segment("0"))
+                .sweep(&["", "segment=128K"]),
+            with_radix("recexch", "RECEXCH_KVAL"),
+            plain("ring").guards(&[Commutative]),
+            with_radix("k_reduce_scatter_allgather", "RECEXCH_KVAL").guards(&[Commutative]),
+        ],
+        Collective::Allgather => vec![
+            with_radix("k_brucks", "BRUCKS_KVAL"),
+            with_radix("recexch_doubling", "RECEXCH_KVAL"),
+            with_radix("recexch_halving", "RECEXCH_KVAL"),
+        ],
+        Collective::Alltoall => vec![with_radix("k_brucks", "BRUCKS_KVAL").guards(&[NotInPlace])],
+        Collective::Barrier => vec![
+            with_radix("k_dissemination", "DISSEM_KVAL"),
+            with_radix("recexch", "RECEXCH_KVAL"),
+        ],
+        _ => Vec::new(),
+    }
+}
+
+fn only_mvapich(collective: &Collective) -> Vec<Entry> {
+    let broken = |name, how| plain(name).hazard(Hazard::Broken(how)).sweep(&[]);
+    match collective {
+        Collective::Bcast => vec![
+            plain("osu_knomial"),
+            broken("osu_pairwise", "aborts the job"),
+            broken("osu_pipelined", "delivers wrong data from any root but 0"),
+        ],
+        Collective::Reduce => vec![
+            plain("osu_knomial").guards(&[Commutative]),
+            plain("osu_allreduce"),
+        ],
+        _ => Vec::new(),
+    }
+}
