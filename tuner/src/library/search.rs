@@ -1,0 +1,79 @@
+//! Where an MPI library may be.
+
+use std::collections::HashSet;
+use std::env;
+use std::path::{Path, PathBuf};
+
+use super::Family;
+
+/// Variables in which MPI modules name their installation.
+const MODULE_ROOTS: [&str; 9] = [
+    "MPI_HOME",
+    "MPI_ROOT",
+    "MPI_DIR",
+    "I_MPI_ROOT",
+    "OPENMPI_ROOT",
+    "MPICH_ROOT",
+    "EBROOTOPENMPI",
+    "EBROOTMPICH",
+    "CONDA_PREFIX",
+];
+
+/// The files that may be the library: beside the launcher, where a module points, and on the
+/// system's path, in that order and each once.
+pub fn places(family: Option<Family>, launcher: Option<&str>) -> Vec<PathBuf> {
+    let found = |program| which::which(program).ok()?.canonicalize().ok();
+    let prefix_of = |program| Some(found(program)?.parent()?.parent()?.to_owned());
+    let listed =
+        |name| env::split_paths(&env::var_os(name).unwrap_or_default()).collect::<Vec<_>>();
+
+    let mut folders: Vec<PathBuf> = Vec::new();
+    // `srun` lies in /usr/bin whichever module is loaded, so what is beside it means nothing.
+    let launcher = launcher.filter(|program| !Path::new(program).ends_with("srun"));
+    folders.extend(
+        launcher
+            .and_then(prefix_of)
+            .iter()
+            .flat_map(library_folders),
+    );
+    folders.extend(listed("MPI_LIB"));
+    folders.extend(listed("LD_LIBRARY_PATH"));
+    let roots = MODULE_ROOTS
+        .into_iter()
+        .flat_map(listed)
+        .chain(prefix_of("mpirun"));
+    let roots = roots.chain(["/usr/local", "/usr"].map(PathBuf::from));
+    folders.extend(
+        roots
+            .filter(|root| root.is_absolute())
+            .flat_map(library_folders),
+    );
+
+    let families = family.map_or(vec![Family::OpenMpi, Family::Mpich], |family| vec![family]);
+    let names: Vec<_> = families.into_iter().flat_map(Family::file_names).collect();
+    let mut seen = HashSet::new();
+    let folders = folders.iter().filter(|folder| folder.is_absolute());
+    folders
+        .flat_map(|folder| names.iter().map(|name| folder.join(name)))
+        .filter(|file| file.canonicalize().is_ok_and(|real| seen.insert(real)))
+        .collect()
+}
+
+fn library_folders(prefix: impl AsRef<Path>) -> [PathBuf; 4] {
+    let multiarch = format!("lib/{}-linux-gnu", env::consts::ARCH);
+    ["lib/release", "lib", "lib64", &multiarch].map(|folder| prefix.as_ref().join(folder))
+}
+
+/// A launcher of `family`: beside the library, else on `PATH`.
+pub fn launcher(family: Family, library: &Path) -> Option<PathBuf> {
+    let names = match family {
+        Family::OpenMpi => ["mpirun.openmpi", "mpirun"],
+        Family::Mpich | Family::Intel => ["mpiexec.mpich", "mpiexec"],
+    };
+    let prefixes = library.ancestors().skip(2).take(2);
+    let beside = prefixes.flat_map(|prefix| names.map(|name| prefix.join("bin").join(name)));
+    let on_path = names.into_iter().flat_map(which::which_all).flatten();
+    let fits =
+        |program: &PathBuf| Family::of_launcher(&[program.display().to_string()]) == Some(family);
+    beside.chain(on_path).find(fits)
+}
