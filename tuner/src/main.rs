@@ -2,8 +2,6 @@
 
 mod commands;
 mod doctor;
-mod library;
-mod mpi;
 mod output;
 mod proof;
 mod safety;
