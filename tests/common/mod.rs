@@ -1,0 +1,36 @@
+//! What the end-to-end tests share.
+#![allow(dead_code, reason = "each test binary uses a part of this module")]
+
+use std::path::{Path, PathBuf};
+use std::process::Command;
+
+/// The binary, to be run in `folder`.
+pub fn colltune(folder: &Path) -> Command {
+    let mut command = Command::new(env!("CARGO_BIN_EXE_colltune"));
+    command.current_dir(folder).env_remove("COLLTUNE_TABLE");
+    command
+}
+
+/// The binary with arguments that are split as a shell would.
+pub fn run(folder: &Path, arguments: &str) -> Command {
+    let mut command = colltune(folder);
+    command.args(shlex::split(arguments).expect("the test's quotes are closed"));
+    command
+}
+
+/// The JSON document of a command that must succeed.
+pub fn json(command: &mut Command) -> serde_json::Value {
+    let output = command.arg("--json").output().expect("colltune starts");
+    assert!(output.status.success(), "{}\n{}", String::from_utf8_lossy(&output.stdout), String::from_utf8_lossy(&output.stderr));
+    serde_json::from_slice(&output.stdout).expect("standard output is one JSON document")
+}
+
+/// A folder that an ignored test needs, from the variable that `.ci/install` documents.
+pub fn folder_from(variable: &str) -> PathBuf {
+    std::env::var_os(variable).unwrap_or_else(|| panic!("set {variable}; see docs/testing.md")).into()
+}
+
+/// Whether slow matrices run whole, rather than as a seeded sample.
+pub fn full() -> bool {
+    std::env::var_os("COLLTUNE_TEST_FULL").is_some()
+}
