@@ -7,6 +7,8 @@ pub mod binary;
 pub mod bine;
 pub mod binomial;
 pub mod chain;
+pub mod circulant;
+pub mod double_binary;
 pub mod hierarchical;
 pub mod hierarchical_rabenseifner;
 pub mod in_order_binary;

@@ -3,4 +3,5 @@
 pub mod butterfly;
 pub mod group;
 pub mod spans;
+pub mod timetable;
 pub mod tree;

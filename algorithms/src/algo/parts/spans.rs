@@ -51,13 +51,14 @@ impl Span {
         self.blocks(which..which + 1, of)
     }
 
+    /// The piece that [`Span::segments`] yields at `index`, if there are that many.
+    pub(crate) fn segment(self, index: usize, len: usize) -> Option<Self> {
+        let start = index.checked_mul(len).filter(|&start| start < self.len)?;
+        Some(self.slice(start..start + len.min(self.len - start)))
+    }
+
     /// Consecutive pieces of `len` elements. The last may be shorter.
     pub(crate) fn segments(self, len: usize) -> impl Iterator<Item = Self> {
-        let mut done = 0;
-        std::iter::from_fn(move || {
-            let start = done;
-            done += len.min(self.len - start);
-            (start < done).then(|| self.slice(start..done))
-        })
+        (0..).map_while(move |index| self.segment(index, len))
     }
 }

@@ -44,6 +44,11 @@ impl<C: Children> Links<C> {
             steps.wait()?;
             for child in self.children.clone() {
                 steps.send(child, piece)?;
+                // Sends that share a link all finish late. With no later segment to make up
+                // for that, the deepest subtree must get its copy first.
+                if piece == data {
+                    steps.wait()?;
+                }
             }
         }
         steps.wait()

@@ -1,0 +1,185 @@
+//! Plays a schedule through with unbuffered sends.
+
+use std::collections::{BTreeMap, VecDeque};
+
+use super::Fault;
+use super::symbols::{Expressions, Memory, Runs, Value};
+use crate::algo::Kind;
+use crate::algo::schedule::{Schedule, Step};
+use crate::steps::{Buffer, Order, Rank, Span};
+
+/// Returns each rank's memory at the end.
+pub fn replay(schedule: &Schedule, expressions: &mut Expressions) -> Result<Vec<Memory>, Fault> {
+    let ranks = (0..schedule.programs.len() as u32).map(Rank);
+    let start = |rank: Rank| Process {
+        steps: &schedule.programs[rank.0 as usize].steps,
+        memory: memory_at_start(schedule, rank),
+        awaited: Vec::new(),
+    };
+    let mut replay = Replay {
+        processes: ranks.clone().map(start).collect(),
+        channels: BTreeMap::new(),
+        runnable: ranks.collect(),
+        expressions,
+    };
+    while let Some(rank) = replay.runnable.pop() {
+        replay.advance(rank)?;
+    }
+    match deadlock(&replay.processes) {
+        Some(chain) => Err(Fault::Deadlock { chain }),
+        None => Ok(replay.processes.into_iter().map(|it| it.memory).collect()),
+    }
+}
+
+fn memory_at_start(schedule: &Schedule, rank: Rank) -> Memory {
+    let mut memory = Memory::default();
+    let buffer = match schedule.kind {
+        Kind::Bcast if rank != schedule.root => return memory,
+        Kind::Bcast => Buffer::Output,
+        Kind::Reduce | Kind::Allreduce => Buffer::Input,
+    };
+    let (start, len) = (0, schedule.count);
+    let operand = vec![(len, Value::operand(rank))];
+    memory.write(Span { buffer, start, len }, &operand);
+    memory
+}
+
+/// Follows the waits from the first rank that is stuck.
+fn deadlock(processes: &[Process]) -> Option<Vec<Rank>> {
+    let stuck = processes.iter().position(|it| !it.awaited.is_empty())?;
+    let (mut chain, mut last) = (Vec::new(), Rank(stuck as u32));
+    while let Some(&next) = processes[last.0 as usize].awaited.first() {
+        if chain.contains(&last) {
+            break;
+        }
+        chain.push(std::mem::replace(&mut last, next));
+    }
+    chain.push(last);
+    Some(chain)
+}
+
+struct Process<'a> {
+    /// Those still to come.
+    steps: &'a [Step],
+    memory: Memory,
+    /// The peer of each move in flight.
+    awaited: Vec<Rank>,
+}
+
+/// A receive in flight.
+struct Receive {
+    into: Span,
+    operand: Option<(Span, Order)>,
+}
+
+/// The moves from one rank to another that have no match yet.
+#[derive(Default)]
+struct Channel {
+    sends: VecDeque<Span>,
+    receives: VecDeque<Receive>,
+}
+
+struct Replay<'a> {
+    processes: Vec<Process<'a>>,
+    channels: BTreeMap<(Rank, Rank), Channel>,
+    runnable: Vec<Rank>,
+    expressions: &'a mut Expressions,
+}
+
+impl Replay<'_> {
+    /// Runs `rank` until it has to wait.
+    fn advance(&mut self, rank: Rank) -> Result<(), Fault> {
+        loop {
+            let process = &mut self.processes[rank.0 as usize];
+            let step = match process.steps {
+                [] => return Ok(()),
+                [Step::Wait, ..] if !process.awaited.is_empty() => return Ok(()),
+                [step, rest @ ..] => {
+                    process.steps = rest;
+                    *step
+                }
+            };
+            let memory = &mut process.memory;
+            match step {
+                Step::Wait => {}
+                Step::Copy { from, into } => memory.write(into, &memory.read(from)),
+                Step::Reduce { left, into } => {
+                    let (left, right) = (memory.read(left), memory.read(into));
+                    memory.write(into, &self.expressions.combine(&left, &right));
+                }
+                Step::Send { to, data } => {
+                    process.awaited.push(to);
+                    self.channel(rank, to).sends.push_back(data);
+                    self.deliver(rank, to)?;
+                }
+                Step::Recv { from, data } => self.receive(from, rank, data, None)?,
+                Step::RecvReduce {
+                    from,
+                    own,
+                    into,
+                    order,
+                } => self.receive(from, rank, into, Some((own, order)))?,
+            }
+        }
+    }
+
+    fn channel(&mut self, from: Rank, to: Rank) -> &mut Channel {
+        self.channels.entry((from, to)).or_default()
+    }
+
+    fn receive(
+        &mut self,
+        from: Rank,
+        to: Rank,
+        into: Span,
+        operand: Option<(Span, Order)>,
+    ) -> Result<(), Fault> {
+        self.processes[to.0 as usize].awaited.push(from);
+        let receive = Receive { into, operand };
+        self.channel(from, to).receives.push_back(receive);
+        self.deliver(from, to)
+    }
+
+    /// Moves the next message between two ranks, if both have started it.
+    fn deliver(&mut self, from: Rank, to: Rank) -> Result<(), Fault> {
+        let Channel { sends, receives } = self.channel(from, to);
+        let matched = sends.len().min(receives.len());
+        let Some((data, receive)) = sends.drain(..matched).zip(receives.drain(..matched)).next()
+        else {
+            return Ok(());
+        };
+        if data.len != receive.into.len {
+            return Err(Fault::Length {
+                from,
+                to,
+                sent: data.len,
+                expected: receive.into.len,
+            });
+        }
+        let message = self.processes[from.0 as usize].memory.read(data);
+        self.store(to, &receive, message);
+        for (rank, peer) in [(from, to), (to, from)] {
+            let awaited = &mut self.processes[rank.0 as usize].awaited;
+            if let Some(index) = awaited.iter().position(|&other| other == peer) {
+                awaited.swap_remove(index);
+            }
+            if awaited.is_empty() {
+                self.runnable.push(rank);
+            }
+        }
+        Ok(())
+    }
+
+    fn store(&mut self, rank: Rank, receive: &Receive, message: Runs) {
+        let (memory, all) = (
+            &mut self.processes[rank.0 as usize].memory,
+            &mut self.expressions,
+        );
+        let result = match receive.operand {
+            None => message,
+            Some((own, Order::OwnFirst)) => all.combine(&memory.read(own), &message),
+            Some((own, Order::MessageFirst)) => all.combine(&message, &memory.read(own)),
+        };
+        memory.write(receive.into, &result);
+    }
+}

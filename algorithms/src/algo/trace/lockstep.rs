@@ -1,0 +1,109 @@
+//! Sorts a schedule's messages into rounds. In a round, every message moves that both of its
+//! ends have started.
+
+use super::Message;
+use super::script::{Move, Script, Verb};
+use crate::steps::Rank;
+
+/// A message, with the numbers of its two events among all of the call's.
+#[derive(Clone, Copy)]
+pub struct Delivery {
+    pub message: Message,
+    pub sent: u64,
+    pub received: u64,
+}
+
+struct Process<'a> {
+    batches: Box<dyn Iterator<Item = &'a [Move]> + 'a>,
+    /// The current batch's unmatched sends, each with its event's number.
+    sends: Vec<(Rank, u64)>,
+    /// Its receives, each with the number of the send that matched it.
+    receives: Vec<(Move, Option<u64>)>,
+    unmatched: usize,
+}
+
+pub struct Lockstep<'a> {
+    processes: Vec<Process<'a>>,
+    /// Ranks whose batch is over.
+    ready: Vec<Rank>,
+    events: u64,
+    deliveries: Vec<Delivery>,
+}
+
+impl<'a> Lockstep<'a> {
+    pub fn new(scripts: &'a [Script]) -> Self {
+        let process = |script: &'a Script| Process {
+            batches: Box::new(script.batches()),
+            sends: Vec::new(),
+            receives: Vec::new(),
+            unmatched: 0,
+        };
+        Self {
+            processes: scripts.iter().map(process).collect(),
+            ready: (0..scripts.len() as u32).map(Rank).collect(),
+            events: 0,
+            deliveries: Vec::new(),
+        }
+    }
+
+    /// The messages received in the batches that the next round ends.
+    pub fn next_round(&mut self) -> Option<&[Delivery]> {
+        for rank in std::mem::take(&mut self.ready) {
+            self.start_batch(rank);
+        }
+        // The same moves then give the same events, whatever came before.
+        self.ready.sort_unstable();
+        self.deliveries.clear();
+        for &to in &self.ready {
+            for (receive, sent) in self.processes[to.0 as usize].receives.drain(..) {
+                self.events += 1;
+                let message = Message {
+                    from: receive.peer,
+                    to,
+                    bytes: receive.bytes,
+                    reduces: receive.verb == Verb::Reduce,
+                };
+                self.deliveries.push(Delivery {
+                    message,
+                    sent: sent.expect("a batch is over only when every move has its match"),
+                    received: self.events,
+                });
+            }
+        }
+        (!self.ready.is_empty()).then_some(&self.deliveries)
+    }
+
+    fn start_batch(&mut self, rank: Rank) {
+        let process = &mut self.processes[rank.0 as usize];
+        let batch = process.batches.next().unwrap_or_default();
+        process.unmatched = batch.len();
+        for &started in batch {
+            let process = &mut self.processes[rank.0 as usize];
+            if started.verb == Verb::Send {
+                self.events += 1;
+                process.sends.push((started.peer, self.events));
+                self.pair(rank, started.peer);
+            } else {
+                process.receives.push((started, None));
+                self.pair(started.peer, rank);
+            }
+        }
+    }
+
+    /// Matches the oldest send and receive between two ranks, if there are both.
+    fn pair(&mut self, from: Rank, to: Rank) -> Option<()> {
+        let ends = [from, to].map(|rank| rank.0 as usize);
+        let [sender, receiver] = self.processes.get_disjoint_mut(ends).ok()?;
+        let mut receives = receiver.receives.iter_mut();
+        let (_, sent) = receives.find(|(it, sent)| it.peer == from && sent.is_none())?;
+        let index = sender.sends.iter().position(|&(peer, _)| peer == to)?;
+        *sent = Some(sender.sends.remove(index).1);
+        for (rank, process) in [(from, sender), (to, receiver)] {
+            process.unmatched -= 1;
+            if process.unmatched == 0 {
+                self.ready.push(rank);
+            }
+        }
+        Some(())
+    }
+}

@@ -1,0 +1,89 @@
+//! A rank's moves without their addresses, which lets repeated ones be stored once.
+
+use std::ops::Range;
+
+use super::TooLong;
+use crate::algo::Algorithm;
+use crate::algo::schedule::{Recorder, Step};
+use crate::steps::{Call, Rank, Span, StepError};
+
+/// Admits a ring over 4,096 ranks, which takes a few seconds to follow.
+const MOST_STEPS: usize = 1 << 27;
+/// Keeps all ranks' scripts within about 300 MB.
+const MOST_STORED: usize = 1 << 23;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Verb {
+    Send,
+    Receive,
+    Reduce,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Move {
+    pub verb: Verb,
+    pub peer: Rank,
+    pub bytes: u64,
+}
+
+/// Batches of moves, each ended by a wait.
+#[derive(Default)]
+pub struct Script {
+    moves: Vec<Move>,
+    /// Each batch's place in `moves`, and how often it comes in a row.
+    batches: Vec<(Range<usize>, usize)>,
+}
+
+impl Script {
+    pub fn record_all(algorithm: Algorithm, call: &Call) -> Result<Vec<Self>, TooLong> {
+        let (mut steps, mut stored) = (0, 0);
+        let record = |call: Call| {
+            let mut script = Self::default();
+            let mut recorder = Recorder(|step| {
+                script.add(step, call.element);
+                steps += 1;
+                let fits = steps <= MOST_STEPS && stored + script.moves.len() <= MOST_STORED;
+                fits.then_some(()).ok_or(StepError)
+            });
+            algorithm.run(&mut recorder, &call).or(Err(TooLong))?;
+            stored += script.moves.len();
+            Ok(script)
+        };
+        call.on_every_rank().map(record).collect()
+    }
+
+    /// Work within a rank is left out: the algorithms reduce as they receive.
+    fn add(&mut self, step: Step, element: usize) {
+        let mut push = |verb, peer, data: Span| {
+            let bytes = data.len as u64 * element as u64;
+            self.moves.push(Move { verb, peer, bytes });
+        };
+        match step {
+            Step::Send { to, data } => push(Verb::Send, to, data),
+            Step::Recv { from, data } => push(Verb::Receive, from, data),
+            Step::RecvReduce { from, into, .. } => push(Verb::Reduce, from, into),
+            Step::Wait => self.end_batch(),
+            Step::Reduce { .. } | Step::Copy { .. } => {}
+        }
+    }
+
+    fn end_batch(&mut self) {
+        match self.batches.last_mut() {
+            Some((last, repeats)) if self.moves[last.clone()] == self.moves[last.end..] => {
+                *repeats += 1;
+                self.moves.truncate(last.end);
+            }
+            last => {
+                let start = last.map_or(0, |(last, _)| last.end);
+                self.batches.push((start..self.moves.len(), 1));
+            }
+        }
+    }
+
+    pub fn batches(&self) -> impl Iterator<Item = &[Move]> {
+        let repeated = |(moves, repeats): &(Range<usize>, usize)| {
+            std::iter::repeat_n(&self.moves[moves.clone()], *repeats)
+        };
+        self.batches.iter().flat_map(repeated)
+    }
+}
