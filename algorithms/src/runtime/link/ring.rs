@@ -1,0 +1,192 @@
+//! Two one-way queues in memory that two processes share.
+//!
+//! A fragment takes one cell, which holds its envelope and, if it is short, its bytes, so that a
+//! small message costs one cache miss. Longer fragments lie in a ring of bytes beside the cells.
+//! The writer publishes a cell by stamping it, and the reader frees it by counting it.
+#![allow(unsafe_code)]
+
+use std::cell::UnsafeCell;
+use std::fs::File;
+use std::io;
+use std::slice;
+use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
+use std::sync::atomic::{AtomicBool, AtomicU32, AtomicU64};
+
+use memmap2::MmapRaw;
+
+use crate::runtime::message::Envelope;
+
+const CELLS: u64 = 64;
+const INLINE: usize = 96;
+const BULK: usize = 256 << 10;
+const LINE: usize = 64;
+/// The longest fragment.
+pub const FRAGMENT: usize = BULK / 8;
+
+/// Keeps its content apart from its neighbours, also under a prefetcher that pairs lines.
+#[repr(C, align(128))]
+struct Apart<T>(T);
+
+#[repr(C, align(128))]
+struct Cell {
+    /// The low bits of this fragment's number, counted from 1.
+    stamp: AtomicU32,
+    envelope: UnsafeCell<Envelope>,
+    inline: UnsafeCell<[u8; INLINE]>,
+}
+
+#[repr(C)]
+struct Lane {
+    /// The cells and the bulk bytes that the reader has finished with.
+    freed: Apart<(AtomicU64, AtomicU64)>,
+    reader_asleep: Apart<AtomicBool>,
+    cells: [Cell; CELLS as usize],
+    bulk: UnsafeCell<[u8; BULK]>,
+}
+
+/// Cells and bulk bytes used since the start.
+#[derive(Clone, Copy, Default)]
+struct Position {
+    cells: u64,
+    bytes: u64,
+}
+
+impl Position {
+    /// Where a fragment goes in the bulk ring, and the position after it. No fragment wraps.
+    fn place(self, len: usize) -> (usize, Self) {
+        let room = match len {
+            0..=INLINE => 0,
+            _ => len.next_multiple_of(LINE),
+        };
+        let mut start = self.bytes;
+        if start as usize % BULK + room > BULK {
+            start = start.next_multiple_of(BULK as u64);
+        }
+        let next = Self {
+            cells: self.cells + 1,
+            bytes: start + room as u64,
+        };
+        (start as usize % BULK, next)
+    }
+}
+
+impl Lane {
+    fn cell(&self, position: Position) -> &Cell {
+        &self.cells[(position.cells % CELLS) as usize]
+    }
+
+    /// The first of the `len` bytes that belong to `cell`.
+    fn payload(&self, cell: &Cell, start: usize, len: usize) -> *mut u8 {
+        assert!(len <= FRAGMENT);
+        match len {
+            0..=INLINE => cell.inline.get().cast(),
+            _ => self.bulk.get().cast::<u8>().wrapping_add(start),
+        }
+    }
+}
+
+/// One process's end.
+pub struct Rings {
+    memory: MmapRaw,
+    /// The lane that this end writes. It reads the other.
+    side: usize,
+    written: Position,
+    /// What the peer had freed when this end last looked.
+    freed: Position,
+    read: Position,
+}
+
+impl Rings {
+    /// Maps a file that starts empty. Its two users must differ in `first`.
+    pub fn map(file: &File, first: bool) -> io::Result<Self> {
+        file.set_len(size_of::<[Lane; 2]>() as u64)?;
+        Ok(Self {
+            memory: MmapRaw::map_raw(file)?,
+            side: usize::from(first),
+            written: Position::default(),
+            freed: Position::default(),
+            read: Position::default(),
+        })
+    }
+
+    fn lanes(&self) -> &[Lane; 2] {
+        // SAFETY: the mapping is page-aligned, as long as two lanes, and lives as long as `self`.
+        // Zeros are a valid lane, and all that either process changes is atomic or in an
+        // `UnsafeCell`.
+        unsafe { &*self.memory.as_ptr().cast() }
+    }
+
+    fn outward(&self) -> &Lane {
+        &self.lanes()[self.side]
+    }
+
+    fn inward(&self) -> &Lane {
+        &self.lanes()[1 - self.side]
+    }
+
+    /// Queues a fragment, unless there is no room.
+    pub fn push(&mut self, envelope: Envelope, fragment: &[u8]) -> bool {
+        let (start, next) = self.written.place(fragment.len());
+        let fits = |freed: Position| {
+            next.cells - freed.cells <= CELLS && next.bytes - freed.bytes <= BULK as u64
+        };
+        if !fits(self.freed) {
+            let (cells, bytes) = &self.outward().freed.0;
+            self.freed = Position {
+                cells: cells.load(Acquire),
+                bytes: bytes.load(Acquire),
+            };
+            if !fits(self.freed) {
+                return false;
+            }
+        }
+        let lane = self.outward();
+        let cell = lane.cell(self.written);
+        let payload = lane.payload(cell, start, fragment.len());
+        // SAFETY: `place` keeps the payload within its array. `fits` shows that the reader has
+        // freed both it and the cell, and it looks at neither before the stamp below.
+        unsafe {
+            payload.copy_from_nonoverlapping(fragment.as_ptr(), fragment.len());
+            cell.envelope.get().write(envelope);
+        }
+        cell.stamp.store(next.cells as u32, Release);
+        self.written = next;
+        true
+    }
+
+    /// The next fragment's envelope, if it has come.
+    pub fn peek(&self) -> Option<Envelope> {
+        let cell = self.inward().cell(self.read);
+        let stamped = cell.stamp.load(Acquire) == (self.read.cells + 1) as u32;
+        // SAFETY: the writer leaves a stamped cell alone until `pop` frees it.
+        stamped.then(|| unsafe { cell.envelope.get().read() })
+    }
+
+    /// Hands over the next fragment and frees it. `len` must be the length that was pushed.
+    pub fn pop(&mut self, len: usize, take: impl FnOnce(&[u8])) {
+        assert!(self.peek().is_some());
+        let (start, next) = self.read.place(len);
+        let lane = self.inward();
+        let payload = lane.payload(lane.cell(self.read), start, len);
+        // SAFETY: `place` keeps the payload within its array. The cell is stamped, so the writer
+        // has finished, and it leaves the bytes alone until they are freed below.
+        take(unsafe { slice::from_raw_parts(payload, len) });
+        let (cells, bytes) = &lane.freed.0;
+        cells.store(next.cells, Release);
+        bytes.store(next.bytes, Release);
+        self.read = next;
+    }
+
+    pub fn set_asleep(&self, asleep: bool) {
+        self.inward().reader_asleep.0.store(asleep, Relaxed);
+    }
+
+    /// Whether the peer needs waking. It says so once for each sleep.
+    ///
+    /// No fence orders this after a push, since that would slow every message. A peer that is
+    /// just falling asleep can be missed, so its first nap must be short.
+    pub fn peer_needs_waking(&self) -> bool {
+        let asleep = &self.outward().reader_asleep.0;
+        asleep.load(Relaxed) && asleep.swap(false, Relaxed)
+    }
+}

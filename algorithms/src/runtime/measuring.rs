@@ -1,0 +1,143 @@
+//! What the tuner needs of a communicator, beyond what an application does.
+//!
+//! Ranks here are the job's. Only collectives, their roots and `placement` count within a group.
+
+use std::collections::BTreeSet;
+
+use colltune_decision_tables::{Bytes, Choice, Collective};
+
+use super::communicator::{Communicator, Group};
+use super::error::{Cause, Error};
+use super::executor::Memory;
+use super::link::Transport;
+use super::message::Envelope;
+use super::network::Network;
+use super::selection::Forced;
+use crate::algo::{Algorithm, Kind};
+use crate::steps::{Buffer, Call, Placement, Rank, Span, StepError};
+
+#[doc(hidden)]
+impl Communicator {
+    pub fn placement(&self) -> &Placement {
+        &self.group.placement
+    }
+
+    pub fn host(&self, rank: u32) -> &str {
+        &self.network.mesh.cards[rank as usize].host
+    }
+
+    pub fn transport_to(&self, rank: u32) -> Transport {
+        self.network.mesh.transport_to(rank)
+    }
+
+    /// Whether the group's ranks on this node outnumber their cores.
+    pub fn oversubscribed(&self) -> bool {
+        !self.group.has_cores
+    }
+
+    /// Has later collectives run among `members`, in that order. Each of them must call it.
+    pub fn set_group(&mut self, members: &[u32]) -> Result<(), Error> {
+        members.iter().try_for_each(|&rank| self.check(rank))?;
+        let distinct = BTreeSet::from_iter(members).len() == members.len();
+        let own = members.iter().position(|&rank| rank == self.rank());
+        let own = Rank(own.filter(|_| distinct).ok_or(Cause::BadGroup)? as u32);
+        self.group = Group::new(members.to_vec(), own, &self.network.mesh, &self.rules);
+        self.network.may_spin = self.group.has_cores;
+        Ok(())
+    }
+
+    /// Prepares a choice for [`Self::force`]. `default` means the built-in rules.
+    pub fn resolve(&self, collective: &Collective, choice: &Choice) -> Result<Forced, Error> {
+        Ok(Forced::resolve(collective, choice).map_err(Cause::Choice)?)
+    }
+
+    /// Overrides the table for one collective, or stops doing so.
+    pub fn force(&mut self, choice: Option<Forced>) {
+        self.forced = choice;
+    }
+
+    /// The algorithm that the loaded table leads to, through the built-in rules where it defers.
+    pub fn picks(&self, collective: &Collective, bytes: Bytes) -> Choice {
+        let call = Call {
+            rank: Rank(0),
+            root: Rank(0),
+            count: bytes.0 as usize,
+            element: 1,
+            placement: self.placement(),
+        };
+        let pick = |kind| self.group.selection.pick(kind, bytes.0).algorithm(&call);
+        Kind::of(collective).map_or_else(Choice::default, |kind| pick(kind).choice())
+    }
+
+    /// The algorithm of the latest collective.
+    pub fn last_ran(&self) -> Option<Choice> {
+        self.last_ran.map(Algorithm::choice)
+    }
+
+    pub fn send(&mut self, to: u32, data: &[u8]) -> Result<(), Error> {
+        self.transfer(Some((to, data)), None, Network::wait)
+    }
+
+    /// Receives a message of exactly `data`'s length.
+    pub fn recv(&mut self, from: u32, data: &mut [u8]) -> Result<(), Error> {
+        self.transfer(None, Some((from, data)), Network::wait)
+    }
+
+    /// Receives asleep, and with no deadline. It still fails if the sender dies.
+    pub fn recv_idle(&mut self, from: u32, data: &mut [u8]) -> Result<(), Error> {
+        self.transfer(None, Some((from, data)), Network::wait_idle)
+    }
+
+    pub fn send_recv(
+        &mut self,
+        to: u32,
+        out: &[u8],
+        from: u32,
+        into: &mut [u8],
+    ) -> Result<(), Error> {
+        self.transfer(Some((to, out)), Some((from, into)), Network::wait)
+    }
+
+    fn check(&self, rank: u32) -> Result<(), Error> {
+        match self.size() {
+            size if rank >= size => Err(Cause::NoSuchRank { rank, size }.into()),
+            _ => Ok(()),
+        }
+    }
+
+    fn transfer(
+        &mut self,
+        send: Option<(u32, &[u8])>,
+        receive: Option<(u32, &mut [u8])>,
+        wait: impl FnOnce(&mut Network, &mut Memory) -> Result<(), StepError>,
+    ) -> Result<(), Error> {
+        let ((to, input), (from, output)) = (send.unzip(), receive.unzip());
+        for peer in to.into_iter().chain(from) {
+            self.check(peer)?;
+            if peer == self.rank() {
+                return Err(Cause::OwnRank(peer).into());
+            }
+        }
+        let mut memory = Memory {
+            input: input.unwrap_or_default(),
+            output: output.unwrap_or_default(),
+            ..Memory::default()
+        };
+        let whole = |buffer, len| Span {
+            buffer,
+            start: 0,
+            len,
+        };
+        self.network.run(|network| {
+            if let Some(to) = to {
+                let data = whole(Buffer::Input, memory.input.len());
+                network.send(to, Envelope::default(), data, &memory)?;
+            }
+            if let Some(from) = from {
+                let into = whole(Buffer::Output, memory.output.len());
+                network.recv(from, Envelope::default(), into, None)?;
+            }
+            wait(network, &mut memory)
+        })
+    }
+}

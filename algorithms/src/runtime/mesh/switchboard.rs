@@ -1,0 +1,222 @@
+//! The thread that answers a rank's callers, whatever the rank itself is doing.
+//!
+//! It never blocks on one caller, so a stranger that connects and says nothing disturbs no one.
+//! And since it stops when its process does, its silence tells a stopped rank from a late one.
+
+use std::collections::{HashMap, VecDeque};
+use std::io::{self, ErrorKind, Read};
+use std::net::Shutdown;
+use std::os::fd::AsFd;
+use std::sync::{Arc, Condvar, Mutex, MutexGuard, PoisonError};
+use std::thread::{self, JoinHandle};
+use std::time::{Duration, Instant};
+
+use nix::poll::{PollFd, PollFlags, PollTimeout, poll};
+use socket2::{Domain, Socket, Type};
+
+use super::card::Card;
+use super::wire::{self, Reply, Request, Secret};
+use crate::runtime::error::Loss;
+
+/// Past this many unfinished callers, the oldest one without the secret is dropped.
+const MOST_CALLERS: usize = 256;
+const PREAMBLE: usize = size_of::<Secret>() + size_of::<u32>();
+
+/// What the rank and its switchboard tell each other.
+#[derive(Default)]
+pub struct Board {
+    pub joined: HashMap<u32, Card>,
+    pub roster: Option<Result<Vec<Card>, Loss>>,
+    pub lines: HashMap<u32, Line>,
+    pub waiting_for: Option<u32>,
+    /// The first loss that a peer has told of.
+    pub reported: Option<Loss>,
+    /// Why this rank has left the job.
+    pub left: Option<Loss>,
+}
+
+pub enum Line {
+    /// The peer has dialled, and the rank has yet to pick up.
+    Ringing(Socket),
+    /// The rank has dialled or picked up.
+    Taken,
+}
+
+#[derive(Default)]
+struct Shared {
+    board: Mutex<Board>,
+    changed: Condvar,
+}
+
+impl Shared {
+    fn board(&self) -> MutexGuard<'_, Board> {
+        self.board.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+}
+
+pub struct Switchboard {
+    shared: Arc<Shared>,
+    stop: Socket,
+    thread: Option<JoinHandle<()>>,
+}
+
+impl Switchboard {
+    pub fn start(rank: u32, secret: Secret, listeners: Vec<Socket>) -> io::Result<Self> {
+        for listener in &listeners {
+            listener.set_nonblocking(true)?;
+        }
+        let (stop, stopped) = Socket::pair(Domain::UNIX, Type::STREAM, None)?;
+        let shared = Arc::<Shared>::default();
+        let operator = Operator {
+            rank,
+            secret,
+            shared: shared.clone(),
+        };
+        let thread = thread::Builder::new().name("colltune".into());
+        let thread = Some(thread.spawn(move || operator.serve(&listeners, &stopped))?);
+        Ok(Self {
+            shared,
+            stop,
+            thread,
+        })
+    }
+
+    pub fn board(&self) -> MutexGuard<'_, Board> {
+        self.shared.board()
+    }
+
+    /// The board, once `ready` holds or the time is up.
+    pub fn board_when(
+        &self,
+        until: Instant,
+        ready: impl Fn(&Board) -> bool,
+    ) -> MutexGuard<'_, Board> {
+        let left = until.saturating_duration_since(Instant::now());
+        let changed = &self.shared.changed;
+        let waited = changed.wait_timeout_while(self.board(), left, |board| !ready(board));
+        waited.unwrap_or_else(PoisonError::into_inner).0
+    }
+}
+
+impl Drop for Switchboard {
+    fn drop(&mut self) {
+        if let (Ok(()), Some(thread)) = (self.stop.shutdown(Shutdown::Both), self.thread.take()) {
+            let _ = thread.join();
+        }
+    }
+}
+
+struct Operator {
+    rank: u32,
+    secret: Secret,
+    shared: Arc<Shared>,
+}
+
+struct Caller {
+    socket: Socket,
+    heard: Vec<u8>,
+}
+
+impl Operator {
+    fn serve(&self, listeners: &[Socket], stopped: &Socket) {
+        let mut callers = VecDeque::<Caller>::new();
+        loop {
+            let sockets = [stopped].into_iter().chain(listeners);
+            let sockets = sockets.chain(callers.iter().map(|caller| &caller.socket));
+            let watch = |socket| PollFd::new(Socket::as_fd(socket), PollFlags::POLLIN);
+            let mut watched: Vec<_> = sockets.map(watch).collect();
+            if poll(&mut watched, PollTimeout::NONE).is_ok() && watched[0].any() == Some(true) {
+                return;
+            }
+            for listener in listeners {
+                match listener.accept() {
+                    Ok((socket, _)) if socket.set_nonblocking(true).is_ok() => {
+                        let heard = Vec::new();
+                        callers.push_back(Caller { socket, heard });
+                    }
+                    // Out of descriptors, the listener stays readable: do not spin on it.
+                    Err(error) if error.kind() != ErrorKind::WouldBlock => {
+                        thread::sleep(Duration::from_millis(10));
+                    }
+                    _ => {}
+                }
+            }
+            callers = callers.into_iter().filter_map(|c| self.attend(c)).collect();
+            if callers.len() > MOST_CALLERS
+                && let Some(stranger) = callers.iter().position(|c| c.heard.len() < PREAMBLE)
+            {
+                callers.remove(stranger);
+            }
+        }
+    }
+
+    /// Hears what a caller has said so far, and returns it if there is more to come.
+    fn attend(&self, mut caller: Caller) -> Option<Caller> {
+        match self.hear(&mut caller) {
+            Ok(request) => self.answer(request, caller.socket),
+            Err(error) if error.kind() == ErrorKind::WouldBlock => return Some(caller),
+            Err(_) => {}
+        }
+        None
+    }
+
+    fn hear(&self, caller: &mut Caller) -> io::Result<Request> {
+        caller.hear_up_to(PREAMBLE)?;
+        let (secret, len) = caller.heard[..PREAMBLE].split_at(size_of::<Secret>());
+        // Every byte is compared, so that the time taken gives nothing away.
+        let pairs = secret.iter().zip(self.secret);
+        if pairs.fold(0, |wrong, (given, right)| wrong | (given ^ right)) != 0 {
+            return Err(ErrorKind::PermissionDenied.into());
+        }
+        let len = u32::from_le(bytemuck::pod_read_unaligned(len));
+        caller.hear_up_to(PREAMBLE + len as usize)?;
+        Ok(serde_json::from_slice(&caller.heard[PREAMBLE..])?)
+    }
+
+    /// Holds the board throughout, so that the rank cannot write to a link before the reply.
+    fn answer(&self, request: Request, socket: Socket) {
+        let mut board = self.shared.board();
+        let mut link_from = None;
+        let reply = match (board.left, request) {
+            (Some(loss), _) => Reply::Left(loss),
+            (_, Request::Status) => Reply::WaitingFor(board.waiting_for),
+            // If both dial, the lower rank's connection wins.
+            (_, Request::Link(from)) if self.rank < from && board.lines.contains_key(&from) => {
+                Reply::Crossed
+            }
+            (_, Request::Link(from)) => {
+                link_from = Some(from);
+                Reply::Accepted
+            }
+            (_, Request::Join(rank, card)) => {
+                board.joined.insert(rank, card);
+                Reply::Accepted
+            }
+            (_, Request::Roster(roster)) => {
+                board.roster = Some(roster);
+                Reply::Accepted
+            }
+            (_, Request::Leaving(loss)) => {
+                board.reported.get_or_insert(loss);
+                Reply::Accepted
+            }
+        };
+        // A reply fits a new socket's buffer. If the caller is gone, its link will show that.
+        let _ = socket.send_with_flags(&wire::frame(&reply), libc::MSG_NOSIGNAL);
+        if let Some(from) = link_from {
+            board.lines.insert(from, Line::Ringing(socket));
+        }
+        self.shared.changed.notify_all();
+    }
+}
+
+impl Caller {
+    fn hear_up_to(&mut self, len: usize) -> io::Result<()> {
+        let missing = len.saturating_sub(self.heard.len());
+        let mut rest = (&self.socket).take(missing as u64);
+        if rest.read_to_end(&mut self.heard)? < missing {
+            return Err(ErrorKind::UnexpectedEof.into());
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,149 @@
+//! What a message says about itself, and where its bytes go.
+
+use std::fmt;
+
+use bytemuck::{Pod, Zeroable};
+
+use super::operation::Kernel;
+use crate::steps::Order;
+
+/// Travels with every message. The receiver knows what it must say, and accepts nothing else.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Pod, Zeroable)]
+#[repr(C, packed(4))]
+pub(super) struct Envelope {
+    /// Counts a group's collective calls from 1. It is 0 between just two ranks.
+    pub call: u32,
+    pub root: u32,
+    /// A digest of the collective, the algorithm, the element size and the group.
+    pub form: u32,
+    /// The bytes in the call's whole vector.
+    pub total: u64,
+    /// The bytes in this message.
+    pub len: u64,
+}
+
+impl fmt::Display for Envelope {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let Self {
+            call,
+            root,
+            form,
+            total,
+            len,
+        } = *self;
+        match call {
+            0 => write!(f, "a message of {len} bytes"),
+            _ => write!(
+                f,
+                "call {call} (root {root}, {total} bytes, kind {form:08x})"
+            ),
+        }
+    }
+}
+
+/// A message on its way out.
+pub(super) struct Outgoing<'a> {
+    pub envelope: Envelope,
+    pub data: &'a [u8],
+}
+
+/// A message that a rank is waiting for.
+pub(super) struct Incoming<'a> {
+    pub envelope: Envelope,
+    pub into: &'a mut [u8],
+    /// Set if the message is an operand, not just data.
+    pub fold: Option<Fold<'a>>,
+}
+
+pub(super) struct Fold<'a> {
+    pub kernel: &'a dyn Kernel,
+    /// The other operand. `None` means the destination itself.
+    pub own: Option<&'a [u8]>,
+    pub order: Order,
+    /// The start of an element that the last fragment cut in two.
+    pub partial: &'a mut Vec<u8>,
+}
+
+impl Incoming<'_> {
+    /// Takes the fragment that starts at `offset`. Fragments must come in order.
+    pub fn put(&mut self, offset: usize, fragment: &[u8]) {
+        match &mut self.fold {
+            None => self.into[offset..][..fragment.len()].copy_from_slice(fragment),
+            Some(fold) => fold.put(self.into, offset, fragment),
+        }
+    }
+}
+
+impl Fold<'_> {
+    fn put(&mut self, into: &mut [u8], mut offset: usize, mut fragment: &[u8]) {
+        let (kernel, own, order) = (self.kernel, self.own, self.order);
+        let mut combine = |start: usize, elements: &[u8]| {
+            let range = start..start + elements.len();
+            let own = own.map(|own| &own[range.clone()]);
+            kernel.combine(own, elements, &mut into[range], order);
+        };
+        let element = kernel.element();
+        if !self.partial.is_empty() {
+            let missing = (element - self.partial.len()).min(fragment.len());
+            self.partial.extend_from_slice(&fragment[..missing]);
+            (offset, fragment) = (offset + missing, &fragment[missing..]);
+            if self.partial.len() == element {
+                combine(offset - element, self.partial);
+                self.partial.clear();
+            }
+        }
+        let (whole, rest) = fragment.split_at(fragment.len() - fragment.len() % element);
+        combine(offset, whole);
+        if !rest.is_empty() {
+            self.partial.reserve(element);
+            self.partial.extend_from_slice(rest);
+        }
+    }
+}
+
+/// FNV-1a, which unlike the standard hasher is the same in every build.
+pub(super) fn digest(bytes: impl IntoIterator<Item = u8>) -> u64 {
+    bytes.into_iter().fold(0xcbf2_9ce4_8422_2325, |hash, byte| {
+        (hash ^ u64::from(byte)).wrapping_mul(0x0100_0000_01b3)
+    })
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::Custom;
+    use crate::runtime::operation::Elementwise;
+
+    #[test]
+    fn a_reduction_survives_fragments_that_split_elements() {
+        type Triple = [u32; 3];
+        let minus = |a: Triple, b: Triple| [0, 1, 2].map(|i| a[i].wrapping_sub(b[i]));
+        let kernel = Elementwise::new(Custom::ordered(minus));
+        let mut random = fastrand::Rng::with_seed(1);
+        for _ in 0..200 {
+            let mut triples = || -> Vec<Triple> {
+                let triple = |_| [random.u32(..), random.u32(..), random.u32(..)];
+                (0..20).map(triple).collect()
+            };
+            let (own, message, mut result) = (triples(), triples(), triples());
+            let mut incoming = Incoming {
+                envelope: Envelope::default(),
+                into: bytemuck::cast_slice_mut(&mut result),
+                fold: Some(Fold {
+                    kernel: &kernel,
+                    own: Some(bytemuck::cast_slice(&own)),
+                    order: Order::MessageFirst,
+                    partial: &mut Vec::new(),
+                }),
+            };
+            let (bytes, mut offset) = (bytemuck::cast_slice::<_, u8>(&message), 0);
+            while offset < bytes.len() {
+                let end = (offset + random.usize(1..30)).min(bytes.len());
+                incoming.put(offset, &bytes[offset..end]);
+                offset = end;
+            }
+            let expected: Vec<_> = (0..20).map(|i| minus(message[i], own[i])).collect();
+            assert_eq!(result, expected);
+        }
+    }
+}

@@ -1,0 +1,327 @@
+//! One rank's messages in flight, and the loop that completes them.
+
+use std::collections::VecDeque;
+use std::os::fd::AsFd;
+use std::time::{Duration, Instant};
+
+use nix::poll::{PollFd, PollFlags, ppoll};
+
+use super::error::{Cause, Error, Fate, Loss};
+use super::executor::Memory;
+use super::link::{Fault, Link, Progress};
+use super::mesh::{GRACE, Mesh};
+use super::message::{Envelope, Outgoing};
+use super::options::LONGEST_DEADLINE;
+use super::patience::Patience;
+use crate::steps::{Order, Span, StepError};
+
+/// Short, because a link may miss a rank that is just falling asleep.
+const FIRST_NAP: Duration = Duration::from_millis(1);
+
+pub(super) struct Receive {
+    pub envelope: Envelope,
+    pub into: Span,
+    /// This rank's operand and its side, if the message is to be reduced.
+    pub operand: Option<(Span, Order)>,
+}
+
+/// A link with its queues. Only the first message each way moves.
+struct Channel {
+    peer: u32,
+    link: Box<dyn Link>,
+    sends: VecDeque<(Envelope, Span)>,
+    receives: VecDeque<Receive>,
+    partial: Vec<u8>,
+}
+
+impl Channel {
+    fn is_idle(&self) -> bool {
+        self.sends.is_empty() && self.receives.is_empty()
+    }
+
+    #[inline]
+    fn push(&mut self, memory: &Memory) -> Result<Progress, Fault> {
+        let Some(&(envelope, span)) = self.sends.front() else {
+            return Ok(Progress::Blocked);
+        };
+        let data = memory.read(span);
+        let progress = self.link.send(&Outgoing { envelope, data })?;
+        if progress == Progress::Done {
+            self.sends.pop_front();
+        }
+        Ok(progress)
+    }
+
+    #[inline]
+    fn pull(&mut self, memory: &mut Memory) -> Result<Progress, Fault> {
+        let Some(receive) = self.receives.front() else {
+            return Ok(Progress::Blocked);
+        };
+        let progress = (self.link).recv(&mut memory.incoming(receive, &mut self.partial))?;
+        if progress == Progress::Done {
+            self.receives.pop_front();
+        }
+        Ok(progress)
+    }
+}
+
+pub(super) struct Network {
+    /// Comes before the mesh, so that links close first.
+    channels: Vec<Channel>,
+    /// For each rank, its place among the channels.
+    channel_of: Vec<Option<u32>>,
+    /// The channels that have messages in flight.
+    busy: Vec<usize>,
+    pub mesh: Mesh,
+    pub deadline: Duration,
+    /// Whether the ranks at work on this node have a core each.
+    pub may_spin: bool,
+    /// Once set, the rank has left the job.
+    failure: Option<Error>,
+}
+
+impl Network {
+    pub fn new(mesh: Mesh, deadline: Duration) -> Self {
+        Self {
+            channels: Vec::new(),
+            channel_of: vec![None; mesh.cards.len()],
+            busy: Vec::new(),
+            mesh,
+            deadline,
+            may_spin: false,
+            failure: None,
+        }
+    }
+
+    /// Makes one call's moves, which must end with a wait.
+    #[inline]
+    pub fn run(
+        &mut self,
+        moves: impl FnOnce(&mut Self) -> Result<(), StepError>,
+    ) -> Result<(), Error> {
+        if !self.busy.is_empty() {
+            self.fail(Cause::Poisoned.into());
+        }
+        if self.failure.is_none() && moves(self).is_ok() {
+            return Ok(());
+        }
+        Err(self.failure.clone().expect("only `fail` makes a StepError"))
+    }
+
+    /// The channel to `peer`, listed as busy.
+    #[inline]
+    fn engage(&mut self, peer: u32) -> Result<usize, StepError> {
+        let index = match self.channel_of[peer as usize] {
+            Some(index) => index as usize,
+            None => self.open(peer)?,
+        };
+        if self.channels[index].is_idle() {
+            self.busy.push(index);
+        }
+        Ok(index)
+    }
+
+    #[cold]
+    fn open(&mut self, peer: u32) -> Result<usize, StepError> {
+        let link = self.mesh.link(peer, Instant::now() + self.deadline);
+        let link = link.map_err(|error| self.fail(error))?;
+        let index = self.channels.len();
+        self.channel_of[peer as usize] = Some(index as u32);
+        self.channels.push(Channel {
+            peer,
+            link,
+            sends: VecDeque::new(),
+            receives: VecDeque::new(),
+            partial: Vec::new(),
+        });
+        Ok(index)
+    }
+
+    /// Starts a send. A short one leaves at once.
+    #[inline]
+    pub fn send(
+        &mut self,
+        to: u32,
+        mut envelope: Envelope,
+        data: Span,
+        memory: &Memory,
+    ) -> Result<(), StepError> {
+        let index = self.engage(to)?;
+        let channel = &mut self.channels[index];
+        let was_idle = channel.is_idle();
+        envelope.len = data.len as u64;
+        channel.sends.push_back((envelope, data));
+        if channel.sends.len() == 1
+            && let Err(fault) = channel.push(memory)
+        {
+            return Err(self.fail_on(index, fault));
+        }
+        if was_idle && channel.is_idle() {
+            self.busy.pop();
+        }
+        Ok(())
+    }
+
+    #[inline]
+    pub fn recv(
+        &mut self,
+        from: u32,
+        mut envelope: Envelope,
+        into: Span,
+        operand: Option<(Span, Order)>,
+    ) -> Result<(), StepError> {
+        let index = self.engage(from)?;
+        envelope.len = into.len as u64;
+        self.channels[index].receives.push_back(Receive {
+            envelope,
+            into,
+            operand,
+        });
+        Ok(())
+    }
+
+    /// Completes all that was started, or fails when nothing has moved for the deadline.
+    #[inline]
+    pub fn wait(&mut self, memory: &mut Memory) -> Result<(), StepError> {
+        self.complete(memory, self.may_spin, self.deadline)
+    }
+
+    /// The same, but asleep, and for as long as the peers live.
+    pub fn wait_idle(&mut self, memory: &mut Memory) -> Result<(), StepError> {
+        self.complete(memory, false, LONGEST_DEADLINE)
+    }
+
+    fn complete(
+        &mut self,
+        memory: &mut Memory,
+        may_spin: bool,
+        deadline: Duration,
+    ) -> Result<(), StepError> {
+        let mut patience = Patience::new(may_spin);
+        while !self.busy.is_empty() {
+            if self.advance(memory)? {
+                patience = Patience::new(may_spin);
+            } else if !patience.linger() {
+                self.sleep_until_progress(memory, patience.since(), deadline)?;
+                patience = Patience::new(may_spin);
+            }
+        }
+        Ok(())
+    }
+
+    /// Gives each busy link one turn each way, and says whether anything moved.
+    #[inline]
+    fn advance(&mut self, memory: &mut Memory) -> Result<bool, StepError> {
+        let (mut moved, mut place) = (false, 0);
+        while let Some(&index) = self.busy.get(place) {
+            let channel = &mut self.channels[index];
+            match channel
+                .push(memory)
+                .and_then(|out| Ok([out, channel.pull(memory)?]))
+            {
+                Ok(progress) => moved |= progress != [Progress::Blocked; 2],
+                Err(fault) => return Err(self.fail_on(index, fault)),
+            }
+            if channel.is_idle() {
+                channel.link.rest();
+                self.busy.remove(place);
+            } else {
+                place += 1;
+            }
+        }
+        Ok(moved)
+    }
+
+    #[cold]
+    fn sleep_until_progress(
+        &mut self,
+        memory: &mut Memory,
+        since: Instant,
+        deadline: Duration,
+    ) -> Result<(), StepError> {
+        let awaited = self.channels[self.busy[0]].peer;
+        self.mesh.set_waiting_for(Some(awaited));
+        // The search for the culprit starts early, so as to end by the deadline.
+        let until = since + deadline;
+        let mut alarm = until - GRACE.min(deadline / 4);
+        let mut culprit: Option<Loss> = None;
+        let mut nap = FIRST_NAP;
+        self.doze();
+        while !self.advance(memory)? {
+            match (alarm.checked_duration_since(Instant::now()), culprit) {
+                (Some(left), _) if self.nap(nap.min(left)) => {
+                    self.doze();
+                    nap = FIRST_NAP;
+                }
+                (Some(_), _) => nap = LONGEST_DEADLINE,
+                (None, None) => {
+                    culprit = Some(self.mesh.blame_for_delay(awaited, until));
+                    alarm = until;
+                }
+                (None, Some(loss)) => return Err(self.fail(loss.into())),
+            }
+        }
+        for &index in &self.busy {
+            self.channels[index].link.rest();
+        }
+        self.mesh.set_waiting_for(None);
+        Ok(())
+    }
+
+    fn doze(&mut self) {
+        for &index in &self.busy {
+            self.channels[index].link.doze();
+        }
+    }
+
+    /// Sleeps until a busy link stirs, and says whether one did.
+    fn nap(&mut self, longest: Duration) -> bool {
+        /// Bounds an array on the stack. Any further links are polled.
+        const MOST: usize = 64;
+        let busy = || self.busy.iter().map(|&index| &self.channels[index]);
+        let limits = busy().map(|channel| channel.link.longest_nap());
+        let mut longest = limits.fold(longest, Duration::min);
+        let watched = self.busy.len().min(MOST);
+        if watched < self.busy.len() {
+            longest = longest.min(FIRST_NAP);
+        }
+        let mut sockets: [PollFd; MOST] = std::array::from_fn(|place| {
+            let channel = &self.channels[self.busy[place.min(watched - 1)]];
+            let (sending, receiving) = (!channel.sends.is_empty(), !channel.receives.is_empty());
+            let events: PollFlags = channel.link.events(sending, receiving);
+            PollFd::new(channel.link.socket().as_fd(), events)
+        });
+        // An interrupted sleep is just a short one.
+        let stirred = ppoll(&mut sockets[..watched], Some(longest.into()), None) != Ok(0);
+        let ready = sockets.map(|socket| socket.any() != Some(false));
+        for (&index, _) in self.busy.iter().zip(ready).filter(|(_, ready)| *ready) {
+            self.channels[index].link.stirred();
+        }
+        stirred
+    }
+
+    #[cold]
+    fn fail_on(&mut self, index: usize, fault: Fault) -> StepError {
+        let channel = &self.channels[index];
+        let error = match fault {
+            Fault::Closed => self.mesh.blame_for_closing(channel.peer).into(),
+            Fault::Mismatch(sent) => Error::from(Cause::Mismatch {
+                from: channel.peer,
+                sent,
+                expected: channel.receives[0].envelope,
+            }),
+        };
+        self.fail(error)
+    }
+
+    /// Leaves the job. Closing the links fails, in turn, every rank that waits on this one.
+    #[cold]
+    fn fail(&mut self, error: Error) -> StepError {
+        let loss = error.loss().unwrap_or(Fate::Failed.of(self.mesh.rank));
+        self.mesh.leave(loss);
+        self.channels.clear();
+        self.busy.clear();
+        self.failure = Some(error);
+        StepError
+    }
+}
