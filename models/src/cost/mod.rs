@@ -1,1 +1,20 @@
-//! Cost models: what a schedule of messages should take.
+//! Cost models: what an algorithm's recorded schedule would take on a network of a few numbers.
+
+mod accuracy;
+mod calibrate;
+mod forecast;
+mod matching;
+mod model;
+mod network;
+mod price;
+mod setup;
+mod solve;
+#[cfg(test)]
+mod tests;
+
+pub use accuracy::Accuracy;
+pub use calibrate::{Calibration, CostError, Fitted, Options, Source};
+pub use forecast::{Band, Curve, Forecast};
+pub use matching::{ELEMENT, is_pingpong, trace};
+pub use model::{Link, Model, Parameter};
+pub use setup::{Mapping, Setup, Statistic};

@@ -1,6 +1,8 @@
 //! Sorts a schedule's messages into rounds. In a round, every message moves that both of its
 //! ends have started.
 
+use std::collections::VecDeque;
+
 use super::Message;
 use super::script::{Move, Script, Verb};
 use crate::steps::Rank;
@@ -16,7 +18,7 @@ pub struct Delivery {
 struct Process<'a> {
     batches: Box<dyn Iterator<Item = &'a [Move]> + 'a>,
     /// The current batch's unmatched sends, each with its event's number.
-    sends: Vec<(Rank, u64)>,
+    sends: VecDeque<(Rank, u64)>,
     /// Its receives, each with the number of the send that matched it.
     receives: Vec<(Move, Option<u64>)>,
     unmatched: usize,
@@ -34,7 +36,7 @@ impl<'a> Lockstep<'a> {
     pub fn new(scripts: &'a [Script]) -> Self {
         let process = |script: &'a Script| Process {
             batches: Box::new(script.batches()),
-            sends: Vec::new(),
+            sends: VecDeque::new(),
             receives: Vec::new(),
             unmatched: 0,
         };
@@ -81,7 +83,7 @@ impl<'a> Lockstep<'a> {
             let process = &mut self.processes[rank.0 as usize];
             if started.verb == Verb::Send {
                 self.events += 1;
-                process.sends.push((started.peer, self.events));
+                process.sends.push_back((started.peer, self.events));
                 self.pair(rank, started.peer);
             } else {
                 process.receives.push((started, None));
@@ -97,7 +99,7 @@ impl<'a> Lockstep<'a> {
         let mut receives = receiver.receives.iter_mut();
         let (_, sent) = receives.find(|(it, sent)| it.peer == from && sent.is_none())?;
         let index = sender.sends.iter().position(|&(peer, _)| peer == to)?;
-        *sent = Some(sender.sends.remove(index).1);
+        *sent = Some(sender.sends.remove(index)?.1);
         for (rank, process) in [(from, sender), (to, receiver)] {
             process.unmatched -= 1;
             if process.unmatched == 0 {

@@ -53,6 +53,9 @@ pub struct Trace {
 pub struct TooLong;
 
 impl Trace {
+    /// The most ranks that callers should ask about.
+    pub const MOST_PROCS: u32 = 1 << 14;
+
     /// Schedules of up to this many messages are not worth sampling.
     pub const WHOLE: usize = 1 << 16;
 

@@ -11,6 +11,9 @@ use crate::steps::{Call, Rank, Span, StepError};
 const MOST_STEPS: usize = 1 << 27;
 /// Keeps all ranks' scripts within about 300 MB.
 const MOST_STORED: usize = 1 << 23;
+/// Ranks may use only their share of these limits, so that too long a schedule is refused at
+/// once. A root can be this many times as busy as the rest.
+const HEAD_START: usize = 64;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Verb {
@@ -37,12 +40,15 @@ pub struct Script {
 impl Script {
     pub fn record_all(algorithm: Algorithm, call: &Call) -> Result<Vec<Self>, TooLong> {
         let (mut steps, mut stored) = (0, 0);
+        let procs = call.placement.procs() as usize;
         let record = |call: Call| {
+            let ranks = call.rank.0 as usize + HEAD_START;
             let mut script = Self::default();
             let mut recorder = Recorder(|step| {
                 script.add(step, call.element);
                 steps += 1;
-                let fits = steps <= MOST_STEPS && stored + script.moves.len() <= MOST_STORED;
+                let fits = steps <= MOST_STEPS / procs * ranks
+                    && stored + script.moves.len() <= MOST_STORED / procs * ranks;
                 fits.then_some(()).ok_or(StepError)
             });
             algorithm.run(&mut recorder, &call).or(Err(TooLong))?;
