@@ -1,0 +1,92 @@
+//! Each algorithm's time along a slice, as it is and relative to the best.
+
+use std::collections::BTreeSet;
+
+use super::Figure;
+use crate::crossover::{self, Stretch};
+use crate::plot::axis::{Count, Unit, place};
+use crate::plot::curves::{Curves, Leader, Value};
+use crate::plot::look::Looks;
+use crate::slice::Slice;
+use crate::study::Study;
+
+/// With more candidates than this, those that never lead and are never picked recede.
+const CROWD: usize = 6;
+/// The relative plot reaches the first of these, and as far as the second if the default does.
+const CEILINGS: (f64, f64) = (2.0, 4.0);
+
+pub fn figures(study: &Study, slice: &Slice, looks: &Looks) -> Vec<Figure> {
+    let (grid, cells) = (study.grid, &slice.cells);
+    let stretches = study.stretches(slice);
+    let timings = cells.iter().flat_map(|cell| &grid.cells[cell]);
+    let present: BTreeSet<usize> = timings.map(|&(choice, _)| choice).collect();
+    let mut present = Vec::from_iter(present);
+    present.sort_by_key(|&choice| !grid.choices[choice].is_default());
+    let picks = cells
+        .iter()
+        .filter_map(|&cell| grid.index_of(study.decision(cell).choice));
+    let leaders = stretches.iter().map(|stretch| stretch.leader);
+    let prominent: BTreeSet<_> = leaders.chain(picks).chain(grid.default_index()).collect();
+
+    let mut times = Curves::new(slice.along, slice.columns(), "time", Unit::Micros);
+    let mut relative = Curves::new(
+        slice.along,
+        slice.columns(),
+        "time / best time",
+        Unit::Ratio,
+    );
+    relative.ceiling = CEILINGS.0;
+    for &choice in &present {
+        let key = looks.key(&grid.choices[choice]);
+        let strong = present.len() <= CROWD || prominent.contains(&choice);
+        let time = |&cell: &_| grid.timing(cell, choice).map(Value::from);
+        let ratio = |cell| Some(time(cell)?.over(grid.winner(*cell)?.1.median.0));
+        times.add(key.clone(), strong, cells.iter().map(time));
+        relative.add(key, strong, cells.iter().map(ratio));
+        if grid.choices[choice].is_default() {
+            let ratios = cells.iter().filter_map(ratio).map(|ratio| ratio.middle);
+            relative.ceiling = ratios.fold(CEILINGS.0, f64::max).min(CEILINGS.1);
+        }
+    }
+    let contested = present.len() > 1;
+    if contested {
+        for curves in [&mut times, &mut relative] {
+            curves.crossings = crossover::crossovers(&stretches)
+                .map(|c| c.crossing)
+                .collect();
+            let leader = |stretch: &Stretch| Leader {
+                from: start(stretch, &curves.columns),
+                look: looks.of(&grid.choices[stretch.leader]),
+            };
+            curves.leaders = stretches.iter().map(leader).collect();
+        }
+    }
+
+    let (time_kind, relative_kind) = match slice.along {
+        Count::Bytes => ("time-by-size", "relative-by-size"),
+        _ => ("time-by-procs", "relative-by-procs"),
+    };
+    let figure = |kind, what: &str, curves: &Curves| {
+        Figure::of(
+            study,
+            cells,
+            kind,
+            &format!("{what}, {}", slice.label),
+            curves.plot(),
+        )
+    };
+    let mut figures = vec![figure(time_kind, "time", &times)];
+    if contested && cells.len() > 1 {
+        figures.push(figure(relative_kind, "relative to the best", &relative));
+    }
+    figures
+}
+
+/// Where a stretch's leader takes over: at its crossing, else halfway from the column before.
+fn start(stretch: &Stretch, columns: &[u64]) -> f64 {
+    let first = stretch.columns.start;
+    let [before, first] = [first.saturating_sub(1), first].map(|n| place(columns[n] as f64));
+    stretch
+        .crossing
+        .map_or(before.midpoint(first).exp2(), |crossing| crossing.at)
+}

@@ -1,0 +1,134 @@
+//! One collective's part of the page.
+
+use std::collections::BTreeMap;
+
+use colltune_decision_tables::table::Leaf;
+use colltune_models::stats::geometric_mean;
+use maud::{Markup, html};
+
+use super::parts::{self, named, ratio_cell};
+use crate::crossover::{self, Crossover};
+use crate::figures::maps::Maps;
+use crate::figures::{table, times};
+use crate::plot::look::Looks;
+use crate::slice::Slice;
+use crate::study::Study;
+
+pub fn panel(study: &Study, looks: &Looks) -> Markup {
+    let picker = |subject, slices: &[Slice]| {
+        parts::picker(subject, slices, study.showcase(slices), |slice| {
+            view(study, slice, looks)
+        })
+    };
+    let one_size = study.by_size.iter().all(|slice| slice.cells.len() == 1);
+    html! {
+        h2 { (study.collective()) }
+        section {
+            h3 { @if one_size { "Times" } @else { "Time against message size" } }
+            (picker("Processes", &study.by_size))
+            @if !one_size { (reading_guide(study)) }
+        }
+        @if !study.by_procs.is_empty() {
+            section {
+                h3 { "Time against process count" }
+                (picker("Message size", &study.by_procs))
+            }
+        }
+        @if let Some(maps) = Maps::new(study, looks) {
+            section data-cells=(parts::packed(&maps.readout())) {
+                h3 { "Decision map" }
+                (parts::gallery(&maps.figures()))
+            }
+        }
+        @if study.grid.choices.len() > 1 {
+            section {
+                h3 { "The table" }
+                (rules(study, looks))
+                (parts::gallery(&table::figures(study, looks)))
+            }
+        }
+    }
+}
+
+fn reading_guide(study: &Study) -> Markup {
+    let mut timings = study.grid.cells.values().flatten();
+    html! {
+        p.note {
+            @if timings.any(|(_, timing)| timing.repeats > 1) {
+                "Points are medians, and bands are their confidence intervals. "
+            } @else {
+                "Nothing was measured twice, so there are no noise bands. "
+            }
+            @if study.grid.choices.len() > 1 {
+                "The strip on top shows which algorithm leads. A change of lead counts as a \
+                 crossover only beyond noise, which is typically "
+                (format!("{:.1}%", 100.0 * study.noise.typical)) " here. "
+            }
+            span.control { "Point at a plot for its values, or at a name for its curve." }
+        }
+    }
+}
+
+/// A slice's plots and crossovers.
+fn view(study: &Study, slice: &Slice, looks: &Looks) -> Markup {
+    let stretches = study.stretches(slice);
+    let key = |choice: usize| named(&looks.key(&study.grid.choices[choice]));
+    let along = slice.along;
+    let rows = html! {
+        @for Crossover { from, to, crossing } in crossover::crossovers(&stretches) {
+            tr {
+                th.brief { "≈ " (along.rough_label(crossing.at)) }
+                td.brief { (along.label(crossing.low)) " to " (along.label(crossing.high)) }
+                td { (key(from)) }
+                td { (key(to)) }
+            }
+        }
+    };
+    let headings = ["Crossover", "Lies within", "Fastest below", "Fastest above"];
+    html! {
+        (parts::twins(&times::figures(study, slice, looks)))
+        @if !rows.0.is_empty() { div.crossovers { (parts::table(&headings, &[], rows)) } }
+    }
+}
+
+fn rules(study: &Study, looks: &Looks) -> Markup {
+    let mut swept: BTreeMap<&str, Vec<f64>> = BTreeMap::new();
+    for (cell, gain) in study.gains() {
+        swept
+            .entry(study.decision(cell).rule)
+            .or_default()
+            .push(gain);
+    }
+    let verification = study.run.verification.as_ref();
+    let row = |leaf: &Leaf| {
+        let fresh = (verification
+            .iter()
+            .flat_map(|verification| &verification.cells))
+        .filter(|cell| cell.rule == leaf.rule && cell.choice == leaf.choice)
+        .map(|cell| cell.speed_up.ratio);
+        html! {
+            tr {
+                th.brief { (leaf.rule) }
+                td.wide { (leaf.region) }
+                td { (named(&looks.key(&leaf.choice))) }
+                (ratio_cell(geometric_mean(swept.get(&*leaf.rule).into_iter().flatten().copied())))
+                @if verification.is_some() {
+                    (ratio_cell(geometric_mean(fresh.clone())))
+                    (ratio_cell(fresh.reduce(f64::min)))
+                }
+            }
+        }
+    };
+    let numbers: &[&str] = match verification {
+        Some(_) => &["Speed-up in the sweep", "Verified", "Worst cell"],
+        None => &["Speed-up in the sweep"],
+    };
+    let rows = html! { @for leaf in study.rules() { (row(leaf)) } };
+    html! {
+        @if rows.0.is_empty() {
+            p { "The table has no rule for " (study.collective()) ", so the library decides." }
+        } @else {
+            (parts::table(&["Rule", "Applies to", "Picks"], numbers, rows))
+        }
+    }
+}

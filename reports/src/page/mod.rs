@@ -1,0 +1,97 @@
+//! `report.html`: one file that needs nothing else.
+//!
+//! Without its script the page shows every section in a row, each plot at one process count.
+
+mod appendix;
+mod collective;
+mod comparison;
+mod opening;
+mod parts;
+
+use maud::{DOCTYPE, Markup, PreEscaped, html};
+
+use crate::plot::look::{self, Colour, Looks};
+use crate::study::Study;
+use crate::{Report, Run};
+
+const STYLE: &str = include_str!("style.css");
+const SCRIPT: &str = include_str!("script.js");
+/// Lets the page load nothing.
+const POLICY: &str =
+    "default-src 'none'; style-src 'unsafe-inline'; script-src 'unsafe-inline'; img-src data:";
+
+/// The page, which offers the crossovers for download as `csv` and `json`.
+pub fn render(report: &Report, csv: &str, json: &str) -> String {
+    let names: Vec<_> = report
+        .runs
+        .iter()
+        .map(|(run, _)| run.name.as_str())
+        .collect();
+    let names = names.join(" · ");
+    let mut panels: Vec<_> = (report.runs.iter())
+        .map(|(run, studies)| (run.name.clone(), run_panel(run, studies, &report.looks)))
+        .collect();
+    if panels.len() > 1 {
+        panels.insert(0, ("Comparison".into(), comparison::panel(report)));
+    }
+    let page = html! {
+        (DOCTYPE)
+        html lang="en" {
+            head {
+                meta charset="utf-8";
+                meta http-equiv="Content-Security-Policy" content=(POLICY);
+                meta name="viewport" content="width=device-width, initial-scale=1";
+                link rel="icon" href="data:,";
+                title { "colltune report: " (names) }
+                style { (PreEscaped(STYLE)) (PreEscaped(dark_plots())) }
+            }
+            body {
+                header {
+                    div {
+                        p.eyebrow { "colltune report" }
+                        h1 { (names) }
+                    }
+                    button #theme .control type="button" { "Light / dark" }
+                }
+                main { (parts::tabs("Run", panels)) }
+                footer {
+                    p { "Made by colltune " (env!("CARGO_PKG_VERSION")) "." }
+                    p.control {
+                        "All crossovers: "
+                        (parts::download("crossovers.csv", "CSV", csv)) " "
+                        (parts::download("crossovers.json", "JSON", json))
+                    }
+                }
+                div #tip role="tooltip" hidden {}
+                script type="module" { (PreEscaped(SCRIPT)) }
+            }
+        }
+    };
+    page.into_string()
+}
+
+fn run_panel(run: &Run, studies: &[Study], looks: &Looks) -> Markup {
+    let panel = |study: &Study| {
+        (
+            study.collective().to_string(),
+            collective::panel(study, looks),
+        )
+    };
+    html! {
+        (opening::render(run, studies))
+        (parts::tabs("Collective", studies.iter().map(panel).collect()))
+        (appendix::render(run))
+    }
+}
+
+/// Style rules that swap each colour of a plot for its dark twin when the page is dark.
+fn dark_plots() -> String {
+    let rules = |Colour { light, dark }| {
+        ["fill", "stroke"].map(|part| {
+            format!(
+                "[{part}='#{light:06X}'] {{ {part}: light-dark(#{light:06X}, #{dark:06X}); }}\n"
+            )
+        })
+    };
+    look::colours().flat_map(rules).collect()
+}

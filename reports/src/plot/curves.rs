@@ -1,0 +1,365 @@
+//! Curves on logarithmic axes, with noise bands and labelled crossings.
+
+use serde::Serialize;
+
+use super::axis::{Axis, Count, Frame, Unit, place};
+use super::drawing::{Align, Drawing, Mark, Paint, Point, Rect, Text, WIDTH};
+use super::look::{INK, Look, MUTED, PAPER};
+use super::{Hover, Key, Plot};
+use crate::words;
+
+const HEIGHT: f64 = 330.0;
+/// The height of one row of crossings' labels, and the most rows that a plot has room for.
+const LANE: f64 = 14.0;
+const LANES: usize = 7;
+/// The height of the strip that shows the leaders.
+const STRIP: f64 = 14.0;
+/// Markers on one curve are at least this far apart.
+const MARKER_GAP: f64 = 12.0;
+
+/// A positive value with its interval.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct Value {
+    pub middle: f64,
+    pub low: f64,
+    pub high: f64,
+}
+
+impl Value {
+    pub fn exact(middle: f64) -> Self {
+        Self {
+            middle,
+            low: middle,
+            high: middle,
+        }
+    }
+
+    pub fn over(self, divisor: f64) -> Self {
+        Self {
+            middle: self.middle / divisor,
+            low: self.low / divisor,
+            high: self.high / divisor,
+        }
+    }
+}
+
+#[derive(Clone, Debug)]
+pub struct Series {
+    pub key: Key,
+    /// One for each column.
+    pub values: Vec<Option<Value>>,
+    /// Whether it is drawn in front and with its noise band.
+    pub strong: bool,
+}
+
+/// Where one curve passes another, in the horizontal axis's counts.
+#[derive(Clone, Copy, Debug)]
+pub struct Crossing {
+    pub at: f64,
+    pub low: u64,
+    pub high: u64,
+}
+
+/// The curve that leads from one count until the next leader's.
+#[derive(Clone, Copy, Debug)]
+pub struct Leader {
+    pub from: f64,
+    pub look: Look,
+}
+
+#[derive(Clone)]
+pub struct Curves {
+    pub count: Count,
+    /// Rising, and not empty.
+    pub columns: Vec<u64>,
+    pub title: &'static str,
+    pub unit: Unit,
+    pub series: Vec<Series>,
+    /// Curves leave the plot above this value.
+    pub ceiling: f64,
+    pub crossings: Vec<Crossing>,
+    pub leaders: Vec<Leader>,
+}
+
+/// A plot's values, for the page's script.
+#[derive(Serialize)]
+pub struct Readout {
+    area: Rect,
+    unit: Unit,
+    /// The base-2 logarithms of the values at the area's bottom and top.
+    span: (f64, f64),
+    columns: Vec<(f64, String)>,
+    /// Each series' name and values. A value is alone, or followed by its interval.
+    series: Vec<(String, Vec<Vec<f64>>)>,
+}
+
+impl Curves {
+    pub fn new(count: Count, columns: Vec<u64>, title: &'static str, unit: Unit) -> Self {
+        Self {
+            count,
+            columns,
+            title,
+            unit,
+            series: Vec::new(),
+            ceiling: f64::INFINITY,
+            crossings: Vec::new(),
+            leaders: Vec::new(),
+        }
+    }
+
+    /// Adds a series, unless it has no value at all.
+    pub fn add(&mut self, key: Key, strong: bool, values: impl Iterator<Item = Option<Value>>) {
+        let values: Vec<_> = values.collect();
+        if values.iter().any(Option::is_some) {
+            self.series.push(Series {
+                key,
+                values,
+                strong,
+            });
+        }
+    }
+
+    /// The axis of the values. A ratio's always shows 1.
+    pub(super) fn value_axis(&self) -> Axis {
+        let values = self
+            .series
+            .iter()
+            .flat_map(|series| series.values.iter().flatten());
+        let one = (self.unit == Unit::Ratio).then_some(1.0);
+        let middles = values
+            .map(|value| value.middle.min(self.ceiling))
+            .chain(one);
+        let low = middles.clone().reduce(f64::min).unwrap_or(1.0);
+        Axis::of_values(self.title, self.unit, low, middles.fold(low, f64::max))
+    }
+
+    /// With a single column there are no curves, so the series are ranked instead.
+    pub fn plot(&self) -> Plot {
+        if self.columns.len() == 1 {
+            return super::ranking::plot(self);
+        }
+        let y = self.value_axis();
+        let rect = Frame::area(&y, 0.0, HEIGHT - Frame::FOOT - 2.0);
+        let x = Axis::of_counts(self.count, &self.columns, rect.right - rect.left);
+        let mut frame = Frame { rect, x, y };
+        let labels = self.crossing_labels(&frame);
+        let lanes = labels.iter().map(|label| label.lane + 1).max().unwrap_or(0);
+        let strip = if self.leaders.is_empty() {
+            0.0
+        } else {
+            STRIP + 3.0
+        };
+        frame.rect.top = 8.0 + lanes as f64 * LANE + strip;
+
+        let mut drawing = Drawing::new(HEIGHT);
+        drawing.add(Mark::Axes(Box::new(frame.clone())));
+        if self.unit == Unit::Ratio {
+            let ends = [frame.x.span.start, frame.x.span.end];
+            drawing.line(ends.map(|x| frame.point(x, 0.0)).into(), MUTED, 0.5);
+        }
+        self.draw_leaders(&mut drawing, &frame);
+        self.draw_crossings(&mut drawing, &frame, labels, frame.rect.top - strip);
+        let mut order: Vec<_> = self.series.iter().collect();
+        order.sort_by_key(|series| (series.strong, series.key.look.dashed));
+        for series in order.iter().filter(|series| series.strong) {
+            self.draw_band(&mut drawing, &frame, series);
+        }
+        for series in order {
+            self.draw_series(&mut drawing, &frame, series);
+        }
+        Plot {
+            drawing,
+            legend: self
+                .series
+                .iter()
+                .map(|series| series.key.clone())
+                .collect(),
+            hover: Hover::Curves(self.readout(&frame)),
+        }
+    }
+
+    fn points(&self, frame: &Frame, series: &Series, part: fn(Value) -> f64) -> Vec<Point> {
+        let point = |(&column, value): (&u64, &Option<Value>)| {
+            Some(frame.point(place(column as f64), part((*value)?).log2()))
+        };
+        self.columns
+            .iter()
+            .zip(&series.values)
+            .filter_map(point)
+            .collect()
+    }
+
+    fn draw_band(&self, drawing: &mut Drawing, frame: &Frame, series: &Series) {
+        let upper = self.points(frame, series, |value| value.high);
+        let lower = self.points(frame, series, |value| value.low);
+        if upper != lower {
+            let inside = |(x, y): Point| (x, y.clamp(frame.rect.top, frame.rect.bottom));
+            let outline = upper.into_iter().chain(lower.into_iter().rev());
+            let paint = Paint(series.key.look.area_colour(), 0.22);
+            drawing.add(Mark::Area(outline.map(inside).collect(), paint));
+        }
+    }
+
+    fn draw_series(&self, drawing: &mut Drawing, frame: &Frame, series: &Series) {
+        let (look, strong) = (series.key.look, series.strong);
+        let points = self.points(frame, series, |value| value.middle);
+        for piece in below(frame.rect.top, &points) {
+            drawing.curve(piece, look, strong);
+        }
+        let mut free = f64::NEG_INFINITY;
+        for (x, y) in points {
+            if x >= free && y >= frame.rect.top {
+                drawing.marker((x, y), look, if strong { 2.8 } else { 2.0 });
+                free = x + MARKER_GAP;
+            }
+        }
+    }
+
+    fn draw_leaders(&self, drawing: &mut Drawing, frame: &Frame) {
+        let Rect {
+            left, top, right, ..
+        } = frame.rect;
+        let middle = top - 3.0 - STRIP / 2.0;
+        let inner = self
+            .leaders
+            .iter()
+            .skip(1)
+            .map(|leader| frame.x_of(place(leader.from)));
+        let mut start = left;
+        for (leader, end) in self.leaders.iter().zip(inner.chain([right])) {
+            let centre = (start.midpoint(end), middle);
+            drawing.block(
+                Rect::around(centre, end - start, STRIP),
+                leader.look.area_colour(),
+            );
+            if end - start >= STRIP {
+                drawing.badge(centre, leader.look);
+            }
+            start = end;
+        }
+        if !self.leaders.is_empty() {
+            drawing.text(
+                (left - 6.0, middle),
+                Text::new("fastest", MUTED).align(Align::Right),
+            );
+        }
+    }
+
+    /// Puts each label in the lowest lane that has room for it.
+    fn crossing_labels(&self, frame: &Frame) -> Vec<Label> {
+        let mut free = [0.0; LANES];
+        let label = |crossing: &Crossing| {
+            let text = Text::new(&self.count.rough_label(crossing.at), INK).align(Align::Centre);
+            let half = text.width() / 2.0 + 2.0;
+            let x = frame.x_of(place(crossing.at)).min(WIDTH - half);
+            let lane = free.iter().position(|&free| free <= x - half)?;
+            free[lane] = x + half;
+            Some(Label { text, x, lane })
+        };
+        self.crossings.iter().filter_map(label).collect()
+    }
+
+    fn draw_crossings(&self, drawing: &mut Drawing, frame: &Frame, labels: Vec<Label>, top: f64) {
+        let bottom = frame.rect.bottom;
+        for crossing in &self.crossings {
+            let [at, low, high] = [crossing.at, crossing.low as f64, crossing.high as f64];
+            let [at, low, high] = [at, low, high].map(|count| frame.x_of(place(count)));
+            drawing.line(
+                vec![(at, frame.rect.top), (at, bottom)],
+                Paint(INK, 0.45),
+                0.5,
+            );
+            drawing.block(
+                Rect::new((low, bottom - 4.0), (high, bottom)),
+                Paint(INK, 0.25),
+            );
+        }
+        let middle = |label: &Label| top - (label.lane as f64 + 0.5) * LANE;
+        for label in labels.iter().filter(|label| label.lane > 0) {
+            drawing.line(
+                vec![(label.x, middle(label)), (label.x, top)],
+                Paint(INK, 0.45),
+                0.5,
+            );
+        }
+        for label in labels {
+            let centre = (label.x, middle(&label));
+            drawing.block(Rect::around(centre, label.text.width(), LANE - 2.0), PAPER);
+            drawing.text(centre, label.text);
+        }
+    }
+
+    fn readout(&self, frame: &Frame) -> Readout {
+        let column = |&column: &u64| {
+            let label = match self.count {
+                Count::Bytes => self.count.label(column),
+                count => format!("{column} {}", count.title()),
+            };
+            (words::rounded(frame.x_of(place(column as f64)), 4), label)
+        };
+        let numbers = |value: &Option<Value>| {
+            let parts = value.map_or(Vec::new(), |Value { middle, low, high }| {
+                if low < high {
+                    vec![middle, low, high]
+                } else {
+                    vec![middle]
+                }
+            });
+            let digits = if self.count == Count::Leaves { 4 } else { 3 };
+            parts
+                .into_iter()
+                .map(|part| words::rounded(part, digits))
+                .collect()
+        };
+        let series = |series: &Series| {
+            (
+                series.key.name.clone(),
+                series.values.iter().map(numbers).collect(),
+            )
+        };
+        Readout {
+            area: frame.rect,
+            unit: self.unit,
+            span: (frame.y.span.start, frame.y.span.end),
+            columns: self.columns.iter().map(column).collect(),
+            series: self.series.iter().map(series).collect(),
+        }
+    }
+}
+
+struct Label {
+    text: Text,
+    x: f64,
+    lane: usize,
+}
+
+/// The pieces of a line that lie below `top`, each cut where it reaches it.
+fn below(top: f64, points: &[Point]) -> Vec<Vec<Point>> {
+    let mut pieces = vec![Vec::new()];
+    let mut previous: Option<Point> = None;
+    for &(x, y) in points {
+        let piece = pieces.last_mut().expect("there is always a piece");
+        let crossed = previous.filter(|&(_, y0)| (y0 < top) != (y < top));
+        piece.extend(crossed.map(|(x0, y0)| (x0 + (x - x0) * (top - y0) / (y - y0), top)));
+        if y >= top {
+            piece.push((x, y));
+        } else if crossed.is_some() {
+            pieces.push(Vec::new());
+        }
+        previous = Some((x, y));
+    }
+    pieces.retain(|piece| piece.len() > 1);
+    pieces
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_line_is_cut_where_it_leaves_the_plot() {
+        let line = [(0.0, 20.0), (10.0, 0.0), (20.0, 0.0), (30.0, 20.0)];
+        let pieces = [[(0.0, 20.0), (5.0, 10.0)], [(25.0, 10.0), (30.0, 20.0)]];
+        assert_eq!(below(10.0, &line), pieces);
+    }
+}

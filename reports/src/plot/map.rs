@@ -1,0 +1,201 @@
+//! A grid of coloured cells, with regions outlined over it.
+
+use std::ops::Range;
+
+use super::axis::{Axis, Frame, side_by_side, stacked};
+use super::drawing::{Align, Drawing, Mark, Paint, Rect, Text, WIDTH};
+use super::look::{INK, Look, MUTED, PAPER};
+use super::{Hover, Key, Plot};
+
+const TALLEST: f64 = 288.0;
+const TALLEST_ROW: f64 = 34.0;
+/// The side of a region's badge, and of the smallest cell that has room for a marker.
+const BADGE: f64 = 14.0;
+
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Tile {
+    pub fill: Option<Paint>,
+    /// Drawn where there is room, so that colour is not the only sign.
+    pub marker: Option<Look>,
+    /// Neighbours with equal numbers share an outline.
+    pub region: Option<usize>,
+    /// The look on the region's badge.
+    pub badge: Option<Look>,
+}
+
+pub struct Map {
+    pub columns: Vec<String>,
+    /// From the bottom up.
+    pub rows: Vec<String>,
+    pub rows_title: &'static str,
+    /// By row, then by column.
+    pub tiles: Vec<Vec<Tile>>,
+    pub legend: Vec<Key>,
+    /// A scale of fills, and the labels between them.
+    pub scale: Option<(Vec<Paint>, Vec<String>)>,
+}
+
+impl Map {
+    pub fn plot(self) -> Plot {
+        let height = TALLEST.min(TALLEST_ROW * self.rows.len() as f64);
+        // A low map has no room for an upright title.
+        let upright = Text::new(self.rows_title, MUTED).width() < height;
+        let title = if upright { self.rows_title } else { "" };
+        let y = Axis::of_steps(title, &self.rows).thinned(height, stacked);
+        let rect = Frame::area(&y, if upright { 10.0 } else { 24.0 }, height);
+        let x = Axis::of_steps("message size", &self.columns);
+        let x = x.thinned(rect.right - rect.left, side_by_side);
+        let frame = Frame { rect, x, y };
+
+        let mut drawing = Drawing::new(rect.bottom + Frame::FOOT + 2.0);
+        if !upright {
+            drawing.text((Frame::EDGE + 6.0, 12.0), Text::new(self.rows_title, MUTED));
+        }
+        drawing.add(Mark::Axes(Box::new(frame.clone())));
+        drawing.block(rect, PAPER);
+        for (row, tiles) in self.tiles.iter().enumerate() {
+            for (columns, fill) in runs(tiles.iter().map(|tile| tile.fill)) {
+                drawing.block(area(&frame, columns, row..row + 1), fill);
+            }
+        }
+        self.draw_outlines(&mut drawing, &frame);
+        self.draw_markers(&mut drawing, &frame);
+        if let Some((fills, labels)) = &self.scale {
+            draw_scale(&mut drawing, rect, fills, labels);
+        }
+        Plot {
+            drawing,
+            legend: self.legend,
+            hover: Hover::Cells(rect),
+        }
+    }
+
+    fn draw_outlines(&self, drawing: &mut Drawing, frame: &Frame) {
+        let region = |row: usize, column: usize| self.tiles[row][column].region;
+        let (rows, columns) = (self.rows.len(), self.columns.len());
+        let mut edge = |rect: Rect| {
+            drawing.line(
+                vec![(rect.left, rect.top), (rect.right, rect.bottom)],
+                INK,
+                1.5,
+            );
+        };
+        for row in 1..rows {
+            let differs = |column| (region(row, column) != region(row - 1, column)).then_some(());
+            for (columns, ()) in runs((0..columns).map(differs)) {
+                edge(area(frame, columns, row..row));
+            }
+        }
+        for column in 1..columns {
+            let differs = |row| (region(row, column) != region(row, column - 1)).then_some(());
+            for (rows, ()) in runs((0..rows).map(differs)) {
+                edge(area(frame, column..column, rows));
+            }
+        }
+    }
+
+    /// Marks each tile if the tiles are large, and gives each region a badge.
+    fn draw_markers(&self, drawing: &mut Drawing, frame: &Frame) {
+        let centre = |rect: Rect| {
+            (
+                rect.left.midpoint(rect.right),
+                rect.top.midpoint(rect.bottom),
+            )
+        };
+        let tile = area(frame, 0..1, 0..1);
+        let roomy = (tile.right - tile.left).min(tile.bottom - tile.top) >= BADGE * 0.7;
+        let mut taken: Vec<Rect> = Vec::new();
+        for (look, rect) in self.badges(frame) {
+            // In a tall row the badge moves up, and leaves the middle to the tile's own marker.
+            let (x, y) = centre(rect);
+            let y = if tile.bottom - tile.top >= TALLEST_ROW - 1.0 {
+                rect.top + 3.0
+            } else {
+                y
+            };
+            let badge = Rect::around((x, y), BADGE, BADGE);
+            if !taken.iter().any(|other| other.overlaps(&badge)) {
+                drawing.add(Mark::Disc((x, y), INK.into(), 7.5));
+                drawing.badge((x, y), look);
+                taken.push(badge);
+            }
+        }
+        for (row, tiles) in self.tiles.iter().enumerate().filter(|_| roomy) {
+            for (column, tile) in tiles.iter().enumerate() {
+                let at = centre(area(frame, column..column + 1, row..row + 1));
+                let free = !taken
+                    .iter()
+                    .any(|badge| badge.overlaps(&Rect::around(at, 5.0, 5.0)));
+                if let Some(look) = tile.marker.filter(|_| free) {
+                    let colour = if look.hollow { MUTED } else { PAPER };
+                    drawing.marker(at, Look { colour, ..look }, 2.5);
+                }
+            }
+        }
+    }
+
+    /// The largest rectangle of equal rows in each region, the largest first.
+    fn badges(&self, frame: &Frame) -> Vec<(Look, Rect)> {
+        let mut open: Vec<(usize, Look, Range<usize>, Range<usize>)> = Vec::new();
+        let mut pieces = Vec::new();
+        for (row, tiles) in self.tiles.iter().enumerate() {
+            let below = std::mem::take(&mut open);
+            for (columns, (region, look)) in runs(tiles.iter().map(|t| t.region.zip(t.badge))) {
+                let same = below
+                    .iter()
+                    .find(|piece| piece.0 == region && piece.2 == columns);
+                open.push((
+                    region,
+                    look,
+                    columns,
+                    same.map_or(row, |piece| piece.3.start)..row + 1,
+                ));
+            }
+            pieces.extend(open.iter().cloned());
+        }
+        pieces.sort_by_key(|piece| std::cmp::Reverse(piece.2.len() * piece.3.len()));
+        let mut seen = std::collections::BTreeSet::new();
+        pieces.retain(|piece| seen.insert(piece.0));
+        let placed = |(_, look, columns, rows)| (look, area(frame, columns, rows));
+        pieces.into_iter().map(placed).collect()
+    }
+}
+
+fn area(frame: &Frame, columns: Range<usize>, rows: Range<usize>) -> Rect {
+    Rect::new(
+        frame.point(columns.start as f64, rows.end as f64),
+        frame.point(columns.end as f64, rows.start as f64),
+    )
+}
+
+/// The stretches of equal values.
+pub fn runs<T: PartialEq>(values: impl Iterator<Item = Option<T>>) -> Vec<(Range<usize>, T)> {
+    let mut runs: Vec<(Range<usize>, T)> = Vec::new();
+    for (index, value) in values.enumerate() {
+        match (runs.last_mut(), value) {
+            (Some((range, last)), Some(value)) if range.end == index && *last == value => {
+                range.end += 1;
+            }
+            (_, value) => runs.extend(value.map(|value| (index..index + 1, value))),
+        }
+    }
+    runs
+}
+
+fn draw_scale(drawing: &mut Drawing, rect: Rect, fills: &[Paint], labels: &[String]) {
+    let (left, top) = (rect.left.min(WIDTH / 6.0), drawing.height + 4.0);
+    let edge = |index: usize| left + (rect.right - left) * index as f64 / fills.len() as f64;
+    for (index, fill) in fills.iter().enumerate() {
+        drawing.block(
+            Rect::new((edge(index), top), (edge(index + 1), top + 9.0)),
+            *fill,
+        );
+    }
+    for (index, label) in labels.iter().enumerate() {
+        drawing.text(
+            (edge(index + 1), top + 19.0),
+            Text::new(label, MUTED).align(Align::Centre),
+        );
+    }
+    drawing.height = top + 30.0;
+}

@@ -1,0 +1,185 @@
+//! Hands a drawing to `plotters`, for SVG or PNG.
+
+use std::sync::Once;
+
+use plotters::coord::Shift;
+use plotters::element::DashedPathElement;
+use plotters::prelude::*;
+use plotters::style::text_anchor::{HPos, Pos, VPos};
+
+use super::axis::Frame;
+use super::drawing::{Align, Drawing, Mark, Paint, Point, Text, WIDTH};
+use super::look::{GRID, MUTED, PAPER};
+
+/// Device units to a point. `plotters` places things at whole units only.
+const SVG_SCALE: f64 = 2.0;
+const PNG_SCALE: f64 = 4.0;
+const FAMILY: &str = "sans-serif";
+/// `plotters` sizes a font by its line, which it takes to be this many ems.
+const LINE_HEIGHT: f64 = 1.24;
+
+type Drawn<B> = Result<(), DrawingAreaErrorKind<<B as DrawingBackend>::ErrorType>>;
+
+pub fn svg(drawing: &Drawing) -> String {
+    let mut svg = String::new();
+    let backend = SVGBackend::with_string(&mut svg, device_size(drawing, SVG_SCALE));
+    draw(backend, drawing, SVG_SCALE).expect("drawing into memory cannot fail");
+    svg
+}
+
+pub fn png(drawing: &Drawing) -> Vec<u8> {
+    let (width, height) = device_size(drawing, PNG_SCALE);
+    let mut pixels = vec![0; 3 * width as usize * height as usize];
+    let backend = BitMapBackend::with_buffer(&mut pixels, (width, height));
+    draw(backend, drawing, PNG_SCALE).expect("drawing into memory cannot fail");
+
+    let mut file = Vec::new();
+    let mut encoder = png::Encoder::new(&mut file, width, height);
+    encoder.set_color(png::ColorType::Rgb);
+    let written = encoder
+        .write_header()
+        .and_then(|mut writer| writer.write_image_data(&pixels));
+    written.expect("the pixels fill the stated size");
+    file
+}
+
+/// A text's width in points. The built-in font is a wide one, so a browser's fits too.
+pub fn width(text: &Text) -> f64 {
+    let size = font(text, PNG_SCALE).box_size(&text.content);
+    // The built-in font lacks the East Asian letters, which are twice as wide as its stand-in.
+    let wide = text
+        .content
+        .chars()
+        .filter(|&letter| letter >= '\u{2E80}')
+        .count();
+    f64::from(size.expect("the font is registered").0) / PNG_SCALE + wide as f64 * text.size / 2.0
+}
+
+fn font(text: &Text, scale: f64) -> FontDesc<'static> {
+    static REGISTERED: Once = Once::new();
+    REGISTERED.call_once(|| {
+        let faces = [
+            (FontStyle::Normal, dejavu::sans_condensed::regular()),
+            (FontStyle::Bold, dejavu::sans_condensed::bold()),
+        ];
+        for (style, face) in faces {
+            let registered = plotters::style::register_font(FAMILY, style, face);
+            assert!(registered.is_ok(), "the built-in font is valid");
+        }
+    });
+    let style = if text.bold {
+        FontStyle::Bold
+    } else {
+        FontStyle::Normal
+    };
+    FontDesc::new(FAMILY.into(), text.size * scale * LINE_HEIGHT, style)
+}
+
+fn device_size(drawing: &Drawing, scale: f64) -> (u32, u32) {
+    ((WIDTH * scale) as u32, (drawing.height * scale) as u32)
+}
+
+fn draw<B: DrawingBackend>(backend: B, drawing: &Drawing, scale: f64) -> Drawn<B> {
+    let area = backend.into_drawing_area();
+    area.fill(&PAPER.on_paper())?;
+    for &(down, ref mark) in &drawing.marks {
+        let area = &area;
+        Pen { area, scale, down }.draw(mark)?;
+    }
+    area.present()
+}
+
+struct Pen<'a, B: DrawingBackend> {
+    area: &'a DrawingArea<B, Shift>,
+    scale: f64,
+    down: f64,
+}
+
+impl<B: DrawingBackend> Pen<'_, B> {
+    fn length(&self, points: f64) -> i32 {
+        (points * self.scale).round() as i32
+    }
+
+    fn at(&self, (x, y): Point) -> (i32, i32) {
+        (self.length(x), self.length(y + self.down))
+    }
+
+    fn path(&self, points: &[Point]) -> Vec<(i32, i32)> {
+        points.iter().map(|&point| self.at(point)).collect()
+    }
+
+    fn stroke(&self, Paint(colour, opacity): Paint, width: f64) -> ShapeStyle {
+        let colour = colour.on_paper().mix(opacity);
+        colour.stroke_width(self.length(width).unsigned_abs())
+    }
+
+    fn lettering(&self, text: &Text) -> TextStyle<'static> {
+        font(text, self.scale).color(&text.colour.on_paper())
+    }
+
+    fn draw(&self, mark: &Mark) -> Drawn<B> {
+        let fill = |paint: &Paint| self.stroke(*paint, 0.0).filled();
+        let area = self.area;
+        match mark {
+            Mark::Axes(frame) => self.axes(frame),
+            Mark::Line(points, paint, width) => area.draw(&PathElement::new(
+                self.path(points),
+                self.stroke(*paint, *width),
+            )),
+            Mark::Dashes(points, paint, width) => {
+                let (dash, gap) = (self.length(3.5 * width), self.length(2.5));
+                let style = self.stroke(*paint, *width);
+                area.draw(&DashedPathElement::new(self.path(points), dash, gap, style))
+            }
+            Mark::Area(points, paint) => area.draw(&Polygon::new(self.path(points), fill(paint))),
+            Mark::Block(rect, paint) => {
+                let corners = [(rect.left, rect.top), (rect.right, rect.bottom)];
+                area.draw(&Rectangle::new(
+                    corners.map(|corner| self.at(corner)),
+                    fill(paint),
+                ))
+            }
+            Mark::Disc(centre, paint, radius) => area.draw(&Circle::new(
+                self.at(*centre),
+                self.length(*radius),
+                fill(paint),
+            )),
+            Mark::Text(at, text) => {
+                let side = match text.align {
+                    Align::Left => HPos::Left,
+                    Align::Centre => HPos::Center,
+                    Align::Right => HPos::Right,
+                };
+                let style = self.lettering(text).pos(Pos::new(side, VPos::Center));
+                area.draw_text(&text.content, &style, self.at(*at))
+            }
+        }
+    }
+
+    fn axes(&self, frame: &Frame) -> Drawn<B> {
+        let Frame { rect, x, y } = frame;
+        let (width, height) = self.area.dim_in_pixel();
+        let (left, top) = self.at((Frame::EDGE, rect.top));
+        let (right, bottom) = self.at((rect.right, rect.bottom + Frame::FOOT));
+        let mut chart = ChartBuilder::on(self.area)
+            .margin_left(left)
+            .margin_top(top)
+            .margin_right(width as i32 - right)
+            .margin_bottom(height as i32 - bottom)
+            .y_label_area_size(self.length(rect.left) - left)
+            .x_label_area_size(self.length(Frame::FOOT))
+            .build_cartesian_2d(x.clone(), y.clone())?;
+        let lettering = self.lettering(&Text::new("", MUTED));
+        chart
+            .configure_mesh()
+            .bold_line_style(self.stroke(GRID.into(), 0.5))
+            .light_line_style(TRANSPARENT)
+            .axis_style(self.stroke(MUTED.into(), 0.5))
+            .set_all_tick_mark_size(self.length(3.0))
+            .label_style(lettering.clone())
+            .axis_desc_style(lettering)
+            .x_desc(x.title)
+            .y_desc(y.title)
+            .draw()
+    }
+}

@@ -1,0 +1,78 @@
+//! A decision tree as a diagram: questions on the left, and one row for each leaf.
+
+use colltune_decision_tables::tree::Node;
+
+use super::drawing::{Drawing, Rect, Text, WIDTH};
+use super::look::{GRID, INK, Looks, MUTED};
+use super::{Hover, Plot};
+
+const ROW: f64 = 15.0;
+const INDENT: f64 = 30.0;
+/// Deeper or later branches are summed up in one row each.
+const DEEPEST: usize = 10;
+const TALLEST: f64 = 2000.0;
+
+pub fn plot(root: &Node, looks: &Looks) -> Plot {
+    let mut diagram = Diagram {
+        drawing: Drawing::new(4.0),
+        looks,
+    };
+    diagram.add(root, 0);
+    diagram.drawing.height += ROW + 4.0;
+    Plot {
+        drawing: diagram.drawing,
+        legend: Vec::new(),
+        hover: Hover::None,
+    }
+}
+
+struct Diagram<'a> {
+    drawing: Drawing,
+    looks: &'a Looks,
+}
+
+impl Diagram<'_> {
+    fn next_row(&mut self) -> f64 {
+        self.drawing.height += ROW;
+        self.drawing.height
+    }
+
+    /// Draws a question between its two branches, so that nothing overlaps. Returns its row.
+    fn add(&mut self, node: &Node, depth: usize) -> f64 {
+        let left = 10.0 + depth as f64 * INDENT;
+        match node {
+            Node::Leaf(choice) => {
+                let y = self.next_row();
+                self.drawing
+                    .marker((left + 8.0, y), self.looks.of(choice), 4.0);
+                let name = Text::new(&choice.to_string(), INK).bold();
+                self.drawing
+                    .text((left + 18.0, y), name.within(WIDTH - left - 26.0));
+                y
+            }
+            Node::Split { .. } if depth == DEEPEST || self.drawing.height > TALLEST => {
+                let y = self.next_row();
+                let rest = format!("{} more leaves", node.leaf_count());
+                self.drawing.text((left + 4.0, y), Text::new(&rest, MUTED));
+                y
+            }
+            Node::Split { test, yes, no } => {
+                let above = self.add(yes, depth + 1);
+                let y = self.next_row();
+                let below = self.add(no, depth + 1);
+                let (stem, tip) = (left + 6.0, left + INDENT);
+                let fork = vec![(tip, above), (stem, above), (stem, below), (tip, below)];
+                self.drawing.line(fork, MUTED, 1.0);
+                for (answer, y) in [("yes", above - 7.0), ("no", below + 6.0)] {
+                    self.drawing
+                        .text((stem + 3.0, y), Text::new(answer, MUTED).size(9.0));
+                }
+                let text = Text::new(&test.to_string(), INK).within(WIDTH - left - 16.0);
+                let end = (left + text.width() + 10.0, y + 7.5);
+                self.drawing.block(Rect::new((left, y - 7.5), end), GRID);
+                self.drawing.text((left + 5.0, y), text);
+                y
+            }
+        }
+    }
+}

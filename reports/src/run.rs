@@ -1,0 +1,208 @@
+//! Reads one run: its timings, and whatever else its folder holds.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::path::{Path, PathBuf};
+
+use colltune_decision_tables::files::{self, ReadError};
+use colltune_decision_tables::table::Caveat;
+use colltune_decision_tables::{Cell, Choice, Collective, Table, yaml};
+use colltune_models::fit::{self, Fitted};
+use colltune_models::grid::Grid;
+use colltune_models::timings::{self, Failure, Row};
+use colltune_models::verification::Verification;
+use serde::Deserialize;
+use serde::de::DeserializeOwned;
+
+use crate::Error;
+
+/// The part of `run.yaml` that a report shows.
+#[derive(Default, Deserialize)]
+#[serde(default)]
+pub struct Settings {
+    pub runtime: Option<String>,
+    pub transport: Option<String>,
+    pub launcher: Option<String>,
+    pub fingerprint: BTreeMap<String, String>,
+    pub excluded: Vec<Excluded>,
+}
+
+#[derive(Deserialize)]
+pub struct Excluded {
+    pub collective: String,
+    pub algorithm: String,
+    pub reason: String,
+}
+
+/// `doctor.json`.
+#[derive(Deserialize)]
+pub struct Diagnosis {
+    pub carried_by: String,
+    pub findings: Vec<Finding>,
+}
+
+#[derive(Deserialize)]
+pub struct Finding {
+    pub severity: Severity,
+    pub summary: String,
+    #[serde(default)]
+    pub evidence: Vec<String>,
+    pub remedy: Option<String>,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Severity {
+    Fault,
+    Warning,
+    Ok,
+}
+
+/// The cells in which a candidate failed, by collective, candidate and cause.
+pub type Failures = BTreeMap<(Collective, Choice, Failure), BTreeSet<Cell>>;
+
+/// One set of timings with its table.
+pub struct Run {
+    /// Tells this run from the others in its report.
+    pub name: String,
+    /// What the reader of the timings and the fit had to say.
+    pub warnings: Vec<String>,
+    pub(crate) timings_file: PathBuf,
+    pub(crate) measurements: usize,
+    pub(crate) grids: Vec<Grid>,
+    pub(crate) failures: Failures,
+    pub(crate) caveats: BTreeSet<Caveat>,
+    pub(crate) table: Table,
+    /// `None` if the table was fitted for this report.
+    pub(crate) table_file: Option<PathBuf>,
+    pub(crate) fits: Vec<Fitted>,
+    pub(crate) ship_script: Option<PathBuf>,
+    pub(crate) verification: Option<Verification>,
+    pub(crate) diagnosis: Option<Diagnosis>,
+    pub(crate) settings: Settings,
+}
+
+impl Run {
+    /// Reads each of `paths`, a run folder or a timings file, as one run.
+    pub fn load_all(paths: &[PathBuf]) -> Result<Vec<Self>, Error> {
+        let load = |(path, name): (&PathBuf, String)| Self::load(path, name);
+        paths.iter().zip(names(paths)).map(load).collect()
+    }
+
+    fn load(path: &Path, name: String) -> Result<Self, Error> {
+        let part = |name: &str| Some(path.join(name)).filter(|file| file.exists());
+        let timings_file = match path.is_dir() {
+            true => part("timings.csv").ok_or_else(|| Error::NotARun(path.into()))?,
+            false => path.into(),
+        };
+        let timings = timings::read(&[&timings_file])?;
+        let table_file = part("table.yaml");
+        let table = table_file.as_ref().map(Table::load).transpose()?;
+        let verified = part("verify.json").filter(|_| table.is_some());
+        let verification: Option<Verification> = verified.map(read_json).transpose()?;
+        let diagnosis = part("doctor.json").map(read_json).transpose()?;
+        let settings = part("run.yaml").map(|file| yaml::read(&file)).transpose()?;
+
+        let fit =
+            fit::fit(&timings.rows, &fit::Options::default()).map_err(|cause| Error::Fit {
+                path: timings_file.clone(),
+                cause,
+            })?;
+        let mut caveats = fit.table.source().caveats.clone();
+        caveats.extend(table.iter().flat_map(|table| &table.source().caveats));
+        caveats.extend(verification.iter().flat_map(|verified| &verified.caveats));
+        let warnings = timings.warnings.iter().map(ToString::to_string);
+        Ok(Self {
+            name,
+            warnings: warnings
+                .chain(fit.warnings.iter().map(ToString::to_string))
+                .collect(),
+            timings_file,
+            measurements: timings.rows.len(),
+            grids: Grid::all(&timings.rows),
+            failures: failures(&timings.rows),
+            caveats,
+            table: table.unwrap_or(fit.table),
+            table_file,
+            fits: fit.collectives,
+            ship_script: part("ship/env.sh"),
+            verification,
+            diagnosis,
+            settings: settings.unwrap_or_default(),
+        })
+    }
+
+    /// What was timed, such as `Open MPI 4.1.4`.
+    pub(crate) fn subject(&self) -> Option<&str> {
+        let source = self.table.source();
+        (source.library.as_ref().or(source.runtime.as_ref()))
+            .or(self.settings.runtime.as_ref())
+            .map(String::as_str)
+    }
+
+    /// The caveats of the timings in `cells` of one of this run's grids.
+    pub(crate) fn caveats_in(&self, grid: &Grid, cells: &[Cell]) -> BTreeSet<Caveat> {
+        let mut caveats = self.caveats.clone();
+        if !cells.iter().any(|cell| grid.oversubscribed.contains(cell)) {
+            caveats.remove(&Caveat::Oversubscribed);
+        }
+        caveats
+    }
+}
+
+fn read_json<T: DeserializeOwned>(path: PathBuf) -> Result<T, ReadError> {
+    let text = files::read_text(&path)?;
+    serde_json::from_str(&text).map_err(|cause| ReadError::new(&path, None, cause))
+}
+
+fn failures(rows: &[Row]) -> Failures {
+    let mut failures = Failures::new();
+    for row in rows {
+        if let Err(failure) = row.time {
+            let key = (row.collective.clone(), Choice::clone(&row.choice), failure);
+            failures.entry(key).or_default().insert(row.cell);
+        }
+    }
+    failures
+}
+
+/// Each path's last part, with as many parts before it as tell it from the others.
+fn names(paths: &[PathBuf]) -> Vec<String> {
+    let parts = |path: &PathBuf| -> Vec<String> {
+        let mut path = path.canonicalize().unwrap_or_else(|_| path.clone());
+        if !path.is_dir() {
+            path.set_extension("");
+        }
+        let parts = path.iter().filter(|&part| part != "/");
+        parts
+            .map(|part| part.to_string_lossy().into_owned())
+            .collect()
+    };
+    let paths: Vec<_> = paths.iter().map(parts).collect();
+    let name = |(index, path): (usize, &Vec<String>)| {
+        let alone = |tail: &&[String]| paths.iter().filter(|p| p.ends_with(tail)).count() == 1;
+        let mut tails = (0..path.len()).rev().map(|start| &path[start..]);
+        match tails.find(alone) {
+            Some(tail) => tail.join("/"),
+            None => format!("{} ({})", path.last().map_or("run", |last| last), index + 1),
+        }
+    };
+    paths.iter().enumerate().map(name).collect()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn runs_get_the_shortest_names_that_differ() {
+        let paths = [
+            "x/osu.csv",
+            "old/timings.csv",
+            "new/timings.csv",
+            "a.csv",
+            "a.csv",
+        ];
+        let expected = ["osu", "old/timings", "new/timings", "a (4)", "a (5)"];
+        assert_eq!(names(&paths.map(PathBuf::from)), expected);
+    }
+}

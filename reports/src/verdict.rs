@@ -1,0 +1,212 @@
+//! The answer that a run gives: ship the table or not, and for how much.
+
+use std::path::Path;
+
+use colltune_decision_tables::target::Target;
+use colltune_decision_tables::{Cell, Collective};
+use colltune_models::stats::geometric_mean;
+use colltune_models::verification::{SpeedUp, Verification};
+use serde::Serialize;
+
+use crate::study::Study;
+use crate::{Run, words};
+
+#[derive(Clone, Copy, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Standing {
+    Verified,
+    /// Fresh launches found a fault.
+    Failed,
+    /// Only the timings that the table was fitted to speak for it.
+    Unverified,
+}
+
+impl Standing {
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Verified => "verified",
+            Self::Failed => "failed",
+            Self::Unverified => "unverified",
+        }
+    }
+}
+
+/// The cell in which the table gains least over the default.
+pub struct Worst {
+    pub collective: Collective,
+    pub cell: Cell,
+    pub speed_up: f64,
+}
+
+pub struct Verdict<'a> {
+    run: &'a Run,
+    pub standing: Standing,
+    /// The run's verification, unless the table has changed since.
+    pub verification: Option<&'a Verification>,
+    pub rules: usize,
+    /// The cells in which the table replaces the default and both were timed.
+    pub changed_cells: usize,
+    /// Over those cells, on the sweep's own timings.
+    pub expected: Option<f64>,
+    pub worst: Option<Worst>,
+    /// Against the best algorithm of each cell, over all collectives.
+    pub slowdown: Option<f64>,
+}
+
+impl<'a> Verdict<'a> {
+    pub fn of(run: &'a Run, studies: &[Study<'a>]) -> Self {
+        let verification = run.verification.as_ref().filter(|v| is_current(run, v));
+        let swept = |study: &Study<'a>| -> Vec<_> {
+            study
+                .gains()
+                .map(|(cell, gain)| (study.collective(), cell, gain))
+                .collect()
+        };
+        let swept: Vec<_> = studies.iter().flat_map(swept).collect();
+        let expected = geometric_mean(swept.iter().map(|&(.., gain)| gain));
+        let gains = verification.map_or(swept, |verification| {
+            let changed = verification
+                .cells
+                .iter()
+                .filter(|cell| !cell.choice.is_default());
+            changed
+                .map(|c| (&c.collective, c.cell, c.speed_up.ratio))
+                .collect()
+        });
+        let worst = gains.iter().min_by(|a, b| a.2.total_cmp(&b.2));
+        let scores = studies.iter().filter_map(Study::score);
+        let slowdowns = scores.flat_map(|score| std::iter::repeat_n(score.slowdown, score.cells));
+        Self {
+            run,
+            standing: match verification {
+                Some(verification) if verification.faults.is_empty() => Standing::Verified,
+                Some(_) => Standing::Failed,
+                None => Standing::Unverified,
+            },
+            verification,
+            rules: run.table.rules().count(),
+            changed_cells: gains.len(),
+            expected,
+            worst: worst.map(|&(collective, cell, speed_up)| Worst {
+                collective: collective.clone(),
+                cell,
+                speed_up,
+            }),
+            slowdown: geometric_mean(slowdowns),
+        }
+    }
+
+    /// The speed-up that fresh launches showed.
+    pub fn verified(&self) -> Option<SpeedUp> {
+        self.verification?.speed_up
+    }
+
+    pub fn headline(&self) -> String {
+        let faster = |ratio| format!("{} as fast as the default", words::ratio(ratio));
+        match (self.standing, self.verified(), self.expected, self.slowdown) {
+            (Standing::Failed, ..) => "Do not ship this table".into(),
+            (_, Some(gain), ..) if gain.low > 1.0 => {
+                format!("The table is {} where its rules apply", faster(gain.ratio))
+            }
+            (_, Some(_), ..) => "The table gains nothing beyond noise".into(),
+            (.., None) => "No cell has two algorithms to choose between".into(),
+            _ if self.rules == 0 => "The defaults are already right here".into(),
+            (.., Some(gain), _) => {
+                format!(
+                    "On these timings the table is {} where its rules apply",
+                    faster(gain)
+                )
+            }
+            (.., Some(slowdown)) => format!(
+                "On these timings the table takes {} the time of the best algorithms",
+                words::ratio(slowdown)
+            ),
+        }
+    }
+
+    /// What the headline rests on.
+    pub fn basis(&self) -> String {
+        let cells = words::counted(self.changed_cells, "cell");
+        match self.standing {
+            Standing::Failed => "Fresh launches with the shipped file found a fault.".into(),
+            _ if self.run.verification.is_some() && self.verification.is_none() => {
+                "The table has changed since it was verified. These figures come from the \
+                 timings of the sweep, which flatter it."
+                    .into()
+            }
+            _ if self.rules == 0 && self.slowdown.is_none() => "There is nothing to tune.".into(),
+            _ if self.rules == 0 => {
+                "No rule held a gain over the library's own choice, so there is nothing to ship."
+                    .into()
+            }
+            Standing::Verified => format!(
+                "Measured on fresh launches with the shipped file, in {cells}. \
+                 Everywhere else the library still decides."
+            ),
+            Standing::Unverified => format!(
+                "{}No fresh launch has checked it. These figures come from the timings that it \
+                 was fitted to, which flatter it.",
+                match self.run.table_file {
+                    Some(_) => "",
+                    None => "This table was fitted for this report. ",
+                }
+            ),
+        }
+    }
+
+    /// What to do next, with the commands that do it.
+    pub fn next_steps(&self) -> Option<(&'static str, Vec<String>)> {
+        let run = self.run;
+        if self.rules == 0 || self.slowdown.is_none() || self.standing == Standing::Failed {
+            return None;
+        }
+        if let Some(script) = &run.ship_script {
+            let source = format!(". {}", quoted(script));
+            return Some(match (self.standing, script.parent()) {
+                (Standing::Unverified, Some(folder)) if run.verification.is_none() => (
+                    "Verify the table, then put the second line in job scripts",
+                    vec![format!("colltune verify {}", quoted(folder)), source],
+                ),
+                (Standing::Unverified, _) => self.steps_to_ship(),
+                _ => (
+                    "To use the table, put this line in job scripts",
+                    vec![source],
+                ),
+            });
+        }
+        Some(self.steps_to_ship())
+    }
+
+    fn steps_to_ship(&self) -> (&'static str, Vec<String>) {
+        let runtime = self.run.table.source().runtime.as_ref();
+        let target = runtime.and_then(|runtime| runtime.parse::<Target>().ok());
+        let target = target.map_or("TARGET", Target::name);
+        let timings = quoted(&self.run.timings_file);
+        let fit = format!("colltune fit {timings} --for {target} --out table.yaml");
+        let table = self.run.table_file.as_deref().map(quoted);
+        let fit = table.is_none().then_some(fit);
+        let table = table.unwrap_or_else(|| "table.yaml".into());
+        let ship = format!("colltune ship {table} --to {target} --out ship");
+        let steps = fit.into_iter().chain([ship, "colltune verify ship".into()]);
+        ("To ship and verify a table", steps.collect())
+    }
+}
+
+/// Whether the run's table still picks what was verified. A fault stands in any case.
+fn is_current(run: &Run, verification: &Verification) -> bool {
+    let mut changed = verification
+        .cells
+        .iter()
+        .filter(|cell| !cell.choice.is_default());
+    !verification.faults.is_empty()
+        || changed.all(|c| *run.table.lookup(&c.collective, c.cell).choice == c.choice)
+}
+
+/// A path as one word of a shell command that works from any folder.
+fn quoted(path: &Path) -> String {
+    let path = std::path::absolute(path).unwrap_or_else(|_| path.into());
+    let path = path.to_string_lossy();
+    shlex::try_quote(&path)
+        .map(String::from)
+        .unwrap_or_default()
+}
