@@ -14,7 +14,9 @@ use colltune_algorithms::{Error, Max, Options, Sum, relaunch};
 
 fn main() -> ExitCode {
     run().unwrap_or_else(|error| {
-        eprintln!("error: {error}");
+        // One write, so that the ranks' messages do not interleave.
+        let message = format!("error: {error}\n");
+        eprint!("{message}");
         ExitCode::FAILURE
     })
 }

@@ -305,6 +305,8 @@ impl Network {
         let channel = &self.channels[index];
         let error = match fault {
             Fault::Closed => self.mesh.blame_for_closing(channel.peer).into(),
+            #[cfg(feature = "verbs")]
+            Fault::Local(error) => error,
             Fault::Mismatch(sent) => Error::from(Cause::Mismatch {
                 from: channel.peer,
                 sent,

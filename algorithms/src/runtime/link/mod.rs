@@ -3,7 +3,7 @@
 mod ring;
 pub(super) mod shm;
 pub(super) mod tcp;
-#[cfg_attr(not(feature = "verbs"), path = "no_verbs.rs")]
+#[cfg_attr(not(feature = "verbs"), path = "verbs/absent.rs")]
 pub(super) mod verbs;
 
 use std::fmt;
@@ -101,6 +101,9 @@ pub(super) enum Fault {
     Closed,
     /// What arrived in place of the message expected.
     Mismatch(Envelope),
+    /// This end could not be set up.
+    #[cfg(feature = "verbs")]
+    Local(super::Error),
 }
 
 impl Progress {

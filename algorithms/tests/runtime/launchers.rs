@@ -1,0 +1,66 @@
+//! Ranks find each other under real launchers.
+
+use std::path::PathBuf;
+use std::process::Command;
+
+use colltune_algorithms::Communicator;
+
+use crate::job::{Job, rig};
+use crate::scenes::check_every_algorithm;
+
+fn job() -> Job {
+    let job = Job::of(|_| {
+        let mut world = Communicator::join().unwrap();
+        check_every_algorithm(&mut world, 400);
+        if world.rank() == 0 {
+            let (size, nodes) = (world.size(), world.placement().nodes().len());
+            let (near, far) = (world.transport_to(1), world.transport_to(size - 1));
+            println!("{size} ranks on {nodes} nodes by {near} and {far}");
+        }
+    });
+    job.with("OMPI_ALLOW_RUN_AS_ROOT", 1)
+        .with("OMPI_ALLOW_RUN_AS_ROOT_CONFIRM", 1)
+}
+
+#[test]
+#[ignore = "needs Debian's Open MPI and MPICH, and those under COLLTUNE_TEST_MPIS"]
+fn mpi_launchers_start_a_job_on_one_node() {
+    let job = job();
+    let others =
+        PathBuf::from(std::env::var_os("COLLTUNE_TEST_MPIS").expect("set COLLTUNE_TEST_MPIS"));
+    for (launcher, flags) in [
+        ("mpirun.openmpi".into(), "--oversubscribe -n 3"),
+        ("mpiexec.mpich".into(), "-n 3"),
+        (others.join("openmpi5/bin/mpirun"), "--oversubscribe -n 3"),
+        (others.join("mpich5/bin/mpiexec"), "-n 3"),
+        (others.join("intel/bin/mpiexec.hydra"), "-n 3"),
+    ] {
+        let log = job.launch(Command::new(&launcher), flags.split(' '));
+        assert!(
+            log.contains("3 ranks on 1 nodes by shm and shm"),
+            "{launcher:?}: {log}"
+        );
+    }
+}
+
+#[test]
+#[ignore = "needs root, Slurm, Open MPI and MPICH"]
+fn launchers_start_a_job_across_slurm_nodes() {
+    let script = r#"set -e
+        srun -N1 -n3 "$@"
+        for kind in none pmi2 pmix; do srun --mpi=$kind -N3 --ntasks-per-node=2 "$@"; done
+        salloc -N3 -n6 --ntasks-per-node=2 mpirun.openmpi --bind-to none "$@"
+        salloc -N3 -n6 --ntasks-per-node=2 mpiexec.mpich "$@"
+    "#;
+    let log = job().launch(rig("slurm-cluster"), ["sh", "-c", script, "sh"]);
+    assert_eq!(
+        log.matches("3 ranks on 1 nodes by shm and shm").count(),
+        1,
+        "{log}"
+    );
+    assert_eq!(
+        log.matches("6 ranks on 3 nodes by shm and tcp").count(),
+        5,
+        "{log}"
+    );
+}

@@ -1,0 +1,74 @@
+//! What a rank allocates and maps.
+#![allow(unsafe_code)]
+
+use std::alloc::{GlobalAlloc, Layout, System};
+use std::cell::Cell;
+use std::fs;
+
+use colltune_algorithms::algo::{Kind, candidates};
+use colltune_algorithms::{Communicator, Sum};
+use colltune_decision_tables::{Choice, Collective};
+
+use crate::job::Job;
+
+thread_local!(static ALLOCATIONS: Cell<u64> = const { Cell::new(0) });
+
+struct Counting;
+
+// SAFETY: it passes every request on to the system's allocator.
+unsafe impl GlobalAlloc for Counting {
+    unsafe fn alloc(&self, layout: Layout) -> *mut u8 {
+        ALLOCATIONS.set(ALLOCATIONS.get() + 1);
+        // SAFETY: the caller's duties are the same.
+        unsafe { System.alloc(layout) }
+    }
+
+    unsafe fn dealloc(&self, memory: *mut u8, layout: Layout) {
+        // SAFETY: the caller's duties are the same.
+        unsafe { System.dealloc(memory, layout) }
+    }
+}
+
+#[global_allocator]
+static ALLOCATOR: Counting = Counting;
+
+#[test]
+fn a_warm_call_allocates_nothing() {
+    let job = Job::of(|_| {
+        let mut world = Communicator::join().unwrap();
+        let (own, mut result) = (vec![1.0f32; 100_000], vec![0.0; 100_000]);
+        for kind in Kind::ALL {
+            for choice in candidates(&kind.collective()) {
+                world.force(Some(world.resolve(&kind.collective(), &choice).unwrap()));
+                let mut allocations_of_a_call = || {
+                    let before = ALLOCATIONS.get();
+                    match kind {
+                        Kind::Bcast => world.broadcast(&mut result, 1).unwrap(),
+                        Kind::Reduce => world.reduce(&own, &mut result, Sum, 1).unwrap(),
+                        Kind::Allreduce => world.allreduce(&own, &mut result, Sum).unwrap(),
+                    }
+                    ALLOCATIONS.get() - before
+                };
+                allocations_of_a_call();
+                assert_eq!(allocations_of_a_call(), 0, "{kind:?} by {choice}");
+            }
+        }
+    });
+    job.over("shm").run(3);
+    job.over("tcp").run(3);
+}
+
+#[test]
+fn a_rank_maps_nameless_memory_for_just_the_peers_it_talks_to() {
+    let job = Job::of(|_| {
+        let mut world = Communicator::join().unwrap();
+        let ring = world.resolve(&Collective::Allreduce, &Choice::named("ring"));
+        world.force(Some(ring.unwrap()));
+        world.allreduce(&[1u8; 64], &mut [0; 64], Sum).unwrap();
+
+        let maps = fs::read_to_string("/proc/self/maps").unwrap();
+        assert_eq!(maps.matches("/memfd:colltune").count(), 2);
+        assert!(!maps.contains("/dev/shm"));
+    });
+    job.run(64);
+}
