@@ -1,12 +1,19 @@
 //! The `colltune` command. Only this file turns errors into exit statuses.
 
+mod cluster;
 mod commands;
 mod doctor;
+mod library;
+mod mpi;
 mod output;
 mod proof;
+mod replay;
 mod safety;
+mod signals;
 mod simulate;
 mod slurm;
+mod sweep;
+mod worker;
 
 use std::process::ExitCode;
 

@@ -48,6 +48,10 @@ impl Output {
         Self { json }
     }
 
+    pub fn is_json(&self) -> bool {
+        self.json
+    }
+
     /// Prints a command's one result: `value` under `--json`, else `text`.
     pub fn result(&self, value: &impl Serialize, text: impl Display) -> anyhow::Result<()> {
         let text = if self.json {

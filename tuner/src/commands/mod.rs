@@ -47,6 +47,10 @@ pub enum Command {
     Predict(Box<predict::Args>),
     /// Check that the fast fabric is up and that the runtime uses it
     Doctor(Box<doctor::Args>),
+    #[command(hide = true)]
+    Worker(crate::worker::Args),
+    #[command(hide = true)]
+    Inspect(crate::library::inspect::Args),
 }
 
 impl Command {
@@ -66,6 +70,8 @@ impl Command {
             Self::Report(args) => report::run(*args, output),
             Self::Predict(args) => predict::run(*args, output),
             Self::Doctor(args) => doctor::run(*args, output),
+            Self::Worker(args) => crate::worker::serve(&args).map(|()| Status::Done),
+            Self::Inspect(args) => crate::library::inspect::run(args, output),
         }
     }
 }

@@ -1,0 +1,126 @@
+//! From the user's flags to a runtime and its launcher.
+
+use std::time::Duration;
+
+use anyhow::{Context, Result, bail, ensure};
+
+use super::{Cluster, Launcher, Runtime, RuntimeFlags, RuntimeName, WrongLauncher};
+use crate::library::{Family, Library};
+use crate::output;
+use crate::slurm::Pool;
+
+const DEFAULT_TIMEOUT: Duration = Duration::from_secs(20);
+
+impl Cluster {
+    pub fn open(flags: &RuntimeFlags) -> Result<Self> {
+        let pool = Pool::discover(flags.hostfile.as_deref())?;
+        let given = flags.launcher.as_deref().map(launcher_words).transpose()?;
+        let runtime = Runtime::find(flags, given.as_deref().unwrap_or_default())?;
+        let launcher = given
+            .map_or_else(|| usual_launcher(&runtime, &pool), |words| Ok(Some(words)))?
+            .map(Launcher::new);
+        if let (Some(library), Some(launcher)) = (runtime.library(), &launcher)
+            && let Some(family) = launcher.family()
+            && !family.launches(library.family)
+        {
+            bail!(WrongLauncher(format!(
+                "`{launcher}` belongs to {family}, and would start {library} as N separate jobs of one rank each"
+            )));
+        }
+        let timeout = flags.timeout.map_or(DEFAULT_TIMEOUT, |timeout| timeout.0);
+        Ok(Self {
+            runtime,
+            launcher,
+            pool,
+            transport: flags.transport,
+            timeout,
+        })
+    }
+}
+
+impl Runtime {
+    /// Finds the runtime alone, for a command that starts no ranks. `launcher` may be empty.
+    pub fn find(flags: &RuntimeFlags, launcher: &[String]) -> Result<Self> {
+        let builtin = Self::Builtin {
+            transport: flags.transport,
+        };
+        let mpi = |family, launcher: &[String]| {
+            Library::find(family, launcher, flags.library.as_deref())
+                .map(|library| Self::Mpi(Box::new(library)))
+        };
+        match flags.runtime.clone().unwrap_or_default() {
+            RuntimeName::Builtin => Ok(builtin),
+            RuntimeName::Mpi(family) => {
+                if flags
+                    .transport
+                    .is_some_and(|transport| transport != colltune_algorithms::Transport::Tcp)
+                {
+                    output::warn(
+                        "--transport steers only the built-in runtime; give an MPI its own flags in --launcher",
+                    );
+                }
+                mpi(Some(family), launcher)
+            }
+            RuntimeName::Auto => {
+                let launchers = [launcher.to_vec()].into_iter().chain(launchers_on_path());
+                let found = launchers
+                    .filter_map(|words| Some((Family::of_launcher(&words)?, words)))
+                    .next();
+                let (runtime, why) = match found {
+                    _ if flags.library.is_some() => {
+                        (mpi(None, launcher)?, "which --library names".into())
+                    }
+                    _ if flags.transport.is_some() && launcher.is_empty() => {
+                        (builtin, "as --transport is its flag".into())
+                    }
+                    Some((family, words)) if launcher.is_empty() => (
+                        mpi(Some(family), &words)?,
+                        format!("whose launcher is {}", words[0]),
+                    ),
+                    Some((family, words)) => (
+                        mpi(Some(family), launcher)?,
+                        format!("whose launcher is {}", words[0]),
+                    ),
+                    None => (builtin, "as no MPI's launcher is on PATH".into()),
+                };
+                output::note(format_args!("Using {runtime}, {why}."));
+                Ok(runtime)
+            }
+            name => {
+                bail!("--runtime {name} has no ranks to start; only `sweep` and `tune` take it")
+            }
+        }
+    }
+}
+
+pub fn launcher_words(launcher: &str) -> Result<Vec<String>> {
+    let words = shlex::split(launcher)
+        .with_context(|| format!("--launcher {launcher}: a quote is left open"))?;
+    let program = words.first().context("--launcher is empty")?;
+    ensure!(
+        which::which(program).is_ok(),
+        "cannot find the launcher `{program}`\n  cause: it is no program on PATH\n  \
+         remedy: load the MPI's module, or give --launcher the program's full path"
+    );
+    Ok(words)
+}
+
+fn launchers_on_path() -> impl Iterator<Item = Vec<String>> {
+    let found = ["mpirun", "mpiexec"]
+        .into_iter()
+        .filter_map(|name| which::which(name).ok());
+    found.map(|path| vec![path.to_string_lossy().into_owned()])
+}
+
+/// `None` where colltune starts the ranks itself.
+fn usual_launcher(runtime: &Runtime, pool: &Pool) -> Result<Option<Vec<String>>> {
+    let srun = || pool.is_allocation().then(|| vec!["srun".to_owned()]);
+    Ok(Some(match runtime.library().map(Library::launcher) {
+        Some(Ok(path)) => vec![path.to_string_lossy().into_owned()],
+        Some(Err(error)) => srun().ok_or(error)?,
+        None if pool.is_this_machine() => return Ok(None),
+        None => srun().or_else(|| launchers_on_path().next()).context(
+            "ranks on the hosts of a host file need a launcher\n  remedy: give --launcher any MPI's mpirun or mpiexec",
+        )?,
+    }))
+}

@@ -1,0 +1,118 @@
+//! The flags that say what to run ranks on.
+
+use std::fmt;
+use std::path::PathBuf;
+use std::str::FromStr;
+use std::time::Duration;
+
+use colltune_algorithms::Transport;
+use serde::{Serialize, Serializer};
+
+use crate::library::Family;
+
+#[derive(clap::Args, Clone, Debug, Default, PartialEq, Serialize)]
+#[command(next_help_heading = "Runtime")]
+pub struct RuntimeFlags {
+    /// auto, builtin, openmpi, mpich or intel; a sweep also takes replay:CSV and
+    /// simgrid:PLATFORM.xml [default: auto, the MPI whose launcher is on PATH, else builtin]
+    #[arg(long, value_name = "NAME")]
+    pub runtime: Option<RuntimeName>,
+    /// The launcher with any flags of its own, such as "mpirun --mca btl tcp,self" or srun;
+    /// colltune adds the rank counts
+    #[arg(long, value_name = "CMD")]
+    pub launcher: Option<String>,
+    /// The MPI library [default: beside the launcher, where the loaded module points, or on
+    /// the system's path]
+    #[arg(long, value_name = "PATH")]
+    pub library: Option<PathBuf>,
+    /// For builtin: shm, tcp or verbs for every pair of ranks [default: shared memory within a
+    /// node, the best fabric between nodes]
+    #[arg(long, value_name = "NAME")]
+    pub transport: Option<Transport>,
+    /// The hosts to use, one a line, as NAME, NAME:SLOTS or NAME slots=SLOTS [default: the
+    /// Slurm allocation, else this machine]
+    #[arg(long, value_name = "FILE")]
+    pub hostfile: Option<PathBuf>,
+    /// How long ranks may stay silent before they count as hung [default: 20s]
+    #[arg(long, value_name = "TIME")]
+    pub timeout: Option<Span>,
+}
+
+/// The value of `--runtime`.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub enum RuntimeName {
+    #[default]
+    Auto,
+    Builtin,
+    Mpi(Family),
+    Replay(PathBuf),
+    SimGrid(PathBuf),
+}
+
+const NAMES: [(&str, RuntimeName); 6] = [
+    ("auto", RuntimeName::Auto),
+    ("builtin", RuntimeName::Builtin),
+    ("openmpi", RuntimeName::Mpi(Family::OpenMpi)),
+    ("mpich", RuntimeName::Mpi(Family::Mpich)),
+    ("mvapich", RuntimeName::Mpi(Family::Mpich)),
+    ("intel", RuntimeName::Mpi(Family::Intel)),
+];
+
+impl FromStr for RuntimeName {
+    type Err = &'static str;
+
+    fn from_str(text: &str) -> Result<Self, Self::Err> {
+        let (name, path) = text.split_once(':').unwrap_or((text, ""));
+        match (name.to_lowercase().as_str(), path.is_empty()) {
+            ("replay", false) => Some(Self::Replay(path.into())),
+            ("simgrid", false) => Some(Self::SimGrid(path.into())),
+            (name, true) => NAMES.into_iter().find(|(known, _)| *known == name).map(|(_, runtime)| runtime),
+            _ => None,
+        }
+        .ok_or("the runtimes are auto, builtin, openmpi, mpich, intel, replay:CSV and simgrid:PLATFORM.xml")
+    }
+}
+
+impl fmt::Display for RuntimeName {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Replay(path) => write!(f, "replay:{}", path.display()),
+            Self::SimGrid(path) => write!(f, "simgrid:{}", path.display()),
+            _ => f.write_str(
+                NAMES
+                    .iter()
+                    .find(|(_, runtime)| runtime == self)
+                    .ok_or(fmt::Error)?
+                    .0,
+            ),
+        }
+    }
+}
+
+impl Serialize for RuntimeName {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        serializer.collect_str(self)
+    }
+}
+
+/// A length of time such as `90s` or `1h 30m`, above zero and up to a year.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct Span(pub Duration);
+
+impl FromStr for Span {
+    type Err = &'static str;
+
+    fn from_str(text: &str) -> Result<Self, Self::Err> {
+        const YEAR: Duration = Duration::from_secs(365 * 24 * 3600);
+        let time = humantime::parse_duration(text).ok();
+        time.filter(|time| !time.is_zero() && *time <= YEAR)
+            .map(Self)
+            .ok_or("a time has a unit, as in 30s or 10m, and lies between zero and a year")
+    }
+}
+
+impl Serialize for Span {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        serializer.collect_str(&humantime::format_duration(self.0))
+    }
+}

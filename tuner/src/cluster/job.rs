@@ -1,0 +1,242 @@
+//! A live launch: the command's end of the conversation with rank 0.
+
+use std::collections::{BTreeSet, VecDeque};
+use std::io::{BufRead, BufReader, Read, Write};
+use std::process::ChildStdin;
+use std::sync::mpsc::{self, Receiver, RecvTimeoutError, Sender};
+use std::time::{Duration, Instant};
+
+use anyhow::{Context, Result, bail};
+use colltune_decision_tables::Nodes;
+use colltune_models::timings::Failure;
+
+use super::process::Processes;
+use super::{Cluster, Layout, WrongLauncher};
+use crate::signals;
+use crate::worker::protocol::{Event, Request};
+use crate::worker::{self, Environment, Seat, Task};
+
+/// How many lines of the launch's own output are kept for messages.
+const LOG_LINES: usize = 200;
+const POLL: Duration = Duration::from_millis(20);
+/// Starting may wait for a scheduler or a slow file system.
+const START_ALLOWANCE: Duration = Duration::from_secs(90);
+
+/// How a launch was lost.
+#[derive(Debug)]
+pub struct Lost {
+    /// It fell silent, rather than ended.
+    pub hung: bool,
+    /// What rank 0 last said it was doing.
+    pub step: Option<String>,
+    /// The end of the launch's output.
+    pub log: String,
+}
+
+impl Lost {
+    pub fn failure(&self) -> Failure {
+        if self.hung {
+            Failure::Hung
+        } else {
+            Failure::Crashed
+        }
+    }
+}
+
+impl std::fmt::Display for Lost {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.write_str(if self.hung {
+            "the launch stopped answering"
+        } else {
+            "the launch ended early"
+        })?;
+        self.log
+            .lines()
+            .try_for_each(|line| write!(f, "\n  | {line}"))
+    }
+}
+
+impl std::error::Error for Lost {}
+
+/// Ranks that serve [`Task`]s. Dropping it ends them.
+///
+/// Errors hold a [`Lost`] if the ranks crashed or hung, and a `Stop` if the user gave up.
+pub struct Job {
+    processes: Processes,
+    input: ChildStdin,
+    lines: Receiver<String>,
+    log: VecDeque<String>,
+    seats: Vec<Seat>,
+    timeout: Duration,
+    alive: bool,
+}
+
+impl Job {
+    /// Starts ranks, and waits until they have found each other.
+    pub fn start(cluster: &Cluster, layout: Layout, environment: &Environment) -> Result<Self> {
+        Self::spawn(cluster, layout, environment)?.greet(cluster, layout)
+    }
+
+    /// Starts two launches on the same hosts at once. Ranks sleep between tasks, so the two can take turns.
+    pub fn start_pair(
+        cluster: &Cluster,
+        layout: Layout,
+        environments: [&Environment; 2],
+    ) -> Result<[Self; 2]> {
+        let first = Self::spawn(cluster, layout, environments[0])?;
+        let second = Self::spawn(cluster, layout, environments[1])?;
+        Ok([
+            first.greet(cluster, layout)?,
+            second.greet(cluster, layout)?,
+        ])
+    }
+
+    fn spawn(cluster: &Cluster, layout: Layout, environment: &Environment) -> Result<Self> {
+        signals::check()?;
+        let (processes, input, outputs) = Processes::spawn(cluster.commands(layout, environment)?)?;
+        let (sender, lines) = mpsc::channel();
+        for output in outputs {
+            forward_lines(output, sender.clone());
+        }
+        let (log, seats, timeout) = (VecDeque::new(), Vec::new(), cluster.timeout);
+        Ok(Self {
+            processes,
+            input,
+            lines,
+            log,
+            seats,
+            timeout,
+            alive: false,
+        })
+    }
+
+    fn greet(mut self, cluster: &Cluster, layout: Layout) -> Result<Self> {
+        let Event::Hello(seats) = self.next_event(self.timeout + START_ALLOWANCE, None)? else {
+            bail!("rank 0 spoke before it had joined the other ranks");
+        };
+        if seats.len() != layout.procs.0 as usize {
+            bail!(WrongLauncher(format!(
+                "asked for one job of {} ranks of {}, it started separate jobs of {}",
+                layout.procs,
+                cluster.runtime,
+                seats.len()
+            )));
+        }
+        (self.seats, self.alive) = (seats, true);
+        Ok(self)
+    }
+
+    /// Where each rank runs.
+    pub fn seats(&self) -> &[Seat] {
+        &self.seats
+    }
+
+    pub fn nodes(&self) -> Nodes {
+        let hosts: BTreeSet<_> = self.seats.iter().map(|seat| &seat.host).collect();
+        Nodes(hosts.len() as u32)
+    }
+
+    /// The ranks that make up `layout`, which is this launch's or a smaller one.
+    pub fn members(&self, layout: Layout) -> Result<Vec<u32>> {
+        layout.members(&self.seats).with_context(|| {
+            format!(
+                "asked for {} ranks on {} node(s), but the launcher put {} ranks on {}\n  \
+                 remedy: take host and placement flags out of --launcher, and name the hosts with --hostfile",
+                layout.procs, layout.nodes, self.seats.len(), self.nodes()
+            )
+        })
+    }
+
+    /// Whether ranks outnumber cores, which makes timings meaningless.
+    pub fn crowded(&self) -> bool {
+        worker::crowded(&self.seats)
+    }
+
+    /// The last lines that the launcher and the ranks have printed for people.
+    pub fn log(&self) -> impl Iterator<Item = &str> {
+        self.log.iter().map(String::as_str)
+    }
+
+    /// Runs a task on every rank, with the cluster's limit on silence.
+    pub fn ask<T: Task>(&mut self, task: &T) -> Result<T::Reply> {
+        self.ask_within(task, self.timeout)
+    }
+
+    /// Runs a task on every rank. It has hung if rank 0 says nothing for `silence`.
+    pub fn ask_within<T: Task>(&mut self, task: &T, silence: Duration) -> Result<T::Reply> {
+        self.alive = false;
+        self.send(&Request::Run {
+            name: T::NAME.into(),
+            task: serde_json::to_value(task)?,
+        })?;
+        let mut step = None;
+        loop {
+            match self.next_event(silence, step.take())? {
+                Event::Step(name) => step = name,
+                Event::Reply(reply) => {
+                    self.alive = true;
+                    return Ok(serde_json::from_value(reply)?);
+                }
+                Event::Hello(_) => bail!("the launcher started more than one job"),
+            }
+        }
+    }
+
+    fn send(&mut self, request: &Request) -> Result<()> {
+        let line = serde_json::to_string(request)? + "\n";
+        // A closed pipe means that the launch has ended, which the wait for its answer reports.
+        let _ = self.input.write_all(line.as_bytes());
+        Ok(())
+    }
+
+    fn next_event(&mut self, silence: Duration, step: Option<String>) -> Result<Event> {
+        let deadline = Instant::now() + silence;
+        let hung = loop {
+            signals::check()?;
+            match self.lines.recv_timeout(POLL) {
+                Ok(line) => match Event::parse(&line) {
+                    Some(event) => return Ok(event),
+                    None => self.remember(line),
+                },
+                Err(RecvTimeoutError::Timeout) if !self.processes.any_ended() => {}
+                Err(_) => break false,
+            }
+            if Instant::now() > deadline {
+                break true;
+            }
+        };
+        self.processes.stop(Duration::ZERO);
+        while let Ok(line) = self.lines.recv_timeout(POLL) {
+            self.remember(line);
+        }
+        signals::check()?;
+        let log = self.log().take(20).collect::<Vec<_>>().join("\n");
+        Err(Lost { hung, step, log }.into())
+    }
+
+    fn remember(&mut self, line: String) {
+        if line.trim_matches(['-', '=', ' ']).is_empty() || self.log.contains(&line) {
+            return;
+        }
+        if self.log.len() == LOG_LINES {
+            self.log.pop_front();
+        }
+        self.log.push_back(line);
+    }
+}
+
+impl Drop for Job {
+    fn drop(&mut self) {
+        // Some libraries hang in MPI_Finalize, so even a healthy launch gets only so long.
+        let polite = self.alive && self.send(&Request::Quit).is_ok();
+        self.processes
+            .stop(Duration::from_secs(if polite { 3 } else { 0 }));
+    }
+}
+
+fn forward_lines(output: impl Read + Send + 'static, lines: Sender<String>) {
+    std::thread::spawn(move || {
+        let mut read = BufReader::new(output).split(b'\n').map_while(Result::ok);
+        read.try_for_each(|line| lines.send(String::from_utf8_lossy(&line).into_owned()))
+    });
+}

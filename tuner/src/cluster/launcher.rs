@@ -1,0 +1,124 @@
+//! The command lines of `mpirun`, Hydra's `mpiexec` and `srun`.
+
+use std::fmt;
+use std::path::Path;
+use std::process::Command;
+
+use colltune_decision_tables::target::Target;
+
+use crate::library::Family;
+use crate::slurm::{Host, Pool};
+use crate::worker::Environment;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+enum Dialect {
+    Srun,
+    Mpi(Family),
+    /// Understands `-n`, as the MPI standard suggests, and nothing else that we know of.
+    Unknown,
+}
+
+/// A launcher with the user's flags.
+#[derive(Clone, Debug)]
+pub struct Launcher {
+    words: Vec<String>,
+    dialect: Dialect,
+}
+
+impl Launcher {
+    /// `words` holds the program and its flags.
+    pub fn new(words: Vec<String>) -> Self {
+        let dialect = if words.iter().any(|word| Path::new(word).ends_with("srun")) {
+            Dialect::Srun
+        } else {
+            Family::of_launcher(&words).map_or(Dialect::Unknown, Dialect::Mpi)
+        };
+        Self { words, dialect }
+    }
+
+    /// `None` for a launcher that serves any MPI.
+    pub fn family(&self) -> Option<Family> {
+        match self.dialect {
+            Dialect::Mpi(family) => Some(family),
+            Dialect::Srun | Dialect::Unknown => None,
+        }
+    }
+
+    /// The command, up to the program's name, that starts `slots` ranks on each host of `placement`.
+    pub fn command(
+        &self,
+        pool: &Pool,
+        target: Target,
+        placement: &[Host],
+        environment: &Environment,
+    ) -> Command {
+        let mut command = Command::new(&self.words[0]);
+        command.args(&self.words[1..]);
+        apply(environment, &mut command);
+        if self.dialect == Dialect::Srun {
+            pool.arrange_srun(&mut command, target, placement);
+            return command;
+        }
+        if pool.is_allocation() {
+            // `verify` runs two launches on the same nodes, and each starts its daemons with srun.
+            command.env("SLURM_OVERLAP", "1");
+        }
+        let named: Vec<_> = placement
+            .iter()
+            .map(|host| format!("{}:{}", host.name, host.slots))
+            .collect();
+        let hosts = (!pool.is_this_machine()).then(|| named.join(","));
+        match self.dialect {
+            Dialect::Mpi(Family::OpenMpi) => {
+                // The ranks are colltune itself, which the user has already chosen to run as root.
+                command.envs([
+                    ("OMPI_ALLOW_RUN_AS_ROOT", "1"),
+                    ("OMPI_ALLOW_RUN_AS_ROOT_CONFIRM", "1"),
+                ]);
+                if pool.is_oversubscribed(placement) && !self.mentions("oversubscribe") {
+                    command.arg("--oversubscribe");
+                }
+                command.args(hosts.iter().flat_map(|hosts| ["--host", hosts]));
+                // Only Open MPI's own variables reach other hosts unasked.
+                let set = environment
+                    .iter()
+                    .filter(|(name, value)| value.is_some() && !name.starts_with("OMPI_"));
+                command.args(set.flat_map(|(name, _)| ["-x", name]));
+            }
+            Dialect::Mpi(family) => {
+                command.args(hosts.iter().flat_map(|hosts| ["-hosts", hosts]));
+                if family == Family::Mpich
+                    && !pool.is_oversubscribed(placement)
+                    && !self.mentions("bind")
+                {
+                    command.args(["-bind-to", "core"]);
+                }
+            }
+            Dialect::Srun | Dialect::Unknown => {}
+        }
+        let ranks: u32 = placement.iter().map(|host| host.slots).sum();
+        command.args(["-n", &ranks.to_string()]);
+        command
+    }
+
+    fn mentions(&self, part: &str) -> bool {
+        self.words[1..]
+            .iter()
+            .any(|word| word.to_lowercase().contains(part))
+    }
+}
+
+impl fmt::Display for Launcher {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(&self.words.join(" "))
+    }
+}
+
+pub fn apply(environment: &Environment, command: &mut Command) {
+    for (name, value) in environment {
+        match value {
+            Some(value) => command.env(name, value),
+            None => command.env_remove(name),
+        };
+    }
+}

@@ -1,0 +1,194 @@
+//! Starting ranks: the runtime, its launcher and the hosts.
+
+mod discover;
+mod flags;
+mod job;
+mod launcher;
+mod layout;
+mod process;
+mod runtime;
+
+use std::process::Command;
+use std::time::Duration;
+
+use anyhow::{Context, Result};
+use colltune_algorithms::LocalJob;
+
+pub use discover::launcher_words;
+pub use flags::{RuntimeFlags, RuntimeName, Span};
+pub use job::{Job, Lost};
+pub use launcher::Launcher;
+pub use layout::{Layout, by_host};
+pub use runtime::Runtime;
+
+use crate::library::Family;
+use crate::output::{self, Stop};
+use crate::signals;
+use crate::slurm::{Host, Pool};
+use crate::worker::Environment;
+
+/// A launcher that starts many jobs of one rank, where one job of many was asked for.
+#[derive(Debug, thiserror::Error)]
+#[error(
+    "the launcher does not fit the library\n  cause: {0}\n  \
+     remedy: give --launcher the library's own mpirun or mpiexec, or srun with the right --mpi"
+)]
+pub struct WrongLauncher(pub String);
+
+#[derive(Clone, Debug)]
+pub struct Cluster {
+    pub runtime: Runtime,
+    /// `None` for built-in ranks on this machine, which colltune starts itself.
+    pub launcher: Option<Launcher>,
+    pub pool: Pool,
+    /// The value of `--transport`, which for an MPI only says that TCP is meant.
+    pub transport: Option<colltune_algorithms::Transport>,
+    /// How long ranks may stay silent.
+    pub timeout: Duration,
+}
+
+impl Cluster {
+    /// Whether the living hosts are enough for `layout`. A launcher that picks its own hosts may have any number.
+    pub fn holds(&self, layout: Layout) -> bool {
+        self.placement(layout).is_some()
+    }
+
+    fn placement(&self, layout: Layout) -> Option<Vec<Host>> {
+        let launcher_places = self.pool.is_this_machine() && self.launcher.is_some();
+        let layout = if launcher_places {
+            Layout::new(layout.procs.0, 1)
+        } else {
+            layout
+        };
+        self.pool.place(layout.procs, layout.nodes)
+    }
+
+    /// The layout to launch for `layout`: one that also serves as many of `all` as it can, by sub-communicators.
+    pub fn stage(&self, layout: Layout, all: &[Layout]) -> Layout {
+        let roomy = |layout: &Layout| {
+            self.placement(*layout)
+                .is_some_and(|hosts| !self.pool.is_oversubscribed(&hosts))
+        };
+        // Intel MPI and the built-in runtime set themselves up for the whole job's shape.
+        let divisible = self
+            .runtime
+            .library()
+            .is_some_and(|library| library.family != Family::Intel);
+        if !divisible || !roomy(&layout) {
+            return layout;
+        }
+        let served = all.iter().copied().filter(roomy).chain([layout]);
+        let stage = if self.pool.is_this_machine() {
+            served.max()
+        } else {
+            let nodes = served.clone().map(|layout| layout.nodes.0).max();
+            let each = served.map(Layout::ranks_per_node).max();
+            nodes
+                .zip(each)
+                .map(|(nodes, each)| Layout::new(nodes * each, nodes))
+        };
+        stage.filter(roomy).unwrap_or(layout)
+    }
+
+    /// Starts a job. `None` if it failed because hosts have died; they are then out of the pool.
+    pub fn try_start(&mut self, layout: Layout, environment: &Environment) -> Result<Option<Job>> {
+        let lost = match Job::start(self, layout, environment) {
+            Ok(job) => return Ok(Some(job)),
+            Err(error) => error.downcast::<Lost>()?,
+        };
+        if self.drop_dead_hosts(layout)? {
+            return Ok(None);
+        }
+        Err(Stop::Failed(format!(
+            "cannot start {layout} of {}\n  cause: {lost}\n  \
+             remedy: check that the launcher belongs to this runtime and can start a small job by hand, \
+             and that colltune is at the same path on every node",
+            self.runtime
+        ))
+        .into())
+    }
+
+    /// After a launch of `layout` was lost, names and drops the hosts that died. False if none did.
+    pub fn drop_dead_hosts(&mut self, layout: Layout) -> Result<bool, Stop> {
+        let (Some(launcher), Some(suspects)) = (&self.launcher, self.placement(layout)) else {
+            return Ok(false);
+        };
+        let (pool, target) = (self.pool.clone(), self.runtime.target());
+        let dead = self.pool.remove_dead(&suspects, |hosts| {
+            launcher.command(&pool, target, hosts, &Environment::new())
+        });
+        signals::check()?;
+        for host in &dead {
+            output::warn(format_args!(
+                "node {host} is dead; going on with the {} that are left",
+                self.pool.hosts().len()
+            ));
+        }
+        Ok(!dead.is_empty())
+    }
+
+    pub fn too_few_hosts(&self, layout: Layout) -> String {
+        format!(
+            "{layout} need more than the {} host(s) at hand\n  \
+             remedy: run inside a larger Slurm allocation, or use --submit or --hostfile",
+            self.pool.hosts().len()
+        )
+    }
+
+    /// A launch as a shell would start it, or just its layout where no launcher can be asked yet.
+    pub fn describe(&self, layout: Layout, environment: &Environment) -> String {
+        let settings = environment
+            .iter()
+            .filter_map(|(name, value)| Some(format!("{name}={}", value.as_ref()?)));
+        let commands = self
+            .launcher
+            .as_ref()
+            .and_then(|_| self.commands(layout, environment).ok());
+        let words = match commands.as_deref() {
+            Some([command]) => [command.get_program()]
+                .into_iter()
+                .chain(command.get_args())
+                .map(|word| word.display().to_string())
+                .collect(),
+            _ => vec![layout.to_string()],
+        };
+        settings.chain(words).collect::<Vec<_>>().join(" ")
+    }
+
+    /// The processes to start for a job. The first one's standard input leads to rank 0.
+    fn commands(&self, layout: Layout, environment: &Environment) -> Result<Vec<Command>> {
+        let placement = self
+            .placement(layout)
+            .with_context(|| self.too_few_hosts(layout))?;
+        let program = std::env::current_exe()?;
+        let as_worker = |command: &mut Command| {
+            command.arg("worker");
+            match &self.runtime {
+                Runtime::Mpi(library) => command.arg("--library").arg(&library.path),
+                Runtime::Builtin { transport } => {
+                    command.args(transport.map(|name| format!("--transport={name}")))
+                }
+            };
+        };
+        if let Some(launcher) = &self.launcher {
+            let mut command =
+                launcher.command(&self.pool, self.runtime.target(), &placement, environment);
+            as_worker(command.arg(program));
+            return Ok(vec![command]);
+        }
+        let (job, roomy) = (
+            LocalJob::new(layout.procs.0)?,
+            !self.pool.is_oversubscribed(&placement),
+        );
+        let rank = |rank| {
+            let mut command = Command::new(&program);
+            as_worker(&mut command);
+            launcher::apply(environment, &mut command);
+            command
+                .envs(job.environment(rank))
+                .args(roomy.then(|| format!("--pin={rank}")));
+            command
+        };
+        Ok((0..layout.procs.0).map(rank).collect())
+    }
+}

@@ -1,0 +1,102 @@
+//! The runtime under test: the built-in one, or an MPI library.
+
+use std::fmt;
+
+use anyhow::{Result, bail};
+use colltune_algorithms::Transport;
+use colltune_algorithms::algo::{self, Algorithm, Kind};
+use colltune_decision_tables::target::Target;
+use colltune_decision_tables::{Bytes, Cell, Choice, Collective};
+
+use super::Layout;
+use crate::library::{Family, Library};
+use crate::worker::{Element, Forcing, Switch};
+
+#[derive(Clone, Debug)]
+pub enum Runtime {
+    Builtin { transport: Option<Transport> },
+    Mpi(Box<Library>),
+}
+
+impl Runtime {
+    pub fn library(&self) -> Option<&Library> {
+        match self {
+            Self::Builtin { .. } => None,
+            Self::Mpi(library) => Some(library),
+        }
+    }
+
+    pub fn target(&self) -> Target {
+        self.library().map_or(Target::Builtin, Library::target)
+    }
+
+    /// What a sweep measures besides `default`.
+    pub fn candidates(&self, collective: &Collective) -> Result<Vec<Choice>> {
+        if !Collective::SWEPT.contains(collective) {
+            let known = Collective::SWEPT.map(String::from).join(", ");
+            bail!("colltune cannot sweep `{collective}`; the collectives are {known}");
+        }
+        match self {
+            Self::Mpi(library) => library.candidates(collective),
+            Self::Builtin { .. } if Kind::of(collective).is_some() => {
+                Ok(algo::candidates(collective))
+            }
+            Self::Builtin { .. } => {
+                bail!("the built-in runtime has bcast, reduce and allreduce, but no {collective}")
+            }
+        }
+    }
+
+    /// Whether forcing `choice` in `cell` runs it, rather than a substitute or an error.
+    pub fn runs_as_named(&self, collective: &Collective, choice: &Choice, cell: Cell) -> bool {
+        let element = Element::of(collective, cell.bytes).size();
+        match self {
+            _ if choice.is_default() => true,
+            Self::Mpi(library) => library
+                .catalogue
+                .fallback(collective, choice, cell, Bytes(element as u64))
+                .is_none(),
+            Self::Builtin { .. } => Algorithm::resolve(collective, choice)
+                .is_ok_and(|algorithm| algorithm.runs_as_named(cell, element)),
+        }
+    }
+
+    /// How to run `choice` in a sweep of the collectives `swept`.
+    pub fn forcing(
+        &self,
+        collective: &Collective,
+        choice: &Choice,
+        swept: &[Collective],
+        layout: Layout,
+    ) -> Result<Forcing> {
+        let Self::Mpi(library) = self else {
+            return Ok(Forcing {
+                switch: Switch::Builtin(choice.clone()),
+                ..Forcing::default()
+            });
+        };
+        let mut forcing = library.forcing(collective, choice, layout.spans_nodes())?;
+        if library.family == Family::Intel {
+            // A preset costs a launch, so that launch takes it for every collective that has it.
+            let others = swept
+                .iter()
+                .filter_map(|other| library.forcing(other, choice, layout.spans_nodes()).ok());
+            forcing
+                .environment
+                .extend(others.flat_map(|other| other.environment));
+        }
+        Ok(forcing)
+    }
+}
+
+impl fmt::Display for Runtime {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Builtin { transport: None } => f.write_str("the built-in runtime"),
+            Self::Builtin {
+                transport: Some(transport),
+            } => write!(f, "the built-in runtime over {transport}"),
+            Self::Mpi(library) => library.fmt(f),
+        }
+    }
+}

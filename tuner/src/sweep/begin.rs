@@ -1,0 +1,278 @@
+//! All that comes before a run's first measurement: settings, grid, folder and a look at the cluster.
+
+use std::collections::BTreeSet;
+use std::path::PathBuf;
+
+use anyhow::{Result, bail, ensure};
+use colltune_decision_tables::table::Caveat;
+
+use super::estimate::Outline;
+use super::journal::Journal;
+use super::layouts::Room;
+use super::lists::Budget;
+use super::plan::Plan;
+use super::{Folder, Live, Meter, Record, Run, Settings};
+use crate::cluster::{Cluster, Job, Layout, RuntimeName, by_host};
+use crate::doctor;
+use crate::output::{self, Output, Status, Stop};
+use crate::replay::Replay;
+use crate::slurm::SubmitArgs;
+use crate::worker::Environment;
+
+#[derive(clap::Args)]
+pub struct RunFlags {
+    /// The run folder [default: colltune-run, or the next free number after it]
+    #[arg(long, value_name = "DIR")]
+    out: Option<PathBuf>,
+    /// Continue the run in --out, keeping its settings and measurements
+    #[arg(long)]
+    resume: bool,
+    /// Take settings from a YAML file whose keys are these flags' names; flags win
+    #[arg(long, value_name = "YAML")]
+    config: Option<PathBuf>,
+    /// Print the plan, the launches and the estimated node-hours, and run nothing
+    #[arg(long)]
+    dry_run: bool,
+    /// Go on although the check of the fabric finds a fault
+    #[arg(long)]
+    force: bool,
+    #[command(flatten)]
+    submit: SubmitArgs,
+}
+
+pub enum Begun {
+    Ready(Box<Run>),
+    /// Nothing is to be measured here: the run was only planned, was submitted, or met a fault.
+    Ended(Status),
+}
+
+/// `command` is `sweep` or `tune`. Only `tune` has the fabric checked.
+pub fn begin(command: &str, flags: &RunFlags, given: &Settings, output: &Output) -> Result<Begun> {
+    let folder = Folder::choose(flags.out.as_deref(), flags.resume)?;
+    let (settings, mut record) = flags.settings(&folder, given)?;
+    let (mut meter, mut plan) = open(&settings, &record)?;
+    let batch = flags.batch_arguments(command, &folder)?;
+    let needed = plan.asks.iter().map(|ask| Layout::of(ask.cell).nodes).max();
+    let needed = needed.filter(|_| {
+        settings.grid.nodes.is_some()
+            || settings.grid.procs.is_some() && settings.grid.ranks_per_node.is_some()
+    });
+    if flags.dry_run {
+        let mut outline = outline(&settings, &meter, &plan)?;
+        outline.batch_script = flags
+            .submit
+            .submit
+            .then(|| flags.submit.script(&folder.0, &batch, needed))
+            .transpose()?;
+        output.result(&outline, &outline)?;
+        return Ok(Begun::Ended(Status::Done));
+    }
+    folder.create()?;
+    let journal = Journal::open(&folder.timings())?;
+    if record.fingerprint.is_empty() {
+        folder.write(&settings, &record)?;
+    }
+    if flags.submit.submit {
+        drop(journal);
+        folder.write(&settings, &record)?;
+        let job = flags.submit.submit(&folder.0, &batch, needed)?;
+        output.result(&job, &job)?;
+        return Ok(Begun::Ended(if job.exit_status == 0 {
+            Status::Done
+        } else {
+            Status::Incomplete
+        }));
+    }
+    let mut stop_by = None;
+    if let Meter::Live(live) = &mut meter {
+        stop_by = live.cluster.pool.stop_by();
+        let mut job = survey(live, flags.resume)?;
+        let identity = if command == "tune" {
+            let diagnosis = doctor::examine(&live.cluster, &mut job)?;
+            folder.write_json("doctor.json", &diagnosis)?;
+            diagnosis.problems().for_each(output::note);
+            if diagnosis.has_fault() && !flags.force {
+                output::note(
+                    "error: timings taken now would be worthless; mend the fault, or give --force",
+                );
+                return Ok(Begun::Ended(Status::Problem));
+            }
+            diagnosis.identity
+        } else {
+            doctor::fingerprint(&live.cluster, &mut job)?
+        };
+        let changes = doctor::changes(&record.fingerprint, &identity.fingerprint);
+        ensure!(
+            record.fingerprint.is_empty() || changes.is_empty(),
+            "cannot resume {}: the cluster has changed, and its timings must not be mixed\n  cause: {}\n  remedy: start a new run",
+            folder.0.display(),
+            changes.join("; ")
+        );
+        live.caveats
+            .extend(identity.emulated.then_some(Caveat::Emulated));
+        plan = Plan::new(&settings.grid, &live.cluster.runtime, &live.layouts)?;
+        (record.fingerprint, record.layouts) = (identity.fingerprint, live.layouts.clone());
+    }
+    record.excluded = plan.excluded.clone();
+    folder.write(&settings, &record)?;
+    Ok(Begun::Ready(Box::new(Run {
+        folder,
+        settings,
+        record,
+        meter,
+        stop_by,
+        plan,
+        journal,
+    })))
+}
+
+impl RunFlags {
+    /// Flags, over `--config`, over the run that is resumed.
+    fn settings(&self, folder: &Folder, given: &Settings) -> Result<(Settings, Record)> {
+        let settings = match &self.config {
+            Some(path) => given.over(&Settings::read(path)?)?,
+            None => given.clone(),
+        };
+        let earlier = if self.resume { folder.read()? } else { None };
+        let Some((before, mut record)) = earlier else {
+            ensure!(
+                !self.resume || folder.0.is_dir() || !settings.entries().is_empty(),
+                "{} holds no run to resume\n  remedy: give --out the run's folder",
+                folder.0.display()
+            );
+            return Ok((settings, Record::default()));
+        };
+        if settings.grid.names_layouts() {
+            record.layouts.clear();
+        }
+        let (now, then) = (settings.over(&before)?, before.entries());
+        let changed = |key: &&str| {
+            now.entries()
+                .get(*key)
+                .zip(then.get(*key))
+                .is_some_and(|(now, then)| now != then)
+        };
+        if let Some(key) = ["runtime", "launcher", "transport"]
+            .into_iter()
+            .find(changed)
+            && folder.has_timings()
+        {
+            bail!(
+                "cannot resume {}: --{key} has changed from {}, and the timings must not be mixed\n  remedy: leave the flag out, or start a new run",
+                folder.0.display(),
+                then[key]
+            );
+        }
+        Ok((now, record))
+    }
+
+    fn batch_arguments(&self, command: &str, folder: &Folder) -> Result<Vec<String>> {
+        if !self.submit.submit {
+            return Ok(Vec::new());
+        }
+        let words = [
+            command.into(),
+            "--resume".into(),
+            format!("--out={}", folder.word()?),
+        ];
+        Ok(words
+            .into_iter()
+            .chain(self.force.then(|| "--force".into()))
+            .collect())
+    }
+}
+
+fn open(settings: &Settings, record: &Record) -> Result<(Meter, Plan)> {
+    if let Some(RuntimeName::Replay(path)) = &settings.runtime.runtime {
+        let replay = Replay::open(path)?;
+        let plan = Plan::of_recording(&settings.grid, replay.plan())?;
+        return Ok((Meter::Replay(replay), plan));
+    }
+    let cluster = Cluster::open(&settings.runtime)?;
+    let layouts = match record.layouts.as_slice() {
+        [] => settings.grid.layouts(&Room::of(&cluster.pool))?,
+        earlier => earlier.to_vec(),
+    };
+    let plan = Plan::new(&settings.grid, &cluster.runtime, &layouts)?;
+    Ok((
+        Meter::Live(Box::new(Live::new(
+            cluster,
+            layouts,
+            &plan.asks,
+            settings.seed(),
+        ))),
+        plan,
+    ))
+}
+
+fn outline(settings: &Settings, meter: &Meter, plan: &Plan) -> Result<Outline> {
+    let (runtime, launches) = match meter {
+        Meter::Live(live) => {
+            let mut errands = live.errands(&plan.asks)?;
+            errands.dedup_by(|a, b| (a.stage, &a.environment) == (b.stage, &b.environment));
+            let launches = errands
+                .iter()
+                .map(|errand| live.cluster.describe(errand.stage, &errand.environment));
+            (live.cluster.runtime.to_string(), launches.collect())
+        }
+        _ => (
+            settings
+                .runtime
+                .runtime
+                .clone()
+                .unwrap_or_default()
+                .to_string(),
+            Vec::new(),
+        ),
+    };
+    let budget = settings.grid.budget;
+    Ok(Outline::new(
+        runtime,
+        &plan.asks,
+        launches,
+        budget.and_then(Budget::share).unwrap_or(1.0),
+        budget.and_then(Budget::time),
+    ))
+}
+
+/// Launches the widest layout untouched. A launcher that picks its own hosts shows here which it picks.
+fn survey(live: &mut Live, resuming: bool) -> Result<Job> {
+    let beyond = live
+        .layouts
+        .iter()
+        .find(|layout| !live.cluster.holds(**layout));
+    if let Some(layout) = beyond.filter(|_| !resuming) {
+        bail!(live.cluster.too_few_hosts(*layout));
+    }
+    let job = loop {
+        let possible = live
+            .layouts
+            .iter()
+            .copied()
+            .filter(|layout| live.cluster.holds(*layout));
+        let Some(widest) = possible.max_by_key(|layout| (layout.nodes, layout.procs)) else {
+            bail!(Stop::Failed(live.cluster.too_few_hosts(live.layouts[0])));
+        };
+        if let Some(job) = live.cluster.try_start(widest, &Environment::new())? {
+            break job;
+        }
+    };
+    if live.cluster.pool.is_this_machine() {
+        let placed = |layout: &Layout| {
+            let first = job.seats().iter().zip(0..layout.procs.0);
+            let real = Layout::new(layout.procs.0, by_host(first).len() as u32);
+            ensure!(
+                !layout.spans_nodes() || *layout == real,
+                live.cluster.too_few_hosts(*layout)
+            );
+            Ok(real)
+        };
+        live.layouts = Vec::from_iter(
+            live.layouts
+                .iter()
+                .map(placed)
+                .collect::<Result<BTreeSet<_>>>()?,
+        );
+    }
+    Ok(job)
+}

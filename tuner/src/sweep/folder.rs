@@ -1,0 +1,141 @@
+//! The run folder, and its `run.yaml`.
+
+use std::collections::BTreeMap;
+use std::fs;
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, Result, bail};
+use colltune_decision_tables::Collective;
+use colltune_decision_tables::files::write_atomically;
+use colltune_decision_tables::yaml::{self, Version};
+use colltune_models::timings;
+use serde::{Deserialize, Serialize};
+use serde_json::{Map, Value};
+
+use super::Settings;
+use crate::cluster::Layout;
+
+const DEFAULT_NAME: &str = "colltune-run";
+
+/// The keys of `run.yaml` that are no settings: the fields of [`Record`].
+pub const RECORD_KEYS: [&str; 4] = ["version", "fingerprint", "layouts", "excluded"];
+
+/// What `run.yaml` holds besides the settings.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Record {
+    version: Version<1>,
+    pub fingerprint: BTreeMap<String, String>,
+    /// Kept so that a later job, on other hosts, continues the same grid.
+    pub layouts: Vec<Layout>,
+    pub excluded: Vec<Excluded>,
+}
+
+/// An algorithm that the table may not choose.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Excluded {
+    pub collective: Collective,
+    pub algorithm: String,
+    pub reason: String,
+}
+
+#[derive(Clone, Debug)]
+pub struct Folder(pub PathBuf);
+
+impl Folder {
+    /// The folder of a new run, or with `resume` of an old one. Nothing is written yet.
+    pub fn choose(out: Option<&Path>, resume: bool) -> Result<Self> {
+        let numbered = |number: u32| match number {
+            1 => Self(DEFAULT_NAME.into()),
+            _ => Self(format!("{DEFAULT_NAME}-{number}").into()),
+        };
+        let Some(out) = out else {
+            let used = (1..)
+                .take_while(|&number| numbered(number).holds_work())
+                .count() as u32;
+            return Ok(numbered(if resume { used.max(1) } else { used + 1 }));
+        };
+        let folder = Self(out.into());
+        if !resume && folder.holds_work() {
+            bail!(
+                "{} already holds a run\n  remedy: continue it with --resume, or choose another --out",
+                out.display()
+            );
+        }
+        Ok(folder)
+    }
+
+    /// A run that failed before its first measurement leaves nothing to protect.
+    fn holds_work(&self) -> bool {
+        let others = [
+            self.table(),
+            self.ship(),
+            self.report(),
+            self.0.join("job.sbatch"),
+        ];
+        self.has_timings() || others.iter().any(|path| path.exists())
+    }
+
+    pub fn has_timings(&self) -> bool {
+        let length = fs::metadata(self.timings()).map_or(0, |file| file.len());
+        ![0, timings::HEADER.len() as u64].contains(&length)
+    }
+
+    pub fn create(&self) -> Result<()> {
+        fs::create_dir_all(&self.0).and_then(|()| tempfile::tempfile_in(&self.0)).map(drop).map_err(|cause| {
+            anyhow::anyhow!("cannot write in {}\n  cause: {cause}\n  remedy: give --out a folder that you may write in", self.0.display())
+        })
+    }
+
+    /// The settings and record of the run that was begun here, if any.
+    pub fn read(&self) -> Result<Option<(Settings, Record)>> {
+        let path = self.0.join("run.yaml");
+        if !path.exists() {
+            return Ok(None);
+        }
+        let record = yaml::read(&path)?;
+        Ok(Some((Settings::read(&path)?, record)))
+    }
+
+    pub fn write(&self, settings: &Settings, record: &Record) -> Result<()> {
+        let recorded: Map<String, Value> = serde_json::from_value(serde_json::to_value(record)?)?;
+        let text = format!(
+            "# The settings of a colltune run. Usable as --config.\n{}\n# What the run found. --config ignores it.\n{}",
+            yaml::to_string(&settings.entries()),
+            yaml::to_string(&recorded),
+        );
+        Ok(write_atomically(&self.0.join("run.yaml"), text)?)
+    }
+
+    pub fn write_json(&self, name: &str, value: &impl Serialize) -> Result<()> {
+        Ok(write_atomically(
+            &self.0.join(name),
+            serde_json::to_string_pretty(value)? + "\n",
+        )?)
+    }
+
+    /// The folder's path as a command-line word for a batch script.
+    pub fn word(&self) -> Result<String> {
+        let word = self
+            .0
+            .to_str()
+            .with_context(|| format!("{} is not UTF-8", self.0.display()))?;
+        Ok(word.into())
+    }
+
+    pub fn timings(&self) -> PathBuf {
+        self.0.join("timings.csv")
+    }
+
+    pub fn table(&self) -> PathBuf {
+        self.0.join("table.yaml")
+    }
+
+    pub fn ship(&self) -> PathBuf {
+        self.0.join("ship")
+    }
+
+    pub fn report(&self) -> PathBuf {
+        self.0.join("report.html")
+    }
+}

@@ -1,0 +1,168 @@
+//! The values of the grid's flags: lists, doubling ranges and budgets.
+
+use std::str::FromStr;
+use std::time::Duration;
+
+use colltune_decision_tables::Bytes;
+use serde::{Serialize, Serializer};
+
+use crate::cluster::Span;
+
+/// Rising numbers, written `8,100,4K`, or `8:1M` for a range that doubles.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Series {
+    text: String,
+    values: Vec<u64>,
+}
+
+impl Series {
+    pub fn sizes(&self) -> Vec<Bytes> {
+        self.values.iter().copied().map(Bytes).collect()
+    }
+
+    pub fn contains(&self, value: u64) -> bool {
+        self.values.binary_search(&value).is_ok()
+    }
+
+    /// Reads counts of processes or nodes.
+    pub fn parse_counts(text: &str) -> Result<Self, String> {
+        const MOST: u64 = 1 << 24;
+        let series: Self = text.parse()?;
+        match series
+            .values
+            .iter()
+            .find(|count| !(1..=MOST).contains(count))
+        {
+            Some(count) => Err(format!("{count} is not a count from 1 to {MOST}")),
+            None => Ok(series),
+        }
+    }
+
+    /// The values of a series from [`Series::parse_counts`].
+    pub fn counts(&self) -> Vec<u32> {
+        self.values.iter().map(|&count| count as u32).collect()
+    }
+}
+
+impl FromStr for Series {
+    type Err = String;
+
+    fn from_str(text: &str) -> Result<Self, String> {
+        let number = |text: &str| {
+            text.parse()
+                .map(|Bytes(number)| number)
+                .map_err(|error| error.to_string())
+        };
+        let mut values = Vec::new();
+        for part in text.split(',') {
+            let (first, last) = part.split_once(':').unwrap_or((part, part));
+            let (first, last) = (number(first)?, number(last)?);
+            if first > last {
+                return Err(format!("the range `{part}` runs backwards"));
+            }
+            let doubles = std::iter::successors(Some(first), |value| {
+                value.checked_mul(2).map(|next| next.max(1))
+            });
+            values.extend(doubles.take_while(|&value| value < last).chain([last]));
+        }
+        values.sort_unstable();
+        values.dedup();
+        Ok(Self {
+            text: text.into(),
+            values,
+        })
+    }
+}
+
+impl Serialize for Series {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        serializer.serialize_str(&self.text)
+    }
+}
+
+/// How much a sweep may cost.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Budget {
+    Time(Span),
+    /// A percentage of the grid's (cell, algorithm) pairs.
+    Percent(f64),
+}
+
+impl Budget {
+    /// 0.25 for 25%.
+    pub fn share(self) -> Option<f64> {
+        match self {
+            Self::Percent(percent) => Some(percent / 100.0),
+            Self::Time(_) => None,
+        }
+    }
+
+    pub fn time(self) -> Option<Duration> {
+        match self {
+            Self::Time(Span(time)) => Some(time),
+            Self::Percent(_) => None,
+        }
+    }
+}
+
+impl FromStr for Budget {
+    type Err = &'static str;
+
+    fn from_str(text: &str) -> Result<Self, Self::Err> {
+        let budget = match text.trim().strip_suffix('%') {
+            Some(percent) => percent
+                .trim()
+                .parse()
+                .ok()
+                .filter(|share| *share > 0.0 && *share <= 100.0)
+                .map(Self::Percent),
+            None => text.parse().ok().map(Self::Time),
+        };
+        budget.ok_or("a budget is a time such as 10m, or a share above 0% and up to 100%")
+    }
+}
+
+impl Serialize for Budget {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        match self {
+            Self::Time(time) => time.serialize(serializer),
+            Self::Percent(percent) => serializer.collect_str(&format_args!("{percent}%")),
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn values(text: &str) -> Result<Vec<u64>, String> {
+        text.parse::<Series>().map(|series| series.values)
+    }
+
+    #[test]
+    fn ranges_double_and_keep_both_ends() {
+        assert_eq!(values("8:64"), Ok(vec![8, 16, 32, 64]));
+        assert_eq!(values("2:5"), Ok(vec![2, 4, 5]));
+        assert_eq!(values("0:4, 4K,100"), Ok(vec![0, 1, 2, 4, 100, 4096]));
+        assert_eq!(
+            values("1:18446744073709551615").map(|all| all.len()),
+            Ok(65)
+        );
+    }
+
+    #[test]
+    fn bad_series_and_budgets_are_refused() {
+        for text in ["", "8:", "1M:8", "4,,8", "-1", "1:2:4"] {
+            assert!(values(text).is_err(), "{text}");
+        }
+        assert!(Series::parse_counts("0:4").is_err());
+        for text in ["10", "0%", "101%", "NaN%", "0s", "5000y"] {
+            assert!(text.parse::<Budget>().is_err(), "{text}");
+        }
+        assert_eq!("25%".parse(), Ok(Budget::Percent(25.0)));
+        assert_eq!(
+            "10m".parse(),
+            Ok(Budget::Time(Span(Duration::from_secs(600))))
+        );
+    }
+}

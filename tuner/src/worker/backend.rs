@@ -1,0 +1,101 @@
+//! What a rank needs from the runtime under test.
+
+use std::collections::BTreeMap;
+
+use anyhow::Result;
+use colltune_decision_tables::{Bytes, Choice, Collective};
+use serde::{Deserialize, Serialize};
+
+/// Changes to a launch's environment. `None` removes a variable.
+pub type Environment = BTreeMap<String, Option<String>>;
+
+/// How to make a runtime run one candidate. Candidates with equal environments share a launch.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Forcing {
+    pub environment: Environment,
+    pub switch: Switch,
+}
+
+/// The part of a [`Forcing`] that is done inside a launch.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Switch {
+    /// Whatever the launch does by itself.
+    #[default]
+    Untouched,
+    /// MPI_T control variables with their values as text. All others keep the launch's values.
+    Variables(Vec<(String, String)>),
+    /// One of the built-in runtime's algorithms.
+    Builtin(Choice),
+}
+
+/// The type of the data in a timed call. Reductions add.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Element {
+    /// `u8`, which wraps.
+    Byte,
+    /// `f32`.
+    Float,
+}
+
+impl Element {
+    /// Reductions use floats where the size allows. All else moves bytes.
+    pub fn of(collective: &Collective, bytes: Bytes) -> Self {
+        use Collective::{Allreduce, Reduce, ReduceScatter, ReduceScatterBlock};
+        match collective {
+            Reduce | Allreduce | ReduceScatter | ReduceScatterBlock if bytes.0 % 4 == 0 => {
+                Self::Float
+            }
+            _ => Self::Byte,
+        }
+    }
+
+    pub fn size(self) -> usize {
+        match self {
+            Self::Byte => 1,
+            Self::Float => 4,
+        }
+    }
+}
+
+/// The arguments of one collective call, apart from its buffers.
+#[derive(Clone, Debug)]
+pub struct Call {
+    pub collective: Collective,
+    pub element: Element,
+    /// The cell's bytes over the element's size: the whole vector for bcast and the reductions,
+    /// one rank's block otherwise. With P members, reduce_scatter_block gives each `count / P`
+    /// elements, and reduce_scatter one more to the first `count % P`.
+    pub count: usize,
+    /// Counted among the members.
+    pub root: u32,
+}
+
+/// Names a candidate that [`Backend::prepare`] has set up.
+#[derive(Clone, Copy, Debug)]
+pub struct Prepared(pub usize);
+
+/// One rank of a runtime. Point-to-point calls number ranks as the launch does.
+pub trait Backend {
+    fn rank(&self) -> u32;
+    fn size(&self) -> u32;
+    /// Called once on every rank if ranks outnumber cores: waiting must then yield.
+    fn share_cores(&mut self);
+
+    fn send(&mut self, to: u32, data: &[u8]) -> Result<()>;
+    fn recv(&mut self, from: u32, data: &mut [u8]) -> Result<()>;
+    /// Like `recv`, but asleep, and for as long as the sender lives.
+    fn recv_idle(&mut self, from: u32, data: &mut [u8]) -> Result<()>;
+    /// Sends and receives at once.
+    fn exchange(&mut self, to: u32, out: &[u8], from: u32, into: &mut [u8]) -> Result<()>;
+
+    /// Makes collectives run on `members`, which ascend from rank 0, and forgets what was
+    /// prepared. Every rank of the launch calls it. Only members call the methods below.
+    fn select(&mut self, members: &[u32]) -> Result<()>;
+    fn prepare(&mut self, switch: &Switch, collective: &Collective) -> Result<Prepared>;
+    /// Makes the following calls use `candidate`. It is not timed.
+    fn activate(&mut self, candidate: Prepared) -> Result<()>;
+    /// Runs the active candidate, and is timed. A broadcast uses `output` alone. The buffers
+    /// are aligned for any element, and empty where the call does not use them on this rank.
+    /// An error is the library's refusal; the launch may go on.
+    fn call(&mut self, call: &Call, input: &[u8], output: &mut [u8]) -> Result<()>;
+}

@@ -1,0 +1,125 @@
+//! The program that ranks run: it joins the runtime and serves the command's requests.
+
+mod backend;
+mod buffers;
+pub mod builtin;
+pub mod measure;
+pub mod protocol;
+mod seat;
+mod team;
+
+use std::path::PathBuf;
+use std::sync::mpsc::{self, Receiver};
+
+use anyhow::{Context, Result};
+use colltune_algorithms::Transport;
+use nix::sys::prctl::set_pdeathsig;
+use nix::sys::signal::{Signal, raise};
+
+pub use backend::{Backend, Call, Element, Environment, Forcing, Prepared, Switch};
+pub use protocol::{Handler, Task};
+pub use seat::{Seat, crowded};
+pub use team::Team;
+
+use crate::mpi::MpiBackend;
+use builtin::BuiltinBackend;
+use protocol::{Event, Request};
+
+const TASKS: &[&[Handler]] = &[
+    &[Handler::of::<measure::Measure>()],
+    crate::doctor::TASKS,
+    crate::library::TASKS,
+];
+
+#[derive(clap::Args)]
+pub struct Args {
+    /// The MPI library; without it, the built-in runtime
+    #[arg(long)]
+    library: Option<PathBuf>,
+    #[arg(long)]
+    transport: Option<Transport>,
+    /// Which of the allowed processors to stay on
+    #[arg(long)]
+    pin: Option<usize>,
+}
+
+/// One rank.
+pub enum Worker {
+    Builtin(Box<BuiltinBackend>),
+    Mpi(Box<MpiBackend>),
+}
+
+impl Worker {
+    pub fn backend(&mut self) -> &mut dyn Backend {
+        match self {
+            Self::Builtin(backend) => backend.as_mut(),
+            Self::Mpi(backend) => backend.as_mut(),
+        }
+    }
+
+    pub fn world(&mut self) -> Team<'_> {
+        Team::world(self.backend())
+    }
+}
+
+/// On rank 0, shows the command that the launch lives, and names the step to blame if it dies.
+pub fn step(backend: &dyn Backend, name: Option<String>) -> Result<()> {
+    match backend.rank() {
+        0 => Event::Step(name).print(),
+        _ => Ok(()),
+    }
+}
+
+/// Runs one rank until told to quit.
+pub fn serve(args: &Args) -> Result<()> {
+    set_pdeathsig(Signal::SIGKILL)?;
+    if let Some(index) = args.pin {
+        seat::pin(index)?;
+    }
+    let mut worker = match &args.library {
+        Some(path) => Worker::Mpi(Box::new(MpiBackend::start(path)?)),
+        None => Worker::Builtin(Box::new(BuiltinBackend::start(args.transport)?)),
+    };
+    let requests = (worker.backend().rank() == 0).then(listen);
+    let seats = worker.world().gather(Seat::here()?)?;
+    if worker.world().share(seats.as_deref().map(crowded))? {
+        worker.backend().share_cores();
+    }
+    if let Some(seats) = seats {
+        Event::Hello(seats).print()?;
+    }
+    loop {
+        let request = requests.as_ref().map(Receiver::recv).transpose()?;
+        let Request::Run { name, task } = worker.world().share(request)? else {
+            break;
+        };
+        let mut handlers = TASKS.iter().copied().flatten();
+        let handler = handlers
+            .find(|handler| handler.name == name)
+            .context("unknown task")?;
+        let reply = (handler.serve)(task, &mut worker)?;
+        if requests.is_some() {
+            Event::Reply(reply).print()?;
+        }
+    }
+    match worker {
+        Worker::Mpi(backend) => backend.finish(),
+        Worker::Builtin(_) => Ok(()),
+    }
+}
+
+/// Reads requests on a thread, so that the command's death ends even a rank that is stuck.
+fn listen() -> Receiver<Request> {
+    let (sender, receiver) = mpsc::channel();
+    std::thread::spawn(move || {
+        let lines = std::io::stdin().lines().map_while(Result::ok);
+        for request in lines.map_while(|line| serde_json::from_str(&line).ok()) {
+            let last = matches!(request, Request::Quit);
+            if sender.send(request).is_err() || last {
+                return;
+            }
+        }
+        let _ = raise(Signal::SIGKILL);
+    });
+    receiver
+}

@@ -1,0 +1,116 @@
+//! Where a rank runs, and with how much room.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::fs::read_to_string;
+use std::path::Path;
+
+use anyhow::Result;
+use colltune_decision_tables::Bytes;
+use nix::sched::{CpuSet, sched_getaffinity, sched_setaffinity};
+use nix::unistd::Pid;
+use serde::{Deserialize, Serialize};
+
+const THIS_THREAD: Pid = Pid::from_raw(0);
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Seat {
+    pub host: String,
+    /// The kernel's boot id. Containers on one machine have several host names, but one kernel.
+    pub kernel: String,
+    /// The processors that the rank may use.
+    pub cpus: Vec<usize>,
+    /// What the node's ranks may take together.
+    pub memory: Bytes,
+}
+
+impl Seat {
+    pub fn here() -> Result<Self> {
+        let host = crate::slurm::local_name();
+        Ok(Self {
+            kernel: read_to_string("/proc/sys/kernel/random/boot_id")
+                .unwrap_or_else(|_| host.clone()),
+            host,
+            cpus: allowed_cpus()?,
+            memory: Bytes(
+                available_memory()
+                    .into_iter()
+                    .chain(group_limit())
+                    .min()
+                    .unwrap_or(u64::MAX),
+            ),
+        })
+    }
+}
+
+/// Whether some machine has more of these ranks than processors for them.
+pub fn crowded(seats: &[Seat]) -> bool {
+    let mut machines = BTreeMap::<&str, (usize, BTreeSet<usize>)>::new();
+    for seat in seats {
+        let (ranks, cpus) = machines.entry(&seat.kernel).or_default();
+        *ranks += 1;
+        cpus.extend(&seat.cpus);
+    }
+    machines.values().any(|(ranks, cpus)| *ranks > cpus.len())
+}
+
+/// Keeps this rank on the `index`th processor that it may use, as a launcher would.
+pub fn pin(index: usize) -> Result<()> {
+    let allowed = allowed_cpus()?;
+    let mut only = CpuSet::new();
+    only.set(allowed[index % allowed.len()])?;
+    Ok(sched_setaffinity(THIS_THREAD, &only)?)
+}
+
+fn allowed_cpus() -> Result<Vec<usize>> {
+    let allowed = sched_getaffinity(THIS_THREAD)?;
+    Ok((0..CpuSet::count())
+        .filter(|&cpu| allowed.is_set(cpu) == Ok(true))
+        .collect())
+}
+
+fn available_memory() -> Option<u64> {
+    let info = read_to_string("/proc/meminfo").ok()?;
+    let size = info
+        .lines()
+        .find_map(|line| line.strip_prefix("MemAvailable:"))?;
+    size.parse().ok().map(|Bytes(bytes)| bytes)
+}
+
+/// The tightest limit of this process's control groups, by which Slurm confines a job.
+fn group_limit() -> Option<u64> {
+    let groups = read_to_string("/proc/self/cgroup").ok()?;
+    let group = groups.lines().find_map(|line| line.strip_prefix("0::/"))?;
+    let limit = |folder: &Path| {
+        read_to_string(folder.join("memory.max"))
+            .ok()?
+            .trim()
+            .parse()
+            .ok()
+    };
+    Path::new("/sys/fs/cgroup")
+        .join(group)
+        .ancestors()
+        .filter_map(limit)
+        .min()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn ranks_are_crowded_by_machine_and_not_by_host_name() {
+        let seat = |host: &str, kernel: &str, cpus: &[usize]| Seat {
+            host: host.into(),
+            kernel: kernel.into(),
+            cpus: cpus.into(),
+            memory: Bytes(0),
+        };
+        assert!(!crowded(&[
+            seat("a", "1", &[0]),
+            seat("a", "1", &[1]),
+            seat("b", "2", &[0])
+        ]));
+        assert!(crowded(&[seat("a", "1", &[0]), seat("b", "1", &[0])]));
+    }
+}
