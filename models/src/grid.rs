@@ -16,27 +16,49 @@ pub struct Timing {
     pub low: Micros,
     pub high: Micros,
     pub repeats: u32,
-    /// The repeats' relative standard deviation. Without repeats it is 0.
-    pub noise: f32,
-    /// The medians of the even and of the odd repeats. Without repeats both equal `median`.
+    /// The repeats without their spikes.
+    pub steady: Steady,
+}
+
+/// A repeat that takes this many times as long as is usual was disturbed.
+const SPIKE: f64 = 4.0;
+
+/// The repeats that are no spikes. Unlike the median of all, it survives a spike in one of two.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct Steady {
+    pub repeats: u32,
+    /// Their median, in microseconds.
+    pub median: f32,
+    /// The medians of the even and of the odd ones. For one repeat both equal `median`.
     pub halves: [f32; 2],
+    /// Their relative standard deviation. For one repeat it is 0.
+    pub noise: f32,
 }
 
 impl Timing {
     /// Sums up times that are in the order of their measurement.
     pub fn of(times: &[f64]) -> Option<Self> {
-        let median = stats::median_interval(&mut times.to_vec())?;
-        let half = |first: usize| {
-            let mut half: Vec<f64> = times.iter().skip(first).step_by(2).copied().collect();
-            stats::median(&mut half).unwrap_or(median.value) as f32
+        let mut scratch = times.to_vec();
+        let median = stats::median_interval(&mut scratch)?;
+        let usual = scratch[(times.len() - 1) / 2];
+        let steady = || times.iter().copied().filter(|&time| time <= SPIKE * usual);
+        let mut median_of = |first: usize, step: usize| {
+            scratch.clear();
+            scratch.extend(steady().skip(first).step_by(step));
+            stats::median(&mut scratch).unwrap_or(usual) as f32
         };
+        let steady: Vec<f64> = steady().collect();
         Some(Self {
             median: Micros(median.value),
             low: Micros(median.low),
             high: Micros(median.high),
             repeats: times.len() as u32,
-            noise: stats::noise(times).unwrap_or(0.0) as f32,
-            halves: [half(0), half(1)],
+            steady: Steady {
+                repeats: steady.len() as u32,
+                median: median_of(0, 1),
+                halves: [median_of(0, 2), median_of(1, 2)],
+                noise: stats::noise(&steady).unwrap_or(0.0) as f32,
+            },
         })
     }
 }

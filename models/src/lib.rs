@@ -4,9 +4,11 @@
 #![doc(hidden)]
 
 pub mod cost;
+pub mod effect;
 pub mod fit;
 pub mod grid;
 pub mod import;
+pub mod noise;
 pub mod sampling;
 pub mod score;
 pub mod stats;

@@ -1,24 +1,51 @@
 //! Timings to a table.
+//!
+//! A grid becomes a `lattice` of `losses`, with the `evidence` for each rule. Together they are
+//! the `problem` that `optimal`, `cart` and `quadtree` solve for every size of tree. `validation`
+//! scores the results on unseen timings, and `selection` picks one.
 
+mod budget;
+mod cart;
+mod coarsen;
+mod evidence;
+mod greedy;
+mod lattice;
+mod losses;
+mod optimal;
 mod options;
 mod outcome;
+mod problem;
+mod quadtree;
+mod samples;
+mod selection;
+mod shape;
+mod study;
+mod validation;
 
-use colltune_decision_tables::table::{Source, Swept, Tree};
-use colltune_decision_tables::tree::Node;
-use colltune_decision_tables::{Choice, Table};
+use std::collections::BTreeSet;
+
+use colltune_decision_tables::table::{Score, Source, Swept, Tree};
+use colltune_decision_tables::tree::{Node, Test};
+use colltune_decision_tables::{Cell, Nodes, Table};
 use rayon::prelude::*;
 
-pub use options::{Limits, Model, Options, Unlimited};
+pub use options::{Format, Limits, Model, Options, Unlimited};
 pub use outcome::{Contender, Fit, FitError, Fitted, HeldOut, Point, Warning};
 
+use self::lattice::Axis;
+use self::study::Study;
+use crate::effect::no_effect;
 use crate::grid::Grid;
 use crate::score::score;
 use crate::timings::Row;
 
 /// Fits a tree to each collective of `rows`.
 pub fn fit(rows: &[Row], options: &Options) -> Result<Fit, FitError> {
-    let source = source(rows)?;
-    let grids = Grid::all(rows);
+    fit_grids(&Grid::all(rows), source(rows)?, options)
+}
+
+/// Fits a tree to each of `grids`, which are sorted by collective.
+pub fn fit_grids(grids: &[Grid], source: Source, options: &Options) -> Result<Fit, FitError> {
     let fitted = grids.par_iter().filter_map(|grid| fit_grid(grid, options));
     let collectives: Vec<Fitted> = fitted.collect();
     if collectives.is_empty() {
@@ -28,7 +55,7 @@ pub fn fit(rows: &[Row], options: &Options) -> Result<Fit, FitError> {
     Ok(Fit {
         table: Table::new(source, trees.collect()),
         collectives,
-        warnings: Vec::new(),
+        warnings: grids.par_iter().flat_map_iter(warnings).collect(),
     })
 }
 
@@ -51,33 +78,130 @@ pub fn source(rows: &[Row]) -> Result<Source, FitError> {
     Ok(source)
 }
 
-/// Fits one collective. `None` if its grid has no cells.
+fn warnings(grid: &Grid) -> Vec<Warning> {
+    let failed = grid
+        .disqualified
+        .iter()
+        .map(|(choice, &(cell, failure))| Warning::Disqualified {
+            collective: grid.collective.clone(),
+            choice: choice.clone(),
+            cell,
+            failure,
+        });
+    let mut warnings: Vec<Warning> = failed.collect();
+    if grid.cells.is_empty() {
+        warnings.push(Warning::NothingTimed(grid.collective.clone()));
+    } else if grid.contested().next().is_none() {
+        warnings.push(Warning::NothingCompared(grid.collective.clone()));
+    } else if no_effect(grid) {
+        warnings.push(Warning::NoEffect(grid.collective.clone()));
+    }
+    warnings
+}
+
+/// Fits one collective with all three models. `None` if its grid has no cells.
 pub fn fit_grid(grid: &Grid, options: &Options) -> Option<Fitted> {
-    let procs = || grid.cells.keys().map(|cell| cell.procs);
-    let bytes = || grid.cells.keys().map(|cell| cell.bytes);
-    let admitted = |choice: &&Choice| {
-        choice.is_default() || procs().all(|p| options.limits.admits(&grid.collective, choice, p))
+    fit_models(grid, options, &Model::ALL)
+}
+
+/// Fits one collective with one model alone, `optimal` unless the options name another.
+pub fn tree_only(grid: &Grid, options: &Options) -> Option<Tree> {
+    let model = options.model.unwrap_or(Model::Optimal);
+    Some(fit_models(grid, options, &[model])?.tree)
+}
+
+fn fit_models(grid: &Grid, options: &Options, models: &[Model]) -> Option<Fitted> {
+    let crowded = |cell| grid.oversubscribed.contains(&cell);
+    let real_contest = || grid.contested().any(|(cell, _)| !crowded(cell));
+    if grid.oversubscribed.is_empty() || !real_contest() {
+        return fit_evenly(grid, options, models);
+    }
+    // Oversubscribed timings say nothing about the others, so each part gets a tree of its own.
+    let real = grid.subset(|cell| !crowded(cell));
+    let mut fitted = fit_evenly(&real, options, models)?;
+    fitted.oversubscribed = grid.oversubscribed.len();
+    let format = options.limits.format(&grid.collective);
+    let left = |limit: Option<usize>, used| limit.map(|limit| limit.saturating_sub(used));
+    let rest = Options {
+        max_leaves: left(options.max_leaves, fitted.tree.root.leaf_count()),
+        ..*options
     };
-    let slowdown = |choice: &Choice| score(grid, |_| choice).map_or(1.0, |s| s.slowdown);
-    let best =
-        (grid.choices.iter().filter(admitted)).min_by(|a, b| slowdown(a).total_cmp(&slowdown(b)));
-    let swept = Swept {
-        procs: procs().min()?..=procs().max()?,
-        bytes: bytes().min()?..=bytes().max()?,
-        layouts: Vec::new(),
+    if let Some(test) = fence(&real, &grid.oversubscribed, format)
+        && rest.max_leaves != Some(0)
+        && options.max_depth.is_none()
+        && let Some(beyond) = tree_only(&grid.subset(crowded), &rest)
+    {
+        let root = Node::split(test, fitted.tree.root, beyond.root).simplified();
+        let held_out = fitted.tree.score.and_then(|score| score.held_out_slowdown);
+        fitted.tree = tree(grid, root, fitted.model, held_out)?;
+    }
+    Some(fitted)
+}
+
+/// A test that every `real` cell passes and every `crowded` one fails.
+fn fence(real: &Grid, crowded: &BTreeSet<Cell>, format: Format) -> Option<Test> {
+    let placed = (real.cells.keys().chain(crowded)).all(|cell| cell.nodes.is_some());
+    let separating = |axis: Axis| {
+        let greatest = real.cells.keys().map(|&cell| axis.value(cell)).max()?;
+        (crowded.iter().all(|&cell| axis.value(cell) > greatest)).then(|| axis.below(greatest + 1))
     };
+    separating(Axis::Procs).or(separating(Axis::RanksPerNode).filter(|_| placed && format.layouts))
+}
+
+/// Fits a grid whose cells all count alike.
+fn fit_evenly(grid: &Grid, options: &Options, models: &[Model]) -> Option<Fitted> {
+    grid.cells.first_key_value()?;
+    let study = Study::new(grid, options);
+    let selection = selection::select(&study, models);
+    let best = &selection.models[selection.chosen];
     Some(Fitted {
         collective: grid.collective.clone(),
-        tree: Tree {
-            root: Node::Leaf(best.cloned().unwrap_or_default()),
-            swept: Some(swept),
-            score: None,
-        },
-        model: Model::Optimal,
-        cells: grid.cells.len(),
-        noise: 0.0,
-        held_out: None,
-        coarsened: false,
-        models: Vec::new(),
+        tree: tree(
+            grid,
+            best.root.clone(),
+            best.model,
+            best.chosen.held_out_slowdown,
+        )?,
+        model: best.model,
+        cells: grid.contested().count(),
+        oversubscribed: 0,
+        noise: study.noise.typical,
+        held_out: selection.held_out,
+        coarsened: selection.coarsened,
+        models: selection.models,
+    })
+}
+
+/// Gives `root` its range and its score.
+fn tree(grid: &Grid, root: Node, model: Model, held_out: Option<f64>) -> Option<Tree> {
+    // A rule may replace the default only as far as the two were compared.
+    let compared = grid.default_index().is_some() && grid.contested().next().is_some();
+    let cells = grid
+        .cells
+        .iter()
+        .filter(|(_, timings)| !compared || timings.len() > 1);
+    let cells = cells.map(|(cell, _)| cell);
+    let (procs, bytes) = (
+        cells.clone().map(|c| c.procs),
+        cells.clone().map(|c| c.bytes),
+    );
+    let layouts: BTreeSet<_> = cells.filter_map(|c| Some((c.procs, c.nodes?))).collect();
+    let swept = Swept {
+        procs: procs.clone().min()?..=procs.max()?,
+        bytes: bytes.clone().min()?..=bytes.max()?,
+        layouts: layouts.into_iter().collect(),
+    };
+    let choose = |cell: Cell| root.choose(cell.procs, cell.nodes.unwrap_or(Nodes(1)), cell.bytes);
+    let score = score(grid, choose).map(|scored| Score {
+        model: model.name().into(),
+        leaves: root.leaf_count(),
+        slowdown: scored.slowdown,
+        held_out_slowdown: held_out,
+        default_slowdown: scored.default_slowdown,
+    });
+    Some(Tree {
+        root,
+        swept: Some(swept),
+        score,
     })
 }

@@ -3,7 +3,6 @@
 use std::fmt;
 use std::str::FromStr;
 
-use colltune_decision_tables::tree::Test;
 use colltune_decision_tables::{Choice, Collective, ParseError, Procs};
 use serde::{Deserialize, Serialize};
 
@@ -52,8 +51,26 @@ pub trait Limits: Sync {
     /// Whether a rule may pick `choice` for this many processes. Never asked about the default.
     fn admits(&self, collective: &Collective, choice: &Choice, procs: Procs) -> bool;
 
-    /// Whether a rule may ask this kind of question. The threshold in `test` means nothing.
-    fn can_test(&self, collective: &Collective, test: Test) -> bool;
+    fn format(&self, collective: &Collective) -> Format;
+}
+
+/// What a tuning format can say about one collective.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Format {
+    /// Whether a choice may depend on the message size.
+    pub sizes: bool,
+    /// Whether a choice may depend on nodes or on ranks per node.
+    pub layouts: bool,
+    /// Whether some sizes may keep the default while others, at the same process count, do not.
+    pub default_ranges: bool,
+}
+
+impl Format {
+    pub const ANYTHING: Self = Self {
+        sizes: true,
+        layouts: true,
+        default_ranges: true,
+    };
 }
 
 /// Admits every choice and every test.
@@ -64,8 +81,8 @@ impl Limits for Unlimited {
         true
     }
 
-    fn can_test(&self, _: &Collective, _: Test) -> bool {
-        true
+    fn format(&self, _: &Collective) -> Format {
+        Format::ANYTHING
     }
 }
 

@@ -4,10 +4,11 @@ use std::fmt;
 
 use colltune_decision_tables::table::Tree;
 use colltune_decision_tables::tree::Node;
-use colltune_decision_tables::{Collective, Table};
+use colltune_decision_tables::{Cell, Choice, Collective, Table};
 use serde::Serialize;
 
 use super::Model;
+use crate::timings::Failure;
 
 /// A table, and how it was chosen.
 #[derive(Clone, Debug)]
@@ -27,7 +28,10 @@ pub struct Fitted {
     pub tree: Tree,
     /// The kind of that tree.
     pub model: Model,
+    /// The cells on which the models were compared.
     pub cells: usize,
+    /// The oversubscribed cells that were kept apart from those.
+    pub oversubscribed: usize,
     /// The typical relative error of one timing: 0.05 is 5%.
     pub noise: f64,
     /// What validation held out. `None` if the grid is too small for it.
@@ -87,6 +91,21 @@ pub enum Warning {
     NoEffect(Collective),
     #[error("{0} has no usable timing, so the table leaves it to the library")]
     NothingTimed(Collective),
+    #[error(
+        "no cell of {0} has timings of two algorithms, so none could be compared\n  \
+         remedy: time the algorithms at the same process counts, nodes and sizes"
+    )]
+    NothingCompared(Collective),
+    #[error(
+        "{collective} by {choice} is left out: `{}` at {} processes and {}",
+        failure.name(), cell.procs, cell.bytes
+    )]
+    Disqualified {
+        collective: Collective,
+        choice: Choice,
+        cell: Cell,
+        failure: Failure,
+    },
 }
 
 /// Timings that give no table.

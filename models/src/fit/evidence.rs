@@ -1,0 +1,140 @@
+//! Whether a rule's gain over the default is real, and where a rule may not stand at all.
+
+use std::collections::BTreeSet;
+
+use super::lattice::Lattice;
+use super::samples::Sample;
+use super::study::Study;
+
+/// The standard errors by which a candidate must beat the default to count as a sure winner.
+const SURE: f32 = 4.0;
+/// The standard errors by which a candidate must trail the default to count as slower.
+const SLOWER: f32 = 3.0;
+/// Added to the score that the luckiest rule would reach by chance, to make that event rare.
+const MARGIN: f64 = 1.0;
+/// The noise of a guess at the default's time, where only other cells measured it.
+const GUESS_NOISE: f32 = 0.15;
+
+/// A choice's measured lead over the default, summed over cells.
+#[derive(Clone, Copy, Default)]
+pub struct Lead {
+    pub gain: f32,
+    pub variance: f32,
+    pub cells: f32,
+}
+
+/// What the timings say for and against each rule, by place and then by choice.
+pub struct Evidence {
+    pub leads: Vec<Lead>,
+    pub barred: Vec<bool>,
+    pub hurdle: Hurdle,
+}
+
+/// The gain that a rule must show.
+#[derive(Clone, Copy)]
+pub enum Hurdle {
+    None,
+    /// This much in the mean.
+    Mean(f64),
+    /// More than the best of this many tries at one cell would show by chance.
+    Chance {
+        tries: f64,
+    },
+}
+
+impl Hurdle {
+    pub fn is_cleared(self, gain: f64, variance: f64, cells: f64) -> bool {
+        match self {
+            Self::None => true,
+            Self::Mean(least) => cells > 0.5 && gain >= least * cells,
+            Self::Chance { .. } if cells < 0.5 || gain <= 0.0 => false,
+            Self::Chance { tries } => {
+                // The largest of n normal scores is near √(2 ln n), and there are fewer large
+                // rules to try than small ones.
+                let luckiest = (2.0 * (tries / cells).max(1.0).ln()).sqrt();
+                gain > (luckiest + MARGIN) * variance.sqrt()
+            }
+        }
+    }
+}
+
+impl Evidence {
+    /// `default_loss` guesses the default's loss in a place, for cells that did not measure it.
+    pub fn new(
+        study: &Study,
+        lattice: &Lattice,
+        samples: &[&Sample],
+        default_loss: impl Fn(usize) -> f32,
+    ) -> Self {
+        let choices = study.choices.len();
+        let mut leads = vec![Lead::default(); lattice.len() * choices];
+        let mut barred = refusals(study, lattice);
+        let (mut tries, mut winners) = (0.0, 0.0);
+        let ambiguous = ambiguous_counts(study, samples);
+        for sample in samples {
+            let Some(place) = lattice.index_of(sample.cell) else {
+                continue;
+            };
+            let default = sample.entry(study.default);
+            let (loss, noise) = match default {
+                Some(default) => (default.loss, default.variance),
+                None => (default_loss(place), GUESS_NOISE.powi(2)),
+            };
+            for entry in sample.entries.iter().filter(|e| e.choice != study.default) {
+                let (gain, variance) = (loss - entry.loss, noise + entry.variance);
+                let at = place * choices + entry.choice;
+                leads[at].gain += gain;
+                leads[at].variance += variance;
+                leads[at].cells += 1.0;
+                tries += f64::from(!barred[at]);
+                winners += f64::from(!barred[at] && gain > SURE * variance.sqrt());
+                barred[at] |= default.is_some()
+                    && ambiguous.contains(&sample.cell.procs.0)
+                    && -gain > SLOWER * variance.sqrt();
+            }
+        }
+        let hurdle = match study.options.min_gain {
+            _ if !study.has_default() => Hurdle::None,
+            Some(0.0) => Hurdle::None,
+            Some(gain) => Hurdle::Mean(gain.ln_1p()),
+            // Where true gains are common, a new one needs less proof.
+            None => Hurdle::Chance {
+                tries: tries / winners.max(1.0),
+            },
+        };
+        Self {
+            leads,
+            barred,
+            hurdle,
+        }
+    }
+}
+
+/// Where the runtime may not or cannot run a choice.
+fn refusals(study: &Study, lattice: &Lattice) -> Vec<bool> {
+    let (grid, limits) = (study.grid, study.options.limits);
+    let mut barred = Vec::with_capacity(lattice.len() * study.choices.len());
+    for layouts in &lattice.rows {
+        let refused = study.choices.iter().map(|choice| {
+            let admitted = |procs| limits.admits(&grid.collective, choice, procs);
+            !choice.is_default() && !layouts.iter().all(|cell| admitted(cell.procs))
+        });
+        barred.extend(refused.collect::<Vec<_>>().repeat(lattice.columns.len()));
+    }
+    for &(cell, choice) in grid.inapplicable.iter().filter(|i| i.1 != study.default) {
+        if let Some(place) = lattice.index_of(cell) {
+            barred[place * study.choices.len() + choice] = true;
+        }
+    }
+    barred
+}
+
+/// The process counts with several layouts that the format cannot tell apart. A rule for such a
+/// count must be no slower on any of them.
+fn ambiguous_counts(study: &Study, samples: &[&Sample]) -> BTreeSet<u32> {
+    let cells = samples.iter().map(|sample| sample.cell);
+    let pairs = cells.clone().zip(cells.skip(1));
+    let pairs = pairs.filter(|(a, b)| a.procs == b.procs && a.nodes != b.nodes);
+    let counts = pairs.map(|(cell, _)| cell.procs.0);
+    counts.filter(|_| !study.format.layouts).collect()
+}

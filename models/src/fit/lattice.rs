@@ -1,0 +1,265 @@
+//! The cells as a rectangle: a row for each layout, a column for each size, and the cuts that a
+//! tree may make between them.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::ops::{Range, RangeInclusive};
+
+use colltune_decision_tables::tree::Test;
+use colltune_decision_tables::{Bytes, Cell, Nodes, Procs};
+
+use super::Format;
+
+/// A set of rows, one bit each.
+pub type Rows = u128;
+
+/// Beyond this many rows or columns, close neighbours share one.
+const MOST_LINES: usize = Rows::BITS as usize;
+/// A grid with very many candidates gets fewer lines, to keep about this many losses.
+const MOST_LOSSES: usize = 1 << 20;
+
+pub fn members(mut rows: Rows) -> impl Iterator<Item = usize> {
+    std::iter::from_fn(move || {
+        let row = (rows != 0).then(|| rows.trailing_zeros() as usize)?;
+        rows &= rows - 1;
+        Some(row)
+    })
+}
+
+type Layout = (Procs, Option<Nodes>);
+
+/// A quantity that a test compares with a threshold.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Axis {
+    Bytes,
+    Procs,
+    Nodes,
+    RanksPerNode,
+    /// 1 for a power of two and 2 for any other count.
+    PowerOfTwo,
+}
+
+impl Axis {
+    pub const ALL: [Self; 5] = [
+        Self::Bytes,
+        Self::Procs,
+        Self::Nodes,
+        Self::RanksPerNode,
+        Self::PowerOfTwo,
+    ];
+
+    pub fn value(self, cell: Cell) -> u64 {
+        let (procs, nodes) = (cell.procs.0, cell.nodes.map_or(1, |nodes| nodes.0.max(1)));
+        match self {
+            Self::Bytes => cell.bytes.0,
+            Self::Procs => procs.into(),
+            Self::Nodes => nodes.into(),
+            Self::RanksPerNode => procs.div_ceil(nodes).into(),
+            Self::PowerOfTwo => 2 - u64::from(procs.is_power_of_two()),
+        }
+    }
+
+    /// The test for values below `threshold`, which is at most some cell's value.
+    pub fn below(self, threshold: u64) -> Test {
+        match self {
+            Self::Bytes => Test::BytesBelow(Bytes(threshold)),
+            Self::Procs => Test::ProcsBelow(Procs(threshold as u32)),
+            Self::Nodes => Test::NodesBelow(Nodes(threshold as u32)),
+            Self::RanksPerNode => Test::RanksPerNodeBelow(threshold as u32),
+            Self::PowerOfTwo => Test::ProcsPowerOfTwo,
+        }
+    }
+}
+
+/// A test, as the rows or (for [`Axis::Bytes`]) the columns that pass it.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Cut {
+    pub axis: Axis,
+    pub passing: Rows,
+}
+
+impl Cut {
+    pub fn before_column(column: usize) -> Self {
+        Self {
+            axis: Axis::Bytes,
+            passing: (1 << column) - 1,
+        }
+    }
+
+    pub fn passes(self, row: usize, column: usize) -> bool {
+        let line = if self.axis == Axis::Bytes {
+            column
+        } else {
+            row
+        };
+        self.passing >> line & 1 == 1
+    }
+
+    /// The first column that fails a cut by size.
+    pub fn column(self) -> usize {
+        self.passing.count_ones() as usize
+    }
+}
+
+/// Some rows across a run of columns.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Block {
+    pub rows: Rows,
+    pub columns: Range<usize>,
+}
+
+impl Block {
+    /// The parts that pass and that fail `cut`, unless one is empty.
+    pub fn split(&self, cut: Cut) -> Option<[Self; 2]> {
+        let (mut yes, mut no) = (self.clone(), self.clone());
+        if cut.axis == Axis::Bytes {
+            (yes.columns.end, no.columns.start) = (cut.column(), cut.column());
+        } else {
+            (yes.rows, no.rows) = (self.rows & cut.passing, self.rows & !cut.passing);
+        }
+        let empty = |part: &Self| part.rows == 0 || part.columns.is_empty();
+        (!empty(&yes) && !empty(&no)).then_some([yes, no])
+    }
+
+    /// Each row and column inside.
+    pub fn places(&self) -> impl Iterator<Item = (usize, usize)> + use<> {
+        let columns = self.columns.clone();
+        members(self.rows).flat_map(move |row| columns.clone().map(move |column| (row, column)))
+    }
+}
+
+pub struct Lattice {
+    /// The layouts of each row, as cells of no size. Sorted.
+    pub rows: Vec<Vec<Cell>>,
+    pub columns: Vec<RangeInclusive<u64>>,
+    /// The cuts that the format can say, by axis and then by rising threshold.
+    pub cuts: Vec<Cut>,
+    /// Whether some row or column holds more than one layout or size.
+    pub merged: bool,
+    row_of: BTreeMap<Layout, usize>,
+}
+
+impl Lattice {
+    /// `cells` must not be empty.
+    pub fn new(cells: impl Iterator<Item = Cell> + Clone, choices: usize, format: Format) -> Self {
+        let sizes: BTreeSet<u64> = cells.clone().map(|cell| cell.bytes.0).collect();
+        let bytes = Bytes(0);
+        let layouts: BTreeSet<Cell> = cells.map(|cell| Cell { bytes, ..cell }).collect();
+        let room = (MOST_LOSSES / choices).max(64);
+        let most_columns = (room / layouts.len().min(room.isqrt())).min(MOST_LINES);
+        let columns = columns(&sizes, most_columns);
+        let (thresholds, rows) = rows(&layouts, (room / columns.len()).min(MOST_LINES));
+
+        let by_size = (1..columns.len()).map(Cut::before_column);
+        let by_layout = thresholds.into_iter().map(|(axis, threshold)| {
+            let passes = |row: &usize| axis.value(rows[*row][0]) < threshold;
+            let passing = (0..rows.len()).filter(passes).map(|row| 1 << row).sum();
+            Cut { axis, passing }
+        });
+        let sayable = |cut: &Cut| match cut.axis {
+            Axis::Bytes => format.sizes,
+            Axis::Nodes | Axis::RanksPerNode => format.layouts,
+            Axis::Procs | Axis::PowerOfTwo => true,
+        };
+        let cuts = by_size.chain(by_layout).filter(sayable).collect();
+        let row_of = (rows.iter().enumerate())
+            .flat_map(|(row, cells)| cells.iter().map(move |c| ((c.procs, c.nodes), row)));
+        Self {
+            merged: columns.len() < sizes.len()
+                || rows
+                    .iter()
+                    .any(|row| row[0].procs != row[row.len() - 1].procs),
+            row_of: row_of.collect(),
+            cuts,
+            rows,
+            columns,
+        }
+    }
+
+    pub fn whole(&self) -> Block {
+        Block {
+            rows: Rows::MAX >> (MOST_LINES - self.rows.len()),
+            columns: 0..self.columns.len(),
+        }
+    }
+
+    pub fn len(&self) -> usize {
+        self.rows.len() * self.columns.len()
+    }
+
+    /// Numbers the places row by row.
+    pub fn index(&self, row: usize, column: usize) -> usize {
+        row * self.columns.len() + column
+    }
+
+    /// The index of the place that holds `cell`, if one does.
+    pub fn index_of(&self, cell: Cell) -> Option<usize> {
+        let row = *self.row_of.get(&(cell.procs, cell.nodes))?;
+        let column = self.columns.partition_point(|c| *c.end() < cell.bytes.0);
+        let inside = self.columns.get(column)?.contains(&cell.bytes.0);
+        inside.then(|| self.index(row, column))
+    }
+
+    /// The least and the greatest value on `axis` in one place.
+    pub fn span(&self, axis: Axis, row: usize, column: usize) -> (u64, u64) {
+        if axis == Axis::Bytes {
+            return self.columns[column].clone().into_inner();
+        }
+        let values = self.rows[row].iter().map(|&cell| axis.value(cell));
+        values.fold((u64::MAX, 0), |(low, high), v| (low.min(v), high.max(v)))
+    }
+}
+
+/// Ratios by which kept values must grow, from one that keeps all to ones that keep few.
+fn spacings() -> impl Iterator<Item = f64> {
+    std::iter::once(0.0).chain((0..).map(|step| 0.002 * 1.2_f64.powi(step)).map(f64::exp))
+}
+
+/// Some of the rising `values` after the first, each at least `spacing` times the one before.
+fn thin(values: &BTreeSet<u64>, spacing: f64) -> impl Iterator<Item = u64> {
+    let mut last = values.first().copied().unwrap_or(0);
+    values.iter().copied().skip(1).filter(move |&value| {
+        let kept = value as f64 >= last.max(1) as f64 * spacing;
+        last = if kept { value } else { last };
+        kept
+    })
+}
+
+fn columns(sizes: &BTreeSet<u64>, most: usize) -> Vec<RangeInclusive<u64>> {
+    let starts = spacings().map(|spacing| thin(sizes, spacing).collect::<BTreeSet<_>>());
+    let starts = { starts }
+        .find(|starts| starts.len() < most)
+        .unwrap_or_default();
+    let sizes: Vec<u64> = sizes.iter().copied().collect();
+    let runs = sizes.chunk_by(|_, next| !starts.contains(next));
+    runs.map(|run| run[0]..=run[run.len() - 1]).collect()
+}
+
+/// The thresholds on each axis, and the groups of layouts that they cannot tell apart.
+fn rows(layouts: &BTreeSet<Cell>, most: usize) -> (Vec<(Axis, u64)>, Vec<Vec<Cell>>) {
+    // Where nodes only rise with the processes, a test of the processes says the same.
+    let follow = |(a, b): (&Cell, &Cell)| a.procs < b.procs && a.nodes <= b.nodes;
+    let own_axis = layouts.iter().all(|cell| cell.nodes.is_some())
+        && !layouts.iter().zip(layouts.iter().skip(1)).all(follow);
+    let axes: &[Axis] = match own_axis {
+        true => &Axis::ALL[1..],
+        false => &[Axis::Procs, Axis::PowerOfTwo],
+    };
+    let values = |axis: &Axis| layouts.iter().map(|&cell| axis.value(cell)).collect();
+    let values: Vec<BTreeSet<u64>> = axes.iter().map(values).collect();
+    let group = |spacing: f64| {
+        let kept = values.iter().map(|values| thin(values, spacing).collect());
+        let kept: Vec<Vec<u64>> = kept.collect();
+        let mut groups = BTreeMap::<Vec<usize>, Vec<Cell>>::new();
+        for &cell in layouts {
+            let rank = |(axis, kept): (&Axis, &Vec<u64>)| {
+                kept.partition_point(|&threshold| threshold <= axis.value(cell))
+            };
+            let ranks = axes.iter().zip(&kept).map(rank).collect();
+            groups.entry(ranks).or_default().push(cell);
+        }
+        let thresholds = (axes.iter().zip(kept))
+            .flat_map(|(&axis, kept)| kept.into_iter().map(move |threshold| (axis, threshold)));
+        (groups.len() <= most).then(|| (thresholds.collect(), groups.into_values().collect()))
+    };
+    spacings().find_map(group).unwrap_or_default()
+}

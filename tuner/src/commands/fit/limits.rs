@@ -1,0 +1,119 @@
+//! What a target lets a fit choose.
+
+use std::collections::BTreeSet;
+
+use anyhow::bail;
+use colltune_algorithms::algo::Algorithm;
+use colltune_decision_tables::catalogue::{Abilities, Catalogue, Fallback, Library, Refusal};
+use colltune_decision_tables::table::Source;
+use colltune_decision_tables::target::{Assumption, Target};
+use colltune_decision_tables::{Bytes, Cell, Choice, Collective, Procs};
+use colltune_models::fit::{Format, Limits};
+use colltune_models::grid::Grid;
+
+/// The target that `--for` or the timings name.
+pub fn target(source: &Source, asked: Option<Target>) -> anyhow::Result<Option<Target>> {
+    let runtime = source.runtime.as_deref();
+    let library = source.library.as_deref().and_then(Library::parse);
+    let named = runtime.and_then(|runtime| runtime.parse().ok());
+    match (named.or(library.and_then(Library::target)), asked) {
+        (Some(named), Some(asked)) if named != asked => bail!(
+            "the timings are of {named}, not of {asked}\n  \
+             cause: one library's timings say nothing about another's\n  \
+             remedy: leave out --for, or sweep {asked}"
+        ),
+        // This spelling of `--runtime` names no release. All that 4 can do safely, 5 can too.
+        (None, None) if runtime.is_some_and(|name| name.eq_ignore_ascii_case("openmpi")) => {
+            Ok(Some(Target::OpenMpi4))
+        }
+        (named, asked) => Ok(named.or(asked)),
+    }
+}
+
+#[derive(Clone)]
+pub struct TargetLimits {
+    catalogue: Catalogue,
+    source: Source,
+}
+
+/// A measured candidate that no rule may pick.
+pub struct Refused {
+    pub choice: Choice,
+    pub reason: String,
+    /// Whether the target has no such algorithm at all.
+    pub unknown: bool,
+}
+
+impl TargetLimits {
+    pub fn new(target: Target, source: Source) -> Self {
+        let catalogue = Catalogue::new(target, source.library.as_deref());
+        Self { catalogue, source }
+    }
+
+    /// These limits under more promises.
+    pub fn assuming(&self, promises: impl IntoIterator<Item = Assumption>) -> Self {
+        let mut lifted = self.clone();
+        lifted.source.assume.extend(promises);
+        lifted
+    }
+
+    fn refusal(&self, collective: &Collective, choice: &Choice) -> Option<Refusal> {
+        match self.catalogue.target() {
+            _ if choice.is_default() => None,
+            Target::Builtin => {
+                let error = Algorithm::resolve(collective, choice).err()?;
+                Some(Refusal::Parameter(error.to_string()))
+            }
+            _ => (self.catalogue.admit_from(&self.source, collective, choice)).err(),
+        }
+    }
+
+    /// The candidates of `grid` that are admitted nowhere.
+    pub fn refusals(&self, grid: &Grid) -> Vec<Refused> {
+        let refused = |choice: &Choice| {
+            let refusal = self.refusal(&grid.collective, choice)?;
+            Some(Refused {
+                choice: choice.clone(),
+                reason: refusal.to_string(),
+                unknown: matches!(refusal, Refusal::Unknown { .. } | Refusal::Parameter(_)),
+            })
+        };
+        grid.choices.iter().filter_map(refused).collect()
+    }
+
+    /// The further promises that would admit `choices`.
+    pub fn promises_for<'a>(
+        &self,
+        collective: &Collective,
+        choices: impl Iterator<Item = &'a Choice>,
+    ) -> BTreeSet<Assumption> {
+        let promise = |choice| match self.refusal(collective, choice)? {
+            Refusal::Unsafe { needs } => Some(needs),
+            _ => None,
+        };
+        choices.filter_map(promise).collect()
+    }
+}
+
+impl Limits for TargetLimits {
+    fn admits(&self, collective: &Collective, choice: &Choice, procs: Procs) -> bool {
+        // A message this large has elements enough, so only the process count can be refused.
+        let cell = Cell {
+            procs,
+            nodes: None,
+            bytes: Bytes(1 << 40),
+        };
+        self.refusal(collective, choice).is_none()
+            && self.catalogue.fallback(collective, choice, cell, Bytes(1))
+                != Some(Fallback::Refused)
+    }
+
+    fn format(&self, collective: &Collective) -> Format {
+        let abilities = Abilities::of(self.catalogue.target(), collective);
+        Format {
+            sizes: abilities.sizes,
+            layouts: abilities.layouts,
+            default_ranges: abilities.default_ranges,
+        }
+    }
+}

@@ -1,0 +1,303 @@
+//! What `fit` tells the user.
+
+use std::collections::BTreeSet;
+use std::fmt::{self, Display, Formatter};
+
+use colltune_decision_tables::table::{Caveat, Score, Tree};
+use colltune_decision_tables::target::{Assumption, Target};
+use colltune_decision_tables::{Cell, Collective, Nodes, Table};
+use colltune_models::fit::{Fit, Fitted, Point};
+use colltune_models::grid::Grid;
+use colltune_models::{score, stats};
+use serde::Serialize;
+
+use super::limits::Refused;
+
+/// A smaller gain in the best cell is not worth a promise.
+const WORTH_A_PROMISE: f64 = 1.05;
+/// The most points of a curve that fit a line.
+const CURVE_POINTS: usize = 10;
+
+#[derive(Serialize)]
+pub struct Summary {
+    target: Option<Target>,
+    assume: BTreeSet<Assumption>,
+    caveats: BTreeSet<Caveat>,
+    collectives: Vec<Part>,
+    /// What more promises would have gained.
+    pub(super) forgone: Vec<Forgone>,
+    pub(super) warnings: Vec<String>,
+}
+
+/// One collective.
+#[derive(Serialize)]
+struct Part {
+    #[serde(flatten)]
+    fitted: Fitted,
+    leaves: usize,
+    slowdown: Option<f64>,
+    held_out_slowdown: Option<f64>,
+    default_slowdown: Option<f64>,
+    rules: Vec<Rule>,
+    excluded: Vec<Excluded>,
+}
+
+#[derive(Serialize)]
+struct Rule {
+    rule: String,
+    when: String,
+    choice: String,
+}
+
+#[derive(Serialize)]
+struct Excluded {
+    choice: String,
+    reason: String,
+}
+
+/// How much faster a table fitted under more promises is, on the same timings.
+#[derive(Serialize)]
+pub(super) struct Forgone {
+    collective: Collective,
+    assume: BTreeSet<Assumption>,
+    speed_up: f64,
+    best_speed_up: f64,
+    best_cell: Cell,
+}
+
+impl Forgone {
+    /// `None` if `bold` gains nothing to speak of.
+    pub fn between(
+        grid: &Grid,
+        safe: &Tree,
+        bold: &Tree,
+        assume: BTreeSet<Assumption>,
+    ) -> Option<Self> {
+        let default = grid.default_index();
+        let gains = grid.contested().map(|(cell, timings)| {
+            let slowdown = |tree: &Tree| {
+                let choice =
+                    tree.root
+                        .choose(cell.procs, cell.nodes.unwrap_or(Nodes(1)), cell.bytes);
+                score::ratio(timings, grid.index_of(choice), default)
+            };
+            (cell, slowdown(safe) / slowdown(bold))
+        });
+        let gains: Vec<(Cell, f64)> = gains.collect();
+        let &(best_cell, best_speed_up) = gains.iter().max_by(|a, b| a.1.total_cmp(&b.1))?;
+        let speed_up = stats::geometric_mean(gains.iter().map(|&(_, gain)| gain))?;
+        let worth_it = !assume.is_empty() && speed_up > 1.0 && best_speed_up >= WORTH_A_PROMISE;
+        worth_it.then(|| Self {
+            collective: grid.collective.clone(),
+            assume,
+            speed_up,
+            best_speed_up,
+            best_cell,
+        })
+    }
+}
+
+impl Display for Forgone {
+    fn fmt(&self, f: &mut Formatter<'_>) -> fmt::Result {
+        let promises: Vec<_> = self.assume.iter().map(|promise| promise.name()).collect();
+        write!(
+            f,
+            "`--assume {}` would gain {:.2}x on {}, and {:.2}x at {} processes and {}.",
+            promises.join(","),
+            self.speed_up,
+            self.collective,
+            self.best_speed_up,
+            self.best_cell.procs,
+            self.best_cell.bytes
+        )
+    }
+}
+
+impl Summary {
+    pub(super) fn new(fit: &Fit, target: Option<Target>) -> Self {
+        let source = fit.table.source();
+        Self {
+            target,
+            assume: source.assume.clone(),
+            caveats: source.caveats.clone(),
+            collectives: fit
+                .collectives
+                .iter()
+                .map(|one| Part::new(one, &fit.table))
+                .collect(),
+            forgone: Vec::new(),
+            warnings: fit.warnings.iter().map(ToString::to_string).collect(),
+        }
+    }
+
+    /// Records the candidates that the target refuses, and warns if it knows none of them.
+    pub(super) fn exclude(&mut self, grid: &Grid, refused: Vec<Refused>) {
+        let rivals = grid.choices.iter().filter(|choice| !choice.is_default());
+        if let (Some(first), Some(target)) = (refused.first(), self.target)
+            && refused.iter().filter(|refused| refused.unknown).count() == rivals.count()
+        {
+            self.warnings.push(format!(
+                "{target} can run none of the measured algorithms of {}\n  cause: `{}`: {}",
+                grid.collective, first.choice, first.reason
+            ));
+        }
+        let mut parts = self.collectives.iter_mut();
+        if let Some(part) = parts.find(|part| part.fitted.collective == grid.collective) {
+            part.excluded
+                .extend(refused.into_iter().map(|refused| Excluded {
+                    choice: refused.choice.to_string(),
+                    reason: refused.reason,
+                }));
+        }
+    }
+
+    /// What `--assume` would have gained by the fitted timings, a line for each collective.
+    pub fn assume_hint(&self) -> Option<String> {
+        let lines: Vec<_> = self.forgone.iter().map(ToString::to_string).collect();
+        (!lines.is_empty()).then(|| lines.join("\n"))
+    }
+}
+
+impl Display for Summary {
+    fn fmt(&self, f: &mut Formatter<'_>) -> fmt::Result {
+        for part in &self.collectives {
+            writeln!(f, "{part}")?;
+        }
+        if let Some(hint) = self.assume_hint() {
+            writeln!(f, "{hint}")?;
+        }
+        for caveat in &self.caveats {
+            writeln!(f, "Some or all of these timings are {}.", caveat.name())?;
+        }
+        write!(
+            f,
+            "A slowdown is the chosen algorithm's time over the best measured; 1.000 is perfect."
+        )
+    }
+}
+
+impl Part {
+    fn new(fitted: &Fitted, table: &Table) -> Self {
+        let leaves = table.leaves(&fitted.collective).iter();
+        let rules = leaves
+            .filter(|leaf| !leaf.choice.is_default())
+            .map(|leaf| Rule {
+                rule: leaf.rule.to_string(),
+                when: leaf.region.to_string(),
+                choice: leaf.choice.to_string(),
+            });
+        let score: Option<&Score> = fitted.tree.score.as_ref();
+        Self {
+            fitted: fitted.clone(),
+            leaves: fitted.tree.root.leaf_count(),
+            slowdown: score.map(|score| score.slowdown),
+            held_out_slowdown: score.and_then(|score| score.held_out_slowdown),
+            default_slowdown: score.and_then(|score| score.default_slowdown),
+            rules: rules.collect(),
+            excluded: Vec::new(),
+        }
+    }
+
+    fn write_models(&self, f: &mut Formatter<'_>) -> fmt::Result {
+        writeln!(f, "  model     leaves  slowdown  held out")?;
+        for model in &self.fitted.models {
+            let Point {
+                leaves,
+                slowdown,
+                held_out_slowdown,
+            } = model.chosen;
+            let mark = if model.model == self.fitted.model {
+                "  chosen"
+            } else {
+                ""
+            };
+            let held_out = figure(held_out_slowdown);
+            writeln!(
+                f,
+                "  {:<8}  {leaves:>6}  {slowdown:>8.3}  {held_out:>8}{mark}",
+                model.model
+            )?;
+        }
+        if let Some(slowdown) = self.default_slowdown {
+            writeln!(f, "  default           {slowdown:>8.3}")?;
+        }
+        Ok(())
+    }
+
+    fn write_curve(&self, f: &mut Formatter<'_>) -> fmt::Result {
+        let models = self.fitted.models.iter();
+        for model in models.filter(|m| m.model == self.fitted.model && m.curve.len() > 1) {
+            let step = model.curve.len().div_ceil(CURVE_POINTS - 1);
+            let shown = |(at, point): &(usize, &Point)| at % step == 0 || **point == model.chosen;
+            let points = model.curve.iter().enumerate().filter(shown);
+            let mut row = |name: &str, text: fn(&Point) -> String| {
+                write!(f, "  {name:<9}")?;
+                (points.clone()).try_for_each(|(_, point)| write!(f, " {:>6}", text(point)))?;
+                writeln!(f)
+            };
+            row("leaves", |point| point.leaves.to_string())?;
+            row("slowdown", |point| figure(Some(point.slowdown)))?;
+            row("held out", |point| figure(point.held_out_slowdown))?;
+        }
+        Ok(())
+    }
+}
+
+impl Display for Part {
+    fn fmt(&self, f: &mut Formatter<'_>) -> fmt::Result {
+        let Fitted {
+            collective,
+            cells,
+            noise,
+            ..
+        } = &self.fitted;
+        let plural = if *cells == 1 { "" } else { "s" };
+        write!(
+            f,
+            "{collective}: {cells} cell{plural}, noise {:.1}%",
+            100.0 * noise
+        )?;
+        match self.fitted.held_out {
+            Some(held_out) => writeln!(f, ", validated on held-out {held_out}")?,
+            None => writeln!(f, ", too few to validate")?,
+        }
+        self.write_models(f)?;
+        if self.fitted.coarsened {
+            writeln!(
+                f,
+                "  The grid was coarsened, since it is too large for an exact fit."
+            )?;
+        }
+        if self.fitted.oversubscribed > 0 {
+            let count = self.fitted.oversubscribed;
+            writeln!(
+                f,
+                "  These figures leave out oversubscribed cells ({count}), which are kept apart."
+            )?;
+        }
+        writeln!(f)?;
+        self.write_curve(f)?;
+        let width = |text: fn(&Rule) -> &String| self.rules.iter().map(|r| text(r).len()).max();
+        if let (Some(names), Some(whens)) = (width(|r| &r.rule), width(|r| &r.when)) {
+            writeln!(f)?;
+            for Rule { rule, when, choice } in &self.rules {
+                writeln!(f, "  {rule:<names$}  {when:<whens$}  {choice}")?;
+            }
+        } else {
+            writeln!(f, "  No rule: the default stays.")?;
+        }
+        if !self.excluded.is_empty() {
+            let count = self.excluded.len();
+            writeln!(
+                f,
+                "  Candidates that the target cannot run safely: {count} (--json gives the reasons)."
+            )?;
+        }
+        Ok(())
+    }
+}
+
+/// A slowdown, or a dash.
+pub fn figure(slowdown: Option<f64>) -> String {
+    slowdown.map_or("-".into(), |slowdown| format!("{slowdown:.3}"))
+}
