@@ -57,7 +57,7 @@ impl Trace {
     pub const MOST_PROCS: u32 = 1 << 14;
 
     /// Schedules of up to this many messages are not worth sampling.
-    pub const WHOLE: usize = 1 << 16;
+    pub const WHOLE: usize = 1 << 15;
 
     /// Follows `call` on all its ranks. Up to `whole` messages, the trace is one exact stretch.
     pub fn record(algorithm: Algorithm, call: &Call, whole: usize) -> Result<Self, TooLong> {

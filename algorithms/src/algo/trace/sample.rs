@@ -10,7 +10,7 @@ use super::{Event, Stretch};
 const STRETCH_ROUNDS: usize = 16;
 const STRETCH_MESSAGES: usize = 1 << 13;
 /// Of the stretches of one sort, between half this many and this many are kept.
-const MOST_KEPT: usize = 8;
+const MOST_KEPT: usize = 4;
 
 #[derive(Default)]
 struct Window {
