@@ -49,6 +49,12 @@ pub enum RuntimeName {
     SimGrid(PathBuf),
 }
 
+impl RuntimeName {
+    pub fn has_ranks(&self) -> bool {
+        !matches!(self, Self::Replay(_) | Self::SimGrid(_))
+    }
+}
+
 const NAMES: [(&str, RuntimeName); 6] = [
     ("auto", RuntimeName::Auto),
     ("builtin", RuntimeName::Builtin),

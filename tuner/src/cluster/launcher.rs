@@ -101,6 +101,20 @@ impl Launcher {
         command
     }
 
+    /// Whether the launcher takes its hosts from its own flags, or from a scheduler other than Slurm.
+    pub fn picks_hosts(&self) -> bool {
+        let host_flag = |word: &String| {
+            word.starts_with('-') && ["H", "f", "w"].contains(&word.trim_start_matches('-'))
+        };
+        let scheduled = ["PBS_NODEFILE", "LSB_MCPU_HOSTS", "PE_HOSTFILE"]
+            .iter()
+            .any(|name| std::env::var_os(name).is_some());
+        self.mentions("-host")
+            || self.mentions("-machinefile")
+            || self.words.iter().any(host_flag)
+            || scheduled
+    }
+
     fn mentions(&self, part: &str) -> bool {
         self.words[1..]
             .iter()

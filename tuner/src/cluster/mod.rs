@@ -19,6 +19,7 @@ pub use flags::{RuntimeFlags, RuntimeName, Span};
 pub use job::{Job, Lost};
 pub use launcher::Launcher;
 pub use layout::{Layout, by_host};
+pub use process::Processes;
 pub use runtime::Runtime;
 
 use crate::library::Family;
@@ -54,13 +55,23 @@ impl Cluster {
     }
 
     fn placement(&self, layout: Layout) -> Option<Vec<Host>> {
-        let launcher_places = self.pool.is_this_machine() && self.launcher.is_some();
+        let launcher_places = self.pool.is_this_machine()
+            && self.launcher.as_ref().is_some_and(Launcher::picks_hosts);
         let layout = if launcher_places {
             Layout::new(layout.procs.0, 1)
         } else {
             layout
         };
         self.pool.place(layout.procs, layout.nodes)
+    }
+
+    /// Whether `layout` fits well enough to show behaviour. A login node must not get a whole job's ranks.
+    pub fn can_run(&self, layout: Layout) -> bool {
+        const CROWD: u32 = 16;
+        let tolerable = |hosts: Vec<Host>| {
+            !self.pool.is_oversubscribed(&hosts) || layout.ranks_per_node() <= CROWD
+        };
+        self.placement(layout).is_some_and(tolerable)
     }
 
     /// The layout to launch for `layout`: one that also serves as many of `all` as it can, by sub-communicators.
@@ -88,6 +99,18 @@ impl Cluster {
                 .map(|(nodes, each)| Layout::new(nodes * each, nodes))
         };
         stage.filter(roomy).unwrap_or(layout)
+    }
+
+    /// Starts the one of `layouts` that has the most nodes, among those that the living hosts hold.
+    pub fn start_widest(&mut self, layouts: &[Layout], environment: &Environment) -> Result<Job> {
+        loop {
+            let possible = layouts.iter().copied().filter(|layout| self.holds(*layout));
+            let widest = possible.max_by_key(|layout| (layout.nodes, layout.procs));
+            let widest = widest.ok_or_else(|| Stop::Failed(self.too_few_hosts(layouts[0])))?;
+            if let Some(job) = self.try_start(widest, environment)? {
+                return Ok(job);
+            }
+        }
     }
 
     /// Starts a job. `None` if it failed because hosts have died; they are then out of the pool.

@@ -11,6 +11,7 @@ pub mod predict;
 pub mod report;
 pub mod score;
 pub mod ship;
+pub mod simulator;
 pub mod sweep;
 pub mod tune;
 pub mod verify;
@@ -48,6 +49,8 @@ pub enum Command {
     /// Check that the fast fabric is up and that the runtime uses it
     Doctor(Box<doctor::Args>),
     #[command(hide = true)]
+    Simulator(Box<simulator::Args>),
+    #[command(hide = true)]
     Worker(crate::worker::Args),
     #[command(hide = true)]
     Inspect(crate::library::inspect::Args),
@@ -70,6 +73,7 @@ impl Command {
             Self::Report(args) => report::run(*args, output),
             Self::Predict(args) => predict::run(*args, output),
             Self::Doctor(args) => doctor::run(*args, output),
+            Self::Simulator(args) => simulator::run(*args, output),
             Self::Worker(args) => crate::worker::serve(&args).map(|()| Status::Done),
             Self::Inspect(args) => crate::library::inspect::run(args, output),
         }

@@ -12,10 +12,11 @@ use super::layouts::Room;
 use super::lists::Budget;
 use super::plan::Plan;
 use super::{Folder, Live, Meter, Record, Run, Settings};
-use crate::cluster::{Cluster, Job, Layout, RuntimeName, by_host};
+use crate::cluster::{Cluster, Job, Layout, Runtime, RuntimeName, by_host};
 use crate::doctor;
-use crate::output::{self, Output, Status, Stop};
+use crate::output::{self, Output, Status};
 use crate::replay::Replay;
+use crate::simulate::Simulator;
 use crate::slurm::SubmitArgs;
 use crate::worker::Environment;
 
@@ -99,6 +100,11 @@ pub fn begin(command: &str, flags: &RunFlags, given: &Settings, output: &Output)
             }
             diagnosis.identity
         } else {
+            let library = live.cluster.runtime.library();
+            library
+                .iter()
+                .flat_map(|library| library.site_warnings())
+                .for_each(output::warn);
             doctor::fingerprint(&live.cluster, &mut job)?
         };
         let changes = doctor::changes(&record.fingerprint, &identity.fingerprint);
@@ -188,6 +194,16 @@ fn open(settings: &Settings, record: &Record) -> Result<(Meter, Plan)> {
         let plan = Plan::of_recording(&settings.grid, replay.plan())?;
         return Ok((Meter::Replay(replay), plan));
     }
+    if let Some(RuntimeName::SimGrid(platform)) = &settings.runtime.runtime {
+        let simulator = Simulator::open(platform)?;
+        let layouts = settings.grid.layouts(&Room::simulated(simulator.hosts()))?;
+        let plan = Plan::new(
+            &settings.grid,
+            &Runtime::Builtin { transport: None },
+            &layouts,
+        )?;
+        return Ok((Meter::Simulated(Box::new(simulator)), plan));
+    }
     let cluster = Cluster::open(&settings.runtime)?;
     let layouts = match record.layouts.as_slice() {
         [] => settings.grid.layouts(&Room::of(&cluster.pool))?,
@@ -244,19 +260,9 @@ fn survey(live: &mut Live, resuming: bool) -> Result<Job> {
     if let Some(layout) = beyond.filter(|_| !resuming) {
         bail!(live.cluster.too_few_hosts(*layout));
     }
-    let job = loop {
-        let possible = live
-            .layouts
-            .iter()
-            .copied()
-            .filter(|layout| live.cluster.holds(*layout));
-        let Some(widest) = possible.max_by_key(|layout| (layout.nodes, layout.procs)) else {
-            bail!(Stop::Failed(live.cluster.too_few_hosts(live.layouts[0])));
-        };
-        if let Some(job) = live.cluster.try_start(widest, &Environment::new())? {
-            break job;
-        }
-    };
+    let job = live
+        .cluster
+        .start_widest(&live.layouts, &Environment::new())?;
     if live.cluster.pool.is_this_machine() {
         let placed = |layout: &Layout| {
             let first = job.seats().iter().zip(0..layout.procs.0);

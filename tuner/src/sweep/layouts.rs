@@ -18,6 +18,18 @@ pub struct Room {
 }
 
 impl Room {
+    /// A simulated platform, with a rank on each host.
+    pub fn simulated(hosts: u32) -> Self {
+        let counts = [2, 4, 6, 8, 12, 16, 24, 32, 48, 64]
+            .into_iter()
+            .filter(|&count| count <= hosts);
+        Self {
+            nodes: hosts,
+            cores_per_node: 1,
+            usual: counts.map(|count| Layout::new(count, count)).collect(),
+        }
+    }
+
     pub fn of(pool: &Pool) -> Self {
         let usual = pool
             .default_layouts()

@@ -22,6 +22,8 @@ use serde::Serialize;
 
 pub use begin::{Begun, RunFlags, begin};
 pub use folder::{Excluded, Folder, Record};
+pub use layouts::Room;
+pub use lists::Series;
 pub use live::Live;
 pub use settings::{GridFlags, Settings};
 
@@ -29,6 +31,7 @@ use crate::cluster::Layout;
 use crate::output::Stop;
 use crate::replay::Replay;
 use crate::signals;
+use crate::simulate::Simulator;
 use journal::Journal;
 use lists::Budget;
 use plan::Plan;
@@ -38,6 +41,7 @@ use progress::Progress;
 pub enum Meter {
     Live(Box<Live>),
     Replay(Replay),
+    Simulated(Box<Simulator>),
 }
 
 /// A run that is ready to measure.
@@ -49,7 +53,7 @@ pub struct Run {
     /// When the allocation ends, less a margin.
     pub stop_by: Option<Instant>,
     plan: Plan,
-    journal: Journal,
+    pub journal: Journal,
 }
 
 /// What a sweep did.
@@ -64,6 +68,8 @@ pub struct Swept {
     pub missing: BTreeSet<Layout>,
     /// Candidates that gave wrong results, crashed or hung.
     pub failed: BTreeSet<String>,
+    /// Collectives that were not swept because the site has pinned their algorithm.
+    pub pinned: Vec<String>,
 }
 
 impl Run {
@@ -83,6 +89,7 @@ impl Run {
             answers: match self.meter {
                 Meter::Live(_) => Answers::Live,
                 Meter::Replay(_) => Answers::Recorded,
+                Meter::Simulated(_) => Answers::Simulated,
             },
         };
         let mut sampler = Sampler::new(self.plan.asks.clone(), options);
@@ -109,16 +116,9 @@ impl Run {
             check_time_limit(stop_by)
                 .map(|()| deadline.is_none_or(|deadline| Instant::now() < deadline))
         };
-        match &mut self.meter {
-            Meter::Replay(replay) => {
-                for ask in batch {
-                    if !goes_on()? {
-                        return Ok(false);
-                    }
-                    self.journal.append(replay.answer(ask))?;
-                    progress.advance(work(ask));
-                }
-            }
+        let mut answer: Box<dyn FnMut(&Ask) -> Result<Vec<Row>>> = match &mut self.meter {
+            Meter::Replay(replay) => Box::new(|ask| Ok(replay.answer(ask))),
+            Meter::Simulated(simulator) => Box::new(|ask| simulator.answer(ask)),
             Meter::Live(live) => {
                 // Sorting by launch undoes the batch's coarse-first order, on which a time budget relies.
                 let parts = if deadline.is_some() { 8 } else { 1 };
@@ -135,7 +135,15 @@ impl Run {
                 if self.settings.grid.budget.is_none() {
                     live.end_launch();
                 }
+                return Ok(true);
             }
+        };
+        for ask in batch {
+            if !goes_on()? {
+                return Ok(false);
+            }
+            self.journal.append(answer(ask)?)?;
+            progress.advance(work(ask));
         }
         Ok(true)
     }
@@ -198,6 +206,13 @@ impl Run {
             launches,
             seconds: (elapsed.as_secs_f64() * 10.0).round() / 10.0,
             missing,
+            pinned: self
+                .plan
+                .excluded
+                .iter()
+                .filter(|excluded| excluded.algorithm == plan::EVERY_ALGORITHM)
+                .map(|excluded| excluded.reason.clone())
+                .collect(),
             failed: self.rows().iter().filter_map(fault).collect(),
         }
     }
@@ -239,6 +254,9 @@ impl std::fmt::Display for Swept {
         }
         for failed in &self.failed {
             writeln!(f, "  left out: {failed}")?;
+        }
+        for pinned in &self.pinned {
+            writeln!(f, "  not tuned: {pinned}")?;
         }
         for layout in &self.missing {
             writeln!(

@@ -10,8 +10,11 @@ use super::GridFlags;
 use super::folder::Excluded;
 use super::lists::Series;
 use crate::cluster::{Layout, Runtime};
+use crate::library::Library;
 use crate::worker::measure::PINGPONG;
 
+/// Stands for the algorithm where a whole collective is left out.
+pub const EVERY_ALGORITHM: &str = "all";
 const DEFAULT_SIZES: &str = "4:4M";
 const DEFAULT_COLLECTIVES: [Collective; 3] =
     [Collective::Bcast, Collective::Reduce, Collective::Allreduce];
@@ -33,8 +36,26 @@ impl Plan {
         } else {
             &grid.collectives
         };
-        let mut offered = BTreeMap::new();
+        let pins = runtime
+            .library()
+            .map(Library::site_tuning)
+            .unwrap_or_default();
+        let (mut offered, mut pinned) = (BTreeMap::new(), Vec::new());
         for collective in collectives {
+            // A pin may work around a bug, so only naming the collective puts it up for tuning.
+            if let Some(pin) = pins
+                .iter()
+                .find(|pin| pin.pins(collective) && grid.collectives.is_empty())
+            {
+                let reason =
+                    format!("{pin}; name {collective} in --collectives to tune it all the same");
+                pinned.push(Excluded {
+                    collective: collective.clone(),
+                    algorithm: EVERY_ALGORITHM.into(),
+                    reason,
+                });
+                continue;
+            }
             let mut choices = vec![Choice::default()];
             if collective.name() != PINGPONG {
                 choices.extend(runtime.candidates(collective)?);
@@ -45,6 +66,7 @@ impl Plan {
             excluded: grid.select(&mut offered)?,
             ..Self::default()
         };
+        plan.excluded.extend(pinned);
         let sizes = grid
             .sizes
             .clone()
@@ -74,7 +96,7 @@ impl Plan {
         }
         ensure!(
             !plan.asks.is_empty(),
-            "none of the chosen algorithms can run in any cell of this grid"
+            "nothing is left to measure: each algorithm is excluded, pinned, or cannot run in this grid"
         );
         Ok(plan)
     }

@@ -15,12 +15,7 @@ use serde_json::{Map, Value};
 use super::folder::RECORD_KEYS;
 use super::lists::{Budget, Series};
 use crate::cluster::RuntimeFlags;
-
-#[derive(clap::Args, Clone, Debug, Default, Serialize)]
-pub struct FitFlags {
-    #[arg(long)]
-    pub seed: Option<u64>,
-}
+use crate::commands::fit::FitFlags;
 
 #[derive(clap::Args, Clone, Debug, Default, Serialize)]
 #[command(next_help_heading = "Grid")]
