@@ -30,7 +30,7 @@ impl Library {
     }
 
     /// The algorithms' names, by the number that forces each.
-    pub(super) fn algorithms(&self, collective: &Collective) -> Result<BTreeMap<i32, String>> {
+    pub fn algorithms(&self, collective: &Collective) -> Result<BTreeMap<i32, String>> {
         let selector = self.selector(collective);
         let Some(variable) = self.variables.get(&selector) else {
             bail!(

@@ -9,7 +9,7 @@ use anyhow::{Context, Result};
 use colltune_decision_tables::target::Target;
 use colltune_decision_tables::{Choice, Collective};
 
-use super::site::{MPICH_DEVICE, OPEN_MPI_FILE, OPEN_MPI_SWITCH};
+use super::site::{DEVICE, MPICH_DEVICE, OPEN_MPI_FILE, OPEN_MPI_SWITCH};
 use super::{Family, Library};
 use crate::worker::{Environment, Forcing, Switch};
 
@@ -65,22 +65,25 @@ impl Library {
             live.insert("MPIR_CVAR_COLLECTIVE_FALLBACK".into(), ERROR.into());
         }
         for component in self.outranking(collective, spans_nodes) {
-            match component.as_str() {
-                "device" => {
-                    const PER_COLLECTIVE: &str = "2";
-                    let upper = collective.name().to_uppercase();
-                    live.insert(MPICH_DEVICE.into(), PER_COLLECTIVE.into());
-                    live.insert(format!("MPIR_CVAR_{upper}_DEVICE_COLLECTIVE"), "0".into())
-                }
-                "han" => live.insert(
-                    format!("coll_han_{collective}_dynamic_global_communicator_module"),
-                    "3".into(),
-                ),
-                "hcoll" | "ucc" => at_start.insert(format!("coll_{component}_enable"), "0".into()),
-                _ => at_start.insert(format!("coll_{component}_priority"), "0".into()),
+            let (exported, value) = switch_off(collective, &component);
+            // These two are consulted at each call, the others when the job starts.
+            let values = if matches!(&*component, "han" | DEVICE) {
+                &mut live
+            } else {
+                &mut at_start
             };
+            values.insert(exported.trim_start_matches("OMPI_MCA_").into(), value);
+            if component == DEVICE {
+                const PER_COLLECTIVE: &str = "2";
+                live.insert(MPICH_DEVICE.into(), PER_COLLECTIVE.into());
+            }
         }
         Ok(self.assemble(at_start, live))
+    }
+
+    /// The environment variable that pins an algorithm.
+    pub fn pin_variable(&self, collective: &Collective) -> String {
+        self.exported(&self.selector(collective))
     }
 
     /// Open MPI heeds a forced algorithm only with its dynamic rules on. That alone changes
@@ -117,4 +120,18 @@ impl Library {
             },
         }
     }
+}
+
+fn switch_off(collective: &Collective, component: &str) -> (String, String) {
+    let upper = collective.name().to_uppercase();
+    let (variable, value) = match component {
+        DEVICE => (format!("MPIR_CVAR_{upper}_DEVICE_COLLECTIVE"), "0"),
+        "han" => (
+            format!("coll_han_{collective}_dynamic_global_communicator_module"),
+            "3",
+        ),
+        "hcoll" | "ucc" => (format!("coll_{component}_enable"), "0"),
+        _ => (format!("coll_{component}_priority"), "0"),
+    };
+    (variable, value.into())
 }

@@ -39,12 +39,29 @@ pub fn run(args: Args, output: &Output) -> anyhow::Result<Status> {
         let whole = ["pml", "btl", "mtl", OPEN_MPI_CONFIGURATION, DEBUG_ONLY];
         name.starts_with("coll") || name.starts_with("MPIR_CVAR_") || whole.contains(&name)
     };
+    let mut variables = loaded.tools()?.variables(wanted);
+    // Intel MPI reads its own names for the variables only when a job starts.
+    for variable in variables.values_mut() {
+        if let Some(value) = alias(variable).and_then(|name| std::env::var(name).ok()) {
+            variable.value = value;
+        }
+    }
     let inspection = Inspection {
         version_text: loaded.version()?,
-        variables: loaded.tools()?.variables(wanted),
+        variables,
     };
     output.result(&inspection, serde_json::to_string(&inspection)?)?;
     Ok(Status::Done)
+}
+
+/// The `I_MPI_` name of one of Intel MPI's variables.
+pub fn alias(variable: &Variable) -> Option<&str> {
+    variable
+        .description
+        .split_once("@Alias:#")?
+        .1
+        .split_whitespace()
+        .next()
 }
 
 /// Inspects `library` as a rank with `environment` added would see it.

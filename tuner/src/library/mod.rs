@@ -6,6 +6,7 @@ mod family;
 mod forcing;
 pub mod inspect;
 mod search;
+mod shipped;
 mod site;
 
 use std::collections::BTreeMap;
@@ -17,12 +18,17 @@ use colltune_decision_tables::catalogue::{Catalogue, Library as Release, Product
 use colltune_decision_tables::target::Target;
 
 pub use family::Family;
+pub use shipped::{LARGEST_BUFFER, Rule, Shipped, communicator_sizes};
 
 use crate::mpi::Variable;
 use crate::worker::Handler;
 
 /// What ranks of an MPI library can be asked to do besides measuring.
-pub const TASKS: &[Handler] = &[];
+pub const TASKS: &[Handler] = &[
+    Handler::of::<crate::safety::Trial>(),
+    Handler::of::<crate::proof::Look>(),
+    Handler::of::<crate::proof::Probe>(),
+];
 
 /// Environment variables with their values.
 type Settings = BTreeMap<String, String>;
@@ -134,7 +140,7 @@ impl Library {
     }
 
     /// A control variable's value, or `None` if the library lacks it.
-    fn value(&self, variable: &str) -> Option<&str> {
+    pub fn value(&self, variable: &str) -> Option<&str> {
         Some(&self.variables.get(variable)?.value)
     }
 
@@ -147,12 +153,12 @@ impl Library {
         match self.family {
             Family::OpenMpi => format!("OMPI_MCA_{variable}"),
             Family::Mpich => variable.into(),
-            Family::Intel => {
-                let description = self.variables.get(variable).map_or("", |v| &v.description);
-                let alias = description.split_once("@Alias:#").map(|(_, rest)| rest);
-                let alias = alias.and_then(|rest| rest.split_whitespace().next());
-                alias.unwrap_or(variable).into()
-            }
+            Family::Intel => self
+                .variables
+                .get(variable)
+                .and_then(inspect::alias)
+                .unwrap_or(variable)
+                .into(),
         }
     }
 }

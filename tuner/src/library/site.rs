@@ -13,8 +13,11 @@ use crate::worker::Environment;
 pub const OPEN_MPI_SWITCH: &str = "coll_tuned_use_dynamic_rules";
 pub const OPEN_MPI_FILE: &str = "coll_tuned_dynamic_rules_filename";
 pub const OPEN_MPI_CONFIGURATION: &str = "mca_base_param_files";
+pub const DEVICE: &str = "device";
 pub const MPICH_FILE: &str = "MPIR_CVAR_COLL_SELECTION_TUNING_JSON_FILE";
 pub const MPICH_DEVICE: &str = "MPIR_CVAR_DEVICE_COLLECTIVES";
+
+const LAUNCHER_FLAGS: &str = "the launcher's flags";
 
 /// Variables that name a tuning file.
 const FILES: [&str; 6] = [
@@ -167,7 +170,7 @@ impl Library {
             Some(assigned(
                 name,
                 self.launcher_settings.get(name)?,
-                "the launcher's flags",
+                LAUNCHER_FLAGS,
             ))
         };
         let inherited = |name: &String| {
@@ -223,7 +226,7 @@ impl Library {
                     Some(PER_COLLECTIVE) => self.number(&own) == Some(0),
                     _ => false,
                 };
-                (!off).then(|| "device".to_owned()).into_iter().collect()
+                (!off).then(|| DEVICE.to_owned()).into_iter().collect()
             }
             Family::Intel => BTreeSet::new(),
         }
@@ -260,6 +263,34 @@ impl Library {
             // The others serve other communicators or calls, or pass each call on.
             _ => false,
         }
+    }
+
+    /// The launcher's flags that set one of these variables to something else.
+    pub fn overridden(&self, environment: &Environment) -> Vec<Assignment> {
+        let differs = |(name, value): &(&String, &String)| {
+            environment
+                .get(*name)
+                .is_some_and(|wanted| wanted.as_ref() != Some(value))
+        };
+        let assignment = |(name, value): (&String, &String)| Assignment {
+            variable: name.clone(),
+            value: value.clone(),
+            source: LAUNCHER_FLAGS.into(),
+        };
+        self.launcher_settings
+            .iter()
+            .filter(differs)
+            .map(assignment)
+            .collect()
+    }
+
+    /// The environment variable that names a table's file in Open MPI or MPICH.
+    pub fn file_variable(&self) -> String {
+        self.exported(if self.family == Family::OpenMpi {
+            OPEN_MPI_FILE
+        } else {
+            MPICH_FILE
+        })
     }
 
     /// The library as a job finds it after these changes to the environment.

@@ -49,7 +49,10 @@ functions! {
     MPI_Error_string(c_int, *mut c_char, *mut c_int);
     MPI_Comm_rank(Handle, *mut c_int);
     MPI_Comm_size(Handle, *mut c_int);
-    MPI_Comm_split(Handle, c_int, c_int, *mut Handle);
+    MPI_Comm_group(Handle, *mut Handle);
+    MPI_Group_incl(Handle, c_int, *const c_int, *mut Handle);
+    MPI_Group_free(*mut Handle);
+    MPI_Comm_create(Handle, Handle, *mut Handle);
     MPI_Comm_free(*mut Handle);
     MPI_Comm_set_errhandler(Handle, Handle);
     MPI_Type_vector(c_int, c_int, c_int, Handle, *mut Handle);

@@ -9,7 +9,7 @@ use colltune_decision_tables::Collective;
 
 use super::yielding::YieldTimer;
 use super::{Comm, Exchange, Loaded, Mpi, Reduction, Tools, to_int};
-use crate::worker::{Backend, Call, Element, Prepared, Switch};
+use crate::worker::{Backend, Call, Element, Prepared, Switch, Worker};
 
 type Controls = Vec<(String, i32)>;
 
@@ -40,6 +40,7 @@ pub struct MpiBackend {
 
 impl MpiBackend {
     pub fn start(library: &Path) -> Result<Self> {
+        super::canary::plant()?;
         Ok(Self {
             mpi: Loaded::open(library)?.init()?,
             tools: None,
@@ -50,6 +51,24 @@ impl MpiBackend {
             undo: Vec::new(),
             shares: (0, Vec::new()),
         })
+    }
+
+    /// For the tasks that only an MPI library can do.
+    pub fn of(worker: &mut Worker) -> Result<&mut Self> {
+        match worker {
+            Worker::Mpi(backend) => Ok(backend),
+            Worker::Builtin(_) => bail!("this task needs an MPI library"),
+        }
+    }
+
+    /// Makes `switch` the active candidate on `members`, and says whether this rank is one.
+    pub fn enter(&mut self, members: &[u32], switch: &Switch) -> Result<bool> {
+        self.select(members)?;
+        if self.members.is_some() {
+            let candidate = self.add(switch)?;
+            self.activate(candidate)?;
+        }
+        Ok(self.members.is_some())
     }
 
     pub fn finish(mut self) -> Result<()> {
@@ -73,8 +92,7 @@ impl MpiBackend {
         self.candidates[self.active].tainted = true;
     }
 
-    /// The library's control variables.
-    pub fn tools(&mut self) -> Result<&Tools> {
+    fn tools(&mut self) -> Result<&Tools> {
         let tools = self
             .tools
             .take()
@@ -92,6 +110,29 @@ impl MpiBackend {
             self.undo.push((name.clone(), old));
         }
         Ok(())
+    }
+
+    fn add(&mut self, switch: &Switch) -> Result<Prepared> {
+        let number = |(name, value): &(String, String)| anyhow::Ok((name.clone(), value.parse()?));
+        let controls = match switch {
+            Switch::Untouched => Controls::new(),
+            Switch::Variables(variables) => variables.iter().map(number).collect::<Result<_>>()?,
+            Switch::Builtin(choice) => bail!("{choice} belongs to the built-in runtime"),
+        };
+        // MPICH makes a communicator with its own collectives, which must not be the forced ones.
+        let at_creation = self.mpi.abi.is_open_mpi.then_some(&controls);
+        self.set(at_creation.unwrap_or(&Controls::new()))?;
+        let members = self.members.as_ref().context("this rank is not selected")?;
+        let everyone: Vec<_> = (0..members.size() as u32).collect();
+        let comm = members
+            .subset(&everyone)?
+            .context("a member was left out")?;
+        self.candidates.push(Candidate {
+            comm,
+            controls,
+            tainted: false,
+        });
+        Ok(Prepared(self.candidates.len() - 1))
     }
 
     fn forget(&mut self) -> Result<()> {
@@ -197,29 +238,12 @@ impl Backend for MpiBackend {
 
     fn select(&mut self, members: &[u32]) -> Result<()> {
         self.forget()?;
-        self.members = self.mpi.world().subset(members.contains(&self.rank()))?;
-        // HAN builds its inner communicators at the first call, which must find nothing forced.
-        Ok(self.members.as_ref().map_or(Ok(()), Comm::barrier)?)
+        self.members = self.mpi.world().subset(members)?;
+        Ok(())
     }
 
     fn prepare(&mut self, switch: &Switch, _: &Collective) -> Result<Prepared> {
-        let number = |(name, value): &(String, String)| anyhow::Ok((name.clone(), value.parse()?));
-        let controls = match switch {
-            Switch::Untouched => Controls::new(),
-            Switch::Variables(variables) => variables.iter().map(number).collect::<Result<_>>()?,
-            Switch::Builtin(choice) => bail!("{choice} belongs to the built-in runtime"),
-        };
-        // MPICH makes a communicator with its own collectives, which must not be the forced ones.
-        let at_creation = self.mpi.abi.is_open_mpi.then_some(&controls);
-        self.set(at_creation.unwrap_or(&Controls::new()))?;
-        let members = self.members.as_ref().context("this rank is not selected")?;
-        let comm = members.subset(true)?.context("a member was left out")?;
-        self.candidates.push(Candidate {
-            comm,
-            controls,
-            tainted: false,
-        });
-        Ok(Prepared(self.candidates.len() - 1))
+        self.add(switch)
     }
 
     fn activate(&mut self, Prepared(index): Prepared) -> Result<()> {

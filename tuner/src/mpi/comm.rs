@@ -7,7 +7,6 @@ use super::abi::{Abi, Handle, call};
 use super::{MpiError, to_int};
 
 const TAG: c_int = 0;
-const UNDEFINED: c_int = -32766;
 const LONGEST_NAP: Duration = Duration::from_millis(2);
 
 pub struct Comm {
@@ -42,13 +41,32 @@ impl Comm {
         self.size
     }
 
-    /// A new communicator of the ranks that pass `true`, in their order. All ranks must call it.
-    pub fn subset(&self, member: bool) -> Result<Option<Self>, MpiError> {
-        let (colour, mut new) = (if member { 0 } else { UNDEFINED }, Handle::default());
-        // SAFETY: `self.handle` is live, and `new` has room for either family's handle.
-        unsafe { call!(self.abi, MPI_Comm_split(self.handle, colour, 0, &mut new)) }?;
-        let adopt = || Self::adopt(self.abi, self.abi.returned(new));
-        member.then(adopt).transpose()
+    /// A new communicator of `members`, or `None` on the other ranks. All ranks must call it.
+    ///
+    /// `MPI_Comm_split` would run an allgather, which may be the very thing that is broken.
+    pub fn subset(&self, members: &[u32]) -> Result<Option<Self>, MpiError> {
+        assert!(members.iter().all(|&rank| (rank as usize) < self.size));
+        let (abi, count, ranks) = (self.abi, to_int(members.len())?, members.as_ptr().cast());
+        let [mut all, mut some, mut new] = [Handle::default(); 3];
+        // SAFETY: `ranks` points to `count` ranks of this communicator, which fit an `int`. Each
+        // output has room for either family's handle, and is live when it is used.
+        unsafe {
+            call!(abi, MPI_Comm_group(self.handle, &mut all))?;
+            call!(
+                abi,
+                MPI_Group_incl(abi.returned(all), count, ranks, &mut some)
+            )?;
+            call!(
+                abi,
+                MPI_Comm_create(self.handle, abi.returned(some), &mut new)
+            )?;
+            call!(abi, MPI_Group_free(&mut some))?;
+            call!(abi, MPI_Group_free(&mut all))?;
+        }
+        let is_member = members.contains(&(self.rank as u32));
+        is_member
+            .then(|| Self::adopt(abi, abi.returned(new)))
+            .transpose()
     }
 
     /// All its ranks must call this, which is why dropping does not.

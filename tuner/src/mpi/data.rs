@@ -89,6 +89,9 @@ pub trait Operation {
     const COMMUTATIVE: bool;
 
     fn apply(left: u32, right: u32) -> u32;
+
+    /// Told the length of each pair of operands.
+    fn observe(_words: usize) {}
 }
 
 /// # Safety
@@ -103,6 +106,7 @@ unsafe extern "C" fn apply<O: Operation>(
     // SAFETY: `Op` ties this function to a type of one word, so MPI meets the contract above.
     // A library's scratch memory need not be aligned.
     unsafe {
+        O::observe(*count as usize);
         for i in 0..*count as usize {
             let word = O::apply(left.add(i).read_unaligned(), right.add(i).read_unaligned());
             right.add(i).write_unaligned(word);

@@ -6,6 +6,7 @@
 
 mod abi;
 mod backend;
+pub mod canary;
 mod collectives;
 mod comm;
 mod data;
@@ -44,6 +45,12 @@ pub enum MpiError {
 
 fn to_int(count: usize) -> Result<c_int, MpiError> {
     c_int::try_from(count).map_err(|_| MpiError::TooMany(count))
+}
+
+/// `procs` ranks from all over a launch of `size`, so that they span its nodes.
+pub fn spread(procs: u32, size: u32) -> Vec<u32> {
+    let rank = |place| u64::from(place) * u64::from(size) / u64::from(procs);
+    (0..procs).map(|place| rank(place) as u32).collect()
 }
 
 /// A library that is loaded but not started.

@@ -1,0 +1,88 @@
+//! Makes a rank load a marked copy of its own tuning file.
+//!
+//! The copy lives in the rank's memory, so no shared or writable folder is needed, and a rank
+//! that cannot read the real file gets no copy either.
+
+use std::collections::BTreeSet;
+use std::fs::File;
+use std::io::Write;
+use std::os::fd::IntoRawFd;
+
+use anyhow::Result;
+use colltune_decision_tables::Collective;
+use colltune_decision_tables::target::Target;
+use nix::sys::memfd::{MFdFlags, memfd_create};
+use serde::{Deserialize, Serialize};
+
+/// The environment variable that carries a [`Canary`] to the ranks, as JSON.
+pub const VARIABLE: &str = "COLLTUNE_CANARY";
+
+/// In Open MPI's file each rule comes to name an algorithm that does not exist. In MPICH's, each
+/// leaf for one of `algorithms` comes to name the non-blocking one.
+#[derive(Debug, Serialize, Deserialize)]
+pub struct Canary {
+    /// The environment variable that names the file.
+    pub file_variable: String,
+    pub target: Target,
+    pub algorithms: BTreeSet<(Collective, String)>,
+}
+
+impl Canary {
+    fn mark(&self, text: String) -> Option<String> {
+        if self.target != Target::Mpich {
+            return Some(with_canaries(&text));
+        }
+        let key = |collective: &Collective, algorithm: &str| {
+            format!("\"{}\"", leaf_name(collective, algorithm))
+        };
+        Some(
+            self.algorithms
+                .iter()
+                .fold(text, |text, (collective, algorithm)| {
+                    text.replace(&key(collective, algorithm), &key(collective, "nb"))
+                }),
+        )
+    }
+}
+
+/// Points the library to the copy, if the launch asks for one. Call it before any thread starts.
+pub(super) fn plant() -> Result<()> {
+    let Ok(json) = std::env::var(VARIABLE) else {
+        return Ok(());
+    };
+    let canary: Canary = serde_json::from_str(&json)?;
+    let text = std::env::var_os(&canary.file_variable).and_then(|path| std::fs::read(path).ok());
+    let marked = text.and_then(|text| canary.mark(String::from_utf8_lossy(&text).into_owned()));
+    let Some(marked) = marked else { return Ok(()) };
+    let mut copy = File::from(memfd_create(c"colltune-canary", MFdFlags::empty())?);
+    copy.write_all(marked.as_bytes())?;
+    let path = format!("/proc/self/fd/{}", copy.into_raw_fd());
+    // SAFETY: a rank loads its library first of all, so no other thread can read the environment.
+    unsafe { std::env::set_var(&canary.file_variable, path) };
+    Ok(())
+}
+
+/// Marks the lines `from algorithm fan-out segment`.
+fn with_canaries(text: &str) -> String {
+    let mark = |line: &str| {
+        let code = line.split('#').next().unwrap_or_default();
+        match code.split_whitespace().collect::<Vec<_>>()[..] {
+            [from, id, fanout, segment] if id != "0" => format!("{from} 99 {fanout} {segment}\n"),
+            _ => format!("{line}\n"),
+        }
+    };
+    text.lines().map(mark).collect()
+}
+
+fn leaf_name(collective: &Collective, algorithm: &str) -> String {
+    let (initial, rest) = collective.name().split_at(1);
+    let kind = if algorithm == "nb" {
+        "allcomm"
+    } else {
+        "intra"
+    };
+    format!(
+        "algorithm=MPIR_{}{rest}_{kind}_{algorithm}",
+        initial.to_uppercase()
+    )
+}
