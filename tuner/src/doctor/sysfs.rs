@@ -1,0 +1,86 @@
+//! Reads `/sys` and `/proc`, or a made-up tree of the same shape.
+//!
+//! Drivers leave out files and refuse reads, so whatever cannot be read is simply absent.
+
+use std::fs;
+use std::path::{Path, PathBuf};
+use std::str::FromStr;
+
+/// A folder of the kernel's attribute files.
+#[derive(Clone, Debug)]
+pub struct Folder(PathBuf);
+
+/// One port of an RDMA device.
+pub struct PortFolder {
+    /// As in `mlx5_0:1`.
+    pub name: String,
+    pub device: Folder,
+    pub port: Folder,
+}
+
+impl Folder {
+    pub fn new(path: &Path) -> Self {
+        Self(path.into())
+    }
+
+    pub fn text(&self, file: &str) -> Option<String> {
+        Some(fs::read_to_string(self.0.join(file)).ok()?.trim().into())
+    }
+
+    pub fn number<T: FromStr>(&self, file: &str) -> Option<T> {
+        self.text(file)?.parse().ok()
+    }
+
+    pub fn has(&self, entry: &str) -> bool {
+        self.0.join(entry).exists()
+    }
+
+    /// What `folder` holds, sorted by name.
+    pub fn entries(&self, folder: &str) -> Vec<(String, Folder)> {
+        let entries = fs::read_dir(self.0.join(folder))
+            .into_iter()
+            .flatten()
+            .flatten();
+        let mut entries: Vec<(String, Folder)> = entries
+            .map(|entry| {
+                (
+                    entry.file_name().to_string_lossy().into(),
+                    Self(entry.path()),
+                )
+            })
+            .collect();
+        entries.sort_by(|a, b| a.0.cmp(&b.0));
+        entries
+    }
+
+    /// Every RDMA port under this root.
+    pub fn rdma_ports(&self) -> Vec<PortFolder> {
+        let mut ports = Vec::new();
+        for (name, device) in self.entries("sys/class/infiniband") {
+            ports.extend(
+                device
+                    .entries("ports")
+                    .into_iter()
+                    .map(|(number, port)| PortFolder {
+                        name: format!("{name}:{number}"),
+                        device: device.clone(),
+                        port,
+                    }),
+            );
+        }
+        ports
+    }
+}
+
+/// A made-up root that holds the given files.
+#[cfg(test)]
+pub fn tree(files: &[(&str, &str)]) -> (tempfile::TempDir, Folder) {
+    let root = tempfile::tempdir().unwrap();
+    for (file, text) in files {
+        let path = root.path().join(file);
+        fs::create_dir_all(path.parent().unwrap()).unwrap();
+        fs::write(path, format!("{text}\n")).unwrap();
+    }
+    let folder = Folder::new(root.path());
+    (root, folder)
+}
