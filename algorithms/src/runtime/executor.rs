@@ -53,6 +53,12 @@ impl<'a> Memory<'a> {
         }
     }
 
+    /// Nothing is lent in a reduction. An operand is better reduced straight from the ring, and a
+    /// panic in the operation could free a buffer that a peer is still reading.
+    pub fn is_lendable(&self) -> bool {
+        self.kernel.is_none()
+    }
+
     fn kernel(&self) -> &'a dyn Kernel {
         self.kernel.expect("only reductions reduce")
     }
@@ -64,10 +70,12 @@ impl<'a> Memory<'a> {
         let own = operand
             .map(|(_, own, _)| own)
             .filter(|&own| own != receive.into);
+        let lendable = self.is_lendable();
         let (own, into) = self.split(own, receive.into);
         Incoming {
             envelope: receive.envelope,
             into,
+            lendable,
             fold: operand.map(|(kernel, _, order)| Fold {
                 kernel,
                 own,

@@ -45,12 +45,24 @@ impl fmt::Display for Envelope {
 pub(super) struct Outgoing<'a> {
     pub envelope: Envelope,
     pub data: &'a [u8],
+    pub lending: Lending,
+}
+
+/// When to let the receiver copy straight from the sender's buffer, on a link that can.
+#[derive(Clone, Copy)]
+pub(super) enum Lending {
+    Never,
+    IfFaster,
+    /// The sender's core is the bottleneck.
+    Always,
 }
 
 /// A message that a rank is waiting for.
 pub(super) struct Incoming<'a> {
     pub envelope: Envelope,
     pub into: &'a mut [u8],
+    /// Whether the sender may lend it. Never so for an operand.
+    pub lendable: bool,
     /// Set if the message is an operand, not just data.
     pub fold: Option<Fold<'a>>,
 }
@@ -129,6 +141,7 @@ mod tests {
             let mut incoming = Incoming {
                 envelope: Envelope::default(),
                 into: bytemuck::cast_slice_mut(&mut result),
+                lendable: false,
                 fold: Some(Fold {
                     kernel: &kernel,
                     own: Some(bytemuck::cast_slice(&own)),

@@ -1,6 +1,7 @@
 //! One rank's messages in flight, and the loop that completes them.
 
 use std::collections::VecDeque;
+use std::net::Shutdown;
 use std::os::fd::AsFd;
 use std::time::{Duration, Instant};
 
@@ -10,13 +11,16 @@ use super::error::{Cause, Error, Fate, Loss};
 use super::executor::Memory;
 use super::link::{Fault, Link, Progress};
 use super::mesh::{GRACE, Mesh};
-use super::message::{Envelope, Outgoing};
+use super::message::{Envelope, Lending, Outgoing};
 use super::options::LONGEST_DEADLINE;
 use super::patience::Patience;
 use crate::steps::{Order, Span, StepError};
 
 /// Short, because a link may miss a rank that is just falling asleep.
 const FIRST_NAP: Duration = Duration::from_millis(1);
+
+/// From this many peers at once, a sender's copies take longer than the receivers' own would.
+const WIDE: usize = 3;
 
 pub(super) struct Receive {
     pub envelope: Envelope,
@@ -40,12 +44,16 @@ impl Channel {
     }
 
     #[inline]
-    fn push(&mut self, memory: &Memory) -> Result<Progress, Fault> {
+    fn push(&mut self, memory: &Memory, lending: Lending) -> Result<Progress, Fault> {
         let Some(&(envelope, span)) = self.sends.front() else {
             return Ok(Progress::Blocked);
         };
         let data = memory.read(span);
-        let progress = self.link.send(&Outgoing { envelope, data })?;
+        let progress = self.link.send(&Outgoing {
+            envelope,
+            data,
+            lending,
+        })?;
         if progress == Progress::Done {
             self.sends.pop_front();
         }
@@ -137,6 +145,17 @@ impl Network {
         Ok(index)
     }
 
+    #[inline]
+    fn lending(&self, memory: &Memory) -> Lending {
+        if !memory.is_lendable() {
+            Lending::Never
+        } else if self.busy.len() >= WIDE || !self.may_spin {
+            Lending::Always
+        } else {
+            Lending::IfFaster
+        }
+    }
+
     /// Starts a send. A short one leaves at once.
     #[inline]
     pub fn send(
@@ -147,12 +166,13 @@ impl Network {
         memory: &Memory,
     ) -> Result<(), StepError> {
         let index = self.engage(to)?;
+        let lending = self.lending(memory);
         let channel = &mut self.channels[index];
         let was_idle = channel.is_idle();
         envelope.len = data.len as u64;
         channel.sends.push_back((envelope, data));
         if channel.sends.len() == 1
-            && let Err(fault) = channel.push(memory)
+            && let Err(fault) = channel.push(memory, lending)
         {
             return Err(self.fail_on(index, fault));
         }
@@ -213,10 +233,11 @@ impl Network {
     #[inline]
     fn advance(&mut self, memory: &mut Memory) -> Result<bool, StepError> {
         let (mut moved, mut place) = (false, 0);
+        let lending = self.lending(memory);
         while let Some(&index) = self.busy.get(place) {
             let channel = &mut self.channels[index];
             match channel
-                .push(memory)
+                .push(memory, lending)
                 .and_then(|out| Ok([out, channel.pull(memory)?]))
             {
                 Ok(progress) => moved |= progress != [Progress::Blocked; 2],
@@ -321,7 +342,10 @@ impl Network {
     fn fail(&mut self, error: Error) -> StepError {
         let loss = error.loss().unwrap_or(Fate::Failed.of(self.mesh.rank));
         self.mesh.leave(loss);
-        self.channels.clear();
+        for channel in self.channels.drain(..) {
+            // Closing is not enough if the program has forked.
+            let _ = channel.link.socket().shutdown(Shutdown::Both);
+        }
         self.busy.clear();
         self.failure = Some(error);
         StepError

@@ -72,3 +72,38 @@ fn a_rank_maps_nameless_memory_for_just_the_peers_it_talks_to() {
     });
     job.run(64);
 }
+
+/// The shared memory that this process has touched, in KiB.
+fn shared_kib() -> u64 {
+    let status = fs::read_to_string("/proc/self/status").unwrap();
+    let line = status
+        .lines()
+        .find_map(|line| line.strip_prefix("RssShmem:"))
+        .unwrap();
+    line.trim_end_matches("kB").trim().parse().unwrap()
+}
+
+#[test]
+#[ignore = "needs root, to grant and to withhold the right to read another process"]
+fn ranks_on_one_core_copy_once_unless_the_kernel_forbids_it() {
+    let job = Job::of(|scene| {
+        nix::sys::prctl::set_dumpable(false).unwrap();
+        let mut world = Communicator::join().unwrap();
+        let expected: Vec<u32> = (0..10_000_000).collect();
+        let mut data = if world.rank() == 0 {
+            expected.clone()
+        } else {
+            vec![0; expected.len()]
+        };
+        world.broadcast(&mut data, 0).unwrap();
+        assert!(data == expected);
+        assert_eq!(shared_kib() >= 256, scene == "through the ring");
+    });
+    let one_core = ["taskset", "1"];
+    let unprivileged = ["taskset", "1", "setpriv", "--bounding-set=-sys_ptrace"];
+    for (scene, wrapper) in [("lent", &one_core[..]), ("through the ring", &unprivileged)] {
+        for rank in job.scene(scene).start(2, wrapper) {
+            rank.succeed();
+        }
+    }
+}

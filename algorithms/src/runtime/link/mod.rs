@@ -1,6 +1,5 @@
 //! A connection between two ranks, on each transport.
 
-mod ring;
 pub(super) mod shm;
 pub(super) mod tcp;
 #[cfg_attr(not(feature = "verbs"), path = "verbs/absent.rs")]

@@ -14,6 +14,7 @@ use std::sync::atomic::{AtomicBool, AtomicU32, AtomicU64};
 
 use memmap2::MmapRaw;
 
+use super::gauge::Advice;
 use crate::runtime::message::Envelope;
 
 const CELLS: u64 = 64;
@@ -23,13 +24,20 @@ const LINE: usize = 64;
 /// The longest fragment.
 pub const FRAGMENT: usize = BULK / 8;
 
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Content {
+    Data,
+    /// Where the data lies in the writer's own memory.
+    Loan,
+}
+
 /// Keeps its content apart from its neighbours, also under a prefetcher that pairs lines.
 #[repr(C, align(128))]
 struct Apart<T>(T);
 
 #[repr(C, align(128))]
 struct Cell {
-    /// The low bits of this fragment's number, counted from 1.
+    /// Twice this fragment's number, counted from 1, plus 1 for a [`Content::Loan`].
     stamp: AtomicU32,
     envelope: UnsafeCell<Envelope>,
     inline: UnsafeCell<[u8; INLINE]>,
@@ -40,6 +48,8 @@ struct Lane {
     /// The cells and the bulk bytes that the reader has finished with.
     freed: Apart<(AtomicU64, AtomicU64)>,
     reader_asleep: Apart<AtomicBool>,
+    loans_refused: Apart<AtomicBool>,
+    advice: Apart<AtomicU64>,
     cells: [Cell; CELLS as usize],
     bulk: UnsafeCell<[u8; BULK]>,
 }
@@ -125,7 +135,7 @@ impl Rings {
     }
 
     /// Queues a fragment, unless there is no room.
-    pub fn push(&mut self, envelope: Envelope, fragment: &[u8]) -> bool {
+    pub fn push(&mut self, envelope: Envelope, content: Content, fragment: &[u8]) -> bool {
         let (start, next) = self.written.place(fragment.len());
         let fits = |freed: Position| {
             next.cells - freed.cells <= CELLS && next.bytes - freed.bytes <= BULK as u64
@@ -149,32 +159,59 @@ impl Rings {
             payload.copy_from_nonoverlapping(fragment.as_ptr(), fragment.len());
             cell.envelope.get().write(envelope);
         }
-        cell.stamp.store(next.cells as u32, Release);
+        let stamp = (next.cells as u32) << 1 | u32::from(content == Content::Loan);
+        cell.stamp.store(stamp, Release);
         self.written = next;
         true
     }
 
     /// The next fragment's envelope, if it has come.
-    pub fn peek(&self) -> Option<Envelope> {
+    pub fn peek(&self) -> Option<(Envelope, Content)> {
         let cell = self.inward().cell(self.read);
-        let stamped = cell.stamp.load(Acquire) == (self.read.cells + 1) as u32;
+        let stamp = cell.stamp.load(Acquire);
+        if stamp & !1 != ((self.read.cells + 1) as u32) << 1 {
+            return None;
+        }
         // SAFETY: the writer leaves a stamped cell alone until `pop` frees it.
-        stamped.then(|| unsafe { cell.envelope.get().read() })
+        let envelope = unsafe { cell.envelope.get().read() };
+        Some((envelope, [Content::Data, Content::Loan][stamp as usize & 1]))
     }
 
     /// Hands over the next fragment and frees it. `len` must be the length that was pushed.
-    pub fn pop(&mut self, len: usize, take: impl FnOnce(&[u8])) {
+    pub fn pop(&mut self, len: usize, take: impl FnOnce(&Self, &[u8])) {
         assert!(self.peek().is_some());
         let (start, next) = self.read.place(len);
         let lane = self.inward();
         let payload = lane.payload(lane.cell(self.read), start, len);
         // SAFETY: `place` keeps the payload within its array. The cell is stamped, so the writer
         // has finished, and it leaves the bytes alone until they are freed below.
-        take(unsafe { slice::from_raw_parts(payload, len) });
+        take(self, unsafe { slice::from_raw_parts(payload, len) });
         let (cells, bytes) = &lane.freed.0;
         cells.store(next.cells, Release);
         bytes.store(next.bytes, Release);
         self.read = next;
+    }
+
+    /// Whether the peer has freed every fragment.
+    pub fn is_drained(&self) -> bool {
+        self.outward().freed.0.0.load(Acquire) == self.written.cells
+    }
+
+    /// Tells the peer that the loan about to be freed, and any later one, is of no use.
+    pub fn refuse_loans(&self) {
+        self.inward().loans_refused.0.store(true, Relaxed);
+    }
+
+    pub fn peer_refuses_loans(&self) -> bool {
+        self.outward().loans_refused.0.load(Relaxed)
+    }
+
+    pub fn advise(&self, advice: Advice) {
+        self.inward().advice.0.store(advice.0, Relaxed);
+    }
+
+    pub fn peer_advice(&self) -> Advice {
+        Advice(self.outward().advice.0.load(Relaxed))
     }
 
     pub fn set_asleep(&self, asleep: bool) {

@@ -1,0 +1,93 @@
+//! Learns whether long messages from one peer come faster through the ring or on loan.
+//!
+//! No constant can say. Two cores that share a cache move data through the ring at twice the speed
+//! of the kernel's single copy, and two that do not may be slower than it.
+
+use std::time::Duration;
+
+use super::ring::Content;
+
+/// The slower way is tried again for one message in this many.
+const RETRY: u32 = 32;
+
+/// Messages whose lengths have the same highest bit.
+#[derive(Clone, Copy, Default)]
+struct Class {
+    /// Seconds a byte, for each [`Content`]. Zero until measured, so that it is tried.
+    cost: [f32; 2],
+    messages: u32,
+}
+
+pub struct Gauge {
+    classes: [Class; u64::BITS as usize],
+    advice: Advice,
+}
+
+/// The classes that are better lent, a bit each.
+#[derive(Clone, Copy, Default, PartialEq, Eq)]
+pub struct Advice(pub u64);
+
+impl Advice {
+    pub fn lend(self, len: usize) -> bool {
+        self.0 >> len.ilog2() & 1 == 1
+    }
+}
+
+impl Gauge {
+    pub fn new() -> Self {
+        Self {
+            classes: [Class::default(); _],
+            advice: Advice::default(),
+        }
+    }
+
+    /// Notes what a message took, and returns the advice if that has changed it.
+    pub fn record(&mut self, len: usize, way: Content, took: Duration) -> Option<Advice> {
+        let class = &mut self.classes[len.ilog2() as usize];
+        let (cost, sample) = (
+            &mut class.cost[way as usize],
+            took.as_secs_f32() / len as f32,
+        );
+        // A cost rises only by steps, since one slow message may just have been interrupted.
+        *cost = if *cost > 0.0 {
+            sample.min(*cost * 1.5)
+        } else {
+            sample
+        };
+        class.messages = class.messages.wrapping_add(1);
+        // Early retries come sooner, as the first messages also pay for page faults.
+        let retry = class.messages % RETRY == 0 || [4, 12].contains(&class.messages);
+        let loan_wins = class.cost[Content::Loan as usize] < class.cost[Content::Data as usize];
+        if self.advice.lend(len) == (loan_wins != retry) {
+            return None;
+        }
+        self.advice.0 ^= 1 << len.ilog2();
+        Some(self.advice)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_advice_follows_whichever_way_is_faster() {
+        const LEN: usize = 1 << 20;
+        let (mut gauge, mut advice) = (Gauge::new(), Advice::default());
+        let mut loans_of_320 = |ring_micros| {
+            let lent = |_: &u32| {
+                let (way, micros) = match advice.lend(LEN) {
+                    true => (Content::Loan, 100),
+                    false => (Content::Data, ring_micros),
+                };
+                advice = (gauge.record(LEN, way, Duration::from_micros(micros))).unwrap_or(advice);
+                way == Content::Loan
+            };
+            (0..320).filter(lent).count()
+        };
+        assert!(loans_of_320(50) < 16);
+        assert!(loans_of_320(200) > 300);
+        assert!(loans_of_320(50) < 48);
+        assert!(!advice.lend(LEN / 2));
+    }
+}
