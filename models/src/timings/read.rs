@@ -14,7 +14,7 @@ use super::{Failure, Micros, OK, Origin, Row, Timings};
 
 const REQUIRED: [&str; 5] = ["collective", "algorithm", "procs", "bytes", "time_us"];
 /// How many lines of one file are named as faulty, or as skipped.
-const MOST_NAMED: usize = 10;
+pub(crate) const MOST_NAMED: usize = 10;
 
 /// Reads timings files into one list. A file that has only its header gives no rows.
 pub fn read(paths: &[impl AsRef<Path>]) -> Result<Timings, ReadError> {
@@ -35,7 +35,7 @@ fn from_source(source: &Source) -> Result<Timings, ReadError> {
         fault.remedy += "; `colltune import` converts other files";
         fault
     })?;
-    rows(&sheet, &Layout::of(&sheet)?)
+    rows(&sheet, &Layout::of(&sheet)?, |_, _| Ok(()))
 }
 
 /// Where one of a row's values comes from.
@@ -48,7 +48,12 @@ pub(crate) enum Field {
 }
 
 impl Field {
-    fn text<'a>(&'a self, record: &Record<'a>) -> &'a str {
+    /// The column called `name`, if there is one.
+    pub fn named(sheet: &Sheet, name: &str) -> Result<Self, Fault> {
+        Ok(sheet.column(name)?.map_or(Self::Absent, Self::Column))
+    }
+
+    pub fn text<'a>(&'a self, record: &Record<'a>) -> &'a str {
         match self {
             Self::Column(column) => record.field(*column),
             Self::Given(text) => text,
@@ -56,7 +61,7 @@ impl Field {
         }
     }
 
-    fn column(&self) -> Option<usize> {
+    pub fn column(&self) -> Option<usize> {
         match self {
             Self::Column(column) => Some(*column),
             _ => None,
@@ -81,7 +86,7 @@ pub(crate) struct Layout {
 impl Layout {
     /// By colltune's own column names.
     pub fn of(sheet: &Sheet) -> Result<Self, Fault> {
-        let field = |name| Ok(sheet.column(name)?.map_or(Field::Absent, Field::Column));
+        let field = |name| Field::named(sheet, name);
         Ok(Self {
             collective: field("collective")?,
             algorithm: field("algorithm")?,
@@ -99,21 +104,47 @@ impl Layout {
             ],
         })
     }
+
+    pub fn decimal_mark(&self, sheet: &Sheet) -> Result<DecimalMark, Fault> {
+        let numbers = [&self.time, &self.bytes, &self.procs];
+        sheet.decimal_mark(&Vec::from_iter(
+            numbers.into_iter().filter_map(Field::column),
+        ))
+    }
+
+    /// The last column that no row may leave off.
+    fn last_needed(&self) -> usize {
+        let needed = [
+            &self.collective,
+            &self.algorithm,
+            &self.procs,
+            &self.bytes,
+            &self.time,
+        ];
+        needed
+            .into_iter()
+            .filter_map(Field::column)
+            .max()
+            .unwrap_or(0)
+    }
 }
 
-fn columns(fields: &[&Field]) -> Vec<usize> {
-    fields.iter().filter_map(|field| field.column()).collect()
-}
-
-/// Every row of `sheet`, or the first few faults.
-pub(crate) fn rows(sheet: &Sheet, layout: &Layout) -> Result<Timings, ReadError> {
+/// Every row of `sheet` as `convert` leaves it, or the first few faults.
+pub(crate) fn rows(
+    sheet: &Sheet,
+    layout: &Layout,
+    mut convert: impl FnMut(&mut Row, &Record) -> Result<(), Fault>,
+) -> Result<Timings, ReadError> {
     let mut decoder = Decoder::new(sheet, layout)?;
     let mut timings = Timings::default();
     let (mut faults, mut skipped) = (Vec::new(), 0);
     let mut records = sheet.records();
     while let Some(record) = records.advance() {
         match decoder.row(&record) {
-            Ok(Some(row)) => timings.rows.push(row),
+            Ok(Some(mut row)) => match convert(&mut row, &record) {
+                Ok(()) => timings.rows.push(row),
+                Err(fault) => faults.push(fault),
+            },
             Ok(None) => {
                 skipped += 1;
                 if skipped <= MOST_NAMED {
@@ -179,13 +210,11 @@ struct Decoder<'a> {
 
 impl<'a> Decoder<'a> {
     fn new(sheet: &'a Sheet, layout: &'a Layout) -> Result<Self, Fault> {
-        let numbers = columns(&[&layout.time, &layout.bytes, &layout.procs]);
-        let names = columns(&[&layout.collective, &layout.algorithm]);
         Ok(Self {
             sheet,
             layout,
-            mark: sheet.decimal_mark(&numbers)?,
-            last_needed: numbers.into_iter().chain(names).max().unwrap_or(0),
+            mark: layout.decimal_mark(sheet)?,
+            last_needed: layout.last_needed(),
             names: Memo::new(),
             origins: Memo::new(),
         })

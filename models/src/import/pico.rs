@@ -1,0 +1,131 @@
+//! PICO's summaries. Their times are the slowest rank's, in nanoseconds, and their sizes are
+//! those of the whole buffer.
+
+use std::collections::BTreeSet;
+use std::sync::Arc;
+
+use colltune_decision_tables::catalogue::key_factor;
+use colltune_decision_tables::{Bytes, Choice, Procs};
+
+use super::columns::scale_time;
+use super::{Format, Imported, Note, Options, TimeUnit};
+use crate::timings::numbers::DecimalMark;
+use crate::timings::read::{self, Field, Layout};
+use crate::timings::sheet::{Record, Sheet};
+use crate::timings::source::{Fault, Source};
+use crate::timings::{Origin, ReadError, Row};
+
+const COLUMNS: [&str; 6] = [
+    "collective_type",
+    "algo_name",
+    "array_dim",
+    "buffer_size",
+    "nnodes",
+    "median",
+];
+/// What PICO appends to the names of a library's own algorithms.
+const LIBRARY_SUFFIXES: [&str; 2] = ["_ompi", "_mpich"];
+
+/// `None` if the file has other columns, or the user maps them.
+pub(super) fn read(source: &Source, options: &Options) -> Result<Option<Imported>, ReadError> {
+    let sheet = Sheet::with_columns(source, &COLUMNS).ok();
+    let Some(sheet) = sheet.filter(|_| options.columns.is_empty()) else {
+        return Ok(None);
+    };
+    let field = |name| Field::named(&sheet, name);
+    let layout = Layout {
+        collective: field("collective_type")?,
+        algorithm: field("algo_name")?,
+        // `Summary::procs` replaces it.
+        procs: field("nnodes")?,
+        nodes: field("nnodes")?,
+        bytes: field("buffer_size")?,
+        time: field("median")?,
+        ..Layout::of(&sheet)?
+    };
+    let summary = Summary {
+        options,
+        mark: layout.decimal_mark(&sheet)?,
+        elements: field("array_dim")?,
+        tasks_per_node: field("tasks_per_node")?,
+        library: field("mpi_lib")?,
+        version: field("mpi_lib_version")?,
+    };
+    let (on_device, mut notes) = (field("gpu_awareness")?, BTreeSet::new());
+    let timings = read::rows(&sheet, &layout, |row, record| {
+        if on_device.text(record).eq_ignore_ascii_case("yes") {
+            notes.insert(Note::DeviceBuffers);
+        }
+        summary.convert(row, record)
+    })?;
+    Ok(Some(Imported {
+        format: Format::Pico,
+        timings,
+        notes,
+    }))
+}
+
+struct Summary<'a> {
+    options: &'a Options,
+    mark: DecimalMark,
+    elements: Field,
+    tasks_per_node: Field,
+    library: Field,
+    version: Field,
+}
+
+impl Summary<'_> {
+    fn convert(&self, row: &mut Row, record: &Record) -> Result<(), Fault> {
+        scale_time(row, record, TimeUnit::Nanoseconds)?;
+        row.cell.procs = self.procs(row, record)?;
+        row.cell.bytes = self.bytes(row, record)?;
+        let name = &row.choice.algorithm;
+        if let Some(own) = LIBRARY_SUFFIXES
+            .iter()
+            .find_map(|end| name.strip_suffix(end))
+        {
+            row.choice = Arc::new(Choice::new(own, row.choice.parameters.clone()));
+        }
+        let product = match self.library.text(record) {
+            "OMPI" => "Open MPI",
+            "CRAY_MPICH" => "Cray MPICH",
+            other => other,
+        };
+        let library = format!("{product} {}", self.version.text(record));
+        row.origin = Arc::new(Origin {
+            library: (!product.is_empty()).then(|| library.trim().into()),
+            ..Origin::default()
+        });
+        Ok(())
+    }
+
+    fn procs(&self, row: &Row, record: &Record) -> Result<Procs, Fault> {
+        let nodes = row.cell.procs.0;
+        let stated = self.mark.whole(self.tasks_per_node.text(record));
+        let each = stated.or(self.options.ranks_per_node.map(|each| each.0.into()));
+        let procs = each.and_then(|each| u32::try_from(each).ok()?.checked_mul(nodes));
+        let procs = procs
+            .filter(|&procs| procs > 0)
+            .map(Procs)
+            .or(self.options.procs);
+        let open = || {
+            record.place().fault(
+                "the row does not state its ranks per node",
+                "give --ranks-per-node",
+            )
+        };
+        procs.ok_or_else(open)
+    }
+
+    /// PICO divides the elements, not the bytes, among the ranks.
+    fn bytes(&self, row: &Row, record: &Record) -> Result<Bytes, Fault> {
+        let Bytes(buffer) = row.cell.bytes;
+        let elements = self.mark.whole(self.elements.text(record));
+        let Some(elements) = elements.filter(|&count| buffer.checked_rem(count) == Some(0)) else {
+            let cause = "buffer_size is no multiple of array_dim";
+            return Err(record.place().fault(cause, "correct or delete this line"));
+        };
+        let blocks = key_factor(&row.collective, row.cell.procs);
+        Ok(Bytes(elements / blocks * (buffer / elements)))
+    }
+}
