@@ -9,7 +9,7 @@ use super::imb::Imb;
 use super::osu::Osu;
 use super::{Format, Imported, Note, Options};
 use crate::timings::read::MOST_NAMED;
-use crate::timings::source::{Fault, Place, Source, excerpt};
+use crate::timings::source::{Fault, LINE_ENDS, Place, Source, excerpt};
 use crate::timings::{Failure, Micros, Origin, Row, Timings};
 
 /// What a line that is no row means.
@@ -80,11 +80,10 @@ pub(super) fn read(source: &Source, options: &Options) -> Result<Option<Imported
     };
     let (mut osu, mut imb) = (Osu::default(), Imb::default());
     let (mut format, mut open) = (None, None);
-    for (index, raw) in source.text.split_inclusive('\n').enumerate() {
-        let at = || Place {
-            path: source.path.clone(),
-            line: Some(index + 1),
-        };
+    let mut end = 0;
+    for raw in source.text.split_inclusive(LINE_ENDS) {
+        end += raw.len();
+        let at = || source.place(end - raw.len());
         let line = without_rank_label(raw).trim();
         let heading = (osu.heading(line).map(|heading| (Format::Osu, heading)))
             .or_else(|| imb.heading(line).map(|heading| (Format::Imb, heading)));
@@ -92,10 +91,10 @@ pub(super) fn read(source: &Source, options: &Options) -> Result<Option<Imported
             format = format.or(Some(suite));
             open = match heading {
                 Heading::Title => None,
-                Heading::Table(table) => Some(reader.open(table, at())?),
+                Heading::Table(table) => Some(reader.open(table, at)?),
             };
         } else if let Some(table) = &mut open {
-            reader.line(table, line, !raw.ends_with('\n'), at)?;
+            reader.line(table, line, !raw.ends_with(LINE_ENDS), at)?;
         }
     }
     if reader.skipped > MOST_NAMED {
@@ -141,17 +140,17 @@ struct Reader<'a> {
 }
 
 impl Reader<'_> {
-    fn open(&mut self, table: Table, at: Place) -> Result<Open, Fault> {
+    fn open(&mut self, table: Table, at: impl Fn() -> Place) -> Result<Open, Fault> {
         let options = self.options;
         let Some(collective) = table.collective.or(options.collective.clone()) else {
-            return Err(at.fault(
+            return Err(at().fault(
                 "the table has no title to name its collective",
                 "give --collective",
             ));
         };
         let Some(procs) = table.procs.or(options.procs) else {
             let remedy = "give --procs, with the number of ranks that the job ran";
-            return Err(at.fault("the table does not state its process count", remedy));
+            return Err(at().fault("the table does not state its process count", remedy));
         };
         let Some(time) = (if options.slowest {
             table.slowest
@@ -159,7 +158,7 @@ impl Reader<'_> {
             Some(table.average)
         }) else {
             let remedy = "leave out --slowest, or run the OSU benchmark again with -f";
-            return Err(at.fault("the table has no column for the slowest rank", remedy));
+            return Err(at().fault("the table has no column for the slowest rank", remedy));
         };
         self.notes.extend(table.notes);
         self.notes

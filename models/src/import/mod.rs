@@ -115,6 +115,10 @@ pub struct Imported {
 
 /// Reads one file, whose content tells its format.
 pub fn import(source: &Source, options: &Options) -> Result<Imported, ReadError> {
+    if source.text.trim().is_empty() {
+        let remedy = "check that the job which was to write it ran";
+        return Err(source.whole().fault("the file is empty", remedy).into());
+    }
     let mut imported = if let Some(read) = benchmark::read(source, options)? {
         read
     } else if let Some(read) = pico::read(source, options)? {

@@ -4,7 +4,7 @@
 use csv::{ReaderBuilder, StringRecord};
 
 use super::numbers::DecimalMark;
-use super::source::{Fault, Place, Source, excerpt};
+use super::source::{Fault, LINE_ENDS, Place, Source, excerpt};
 use super::write::from_text;
 
 const SEPARATORS: [u8; 4] = *b",;\t|";
@@ -66,7 +66,7 @@ impl<'a> Sheet<'a> {
     pub fn find(source: &'a Source, known: impl Fn(&str) -> bool) -> Option<Self> {
         let mut best = (0, None);
         let mut start = 0;
-        for line in source.text.split_inclusive(['\n', '\r']) {
+        for line in source.text.split_inclusive(LINE_ENDS) {
             if start + line.len() > HEADER_WITHIN {
                 break;
             }
@@ -211,7 +211,7 @@ impl<'a> Record<'a> {
     }
 
     fn raw(&self) -> &'a str {
-        self.sheet.source.text[self.start..self.end].trim_start_matches(['\r', '\n'])
+        self.sheet.source.text[self.start..self.end].trim_start_matches(LINE_ENDS)
     }
 
     pub fn place(&self) -> Place {
@@ -230,7 +230,7 @@ impl<'a> Record<'a> {
     /// Checks that the row fits the header and reaches `last_needed`. Later fields may be left off.
     pub fn check_shape(&self, last_needed: usize) -> Result<(), Fault> {
         let (found, expected) = (self.fields.len(), self.sheet.columns.len());
-        let swallows_lines = || self.fields[found - 1].contains(['\n', '\r']);
+        let swallows_lines = || self.fields[found - 1].contains(LINE_ENDS);
         let (cause, remedy) =
             if self.is_last() && swallows_lines() && self.raw().matches('"').count() % 2 == 1 {
                 ("a quote is never closed".into(), "close or remove it")

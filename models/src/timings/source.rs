@@ -10,6 +10,8 @@ use colltune_decision_tables::Bytes;
 /// About ten million of colltune's own rows.
 const MAX_SIZE: Bytes = Bytes(1 << 30);
 
+pub(crate) const LINE_ENDS: [char; 2] = ['\n', '\r'];
+
 /// A file's whole text.
 #[derive(Clone, Debug)]
 pub struct Source {
@@ -67,7 +69,7 @@ impl Source {
 
     /// Whether the last line lacks its line end, as after a write that was cut short.
     pub fn ends_mid_line(&self) -> bool {
-        !self.text.ends_with(['\n', '\r'])
+        !self.text.ends_with(LINE_ENDS)
     }
 }
 
