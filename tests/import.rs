@@ -1,11 +1,12 @@
 //! `colltune import`, on small logs and on real benchmarks' output.
 
+mod common;
+
 use std::collections::BTreeMap;
 use std::fs;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 
-use assert_cmd::Command;
-use assert_cmd::assert::Assert;
+use assert_cmd::assert::{Assert, OutputAssertExt};
 use colltune_models::timings::{self, Row};
 use predicates::prelude::*;
 use predicates::str::contains;
@@ -57,11 +58,7 @@ impl Folder {
     }
 
     fn import(&self, flags: &str) -> Assert {
-        Command::new(env!("CARGO_BIN_EXE_colltune"))
-            .current_dir(self.0.path())
-            .args(["import", "in", "--out", "out.csv"])
-            .args(flags.split_whitespace())
-            .assert()
+        common::run(self.0.path(), &format!("import in --out out.csv {flags}")).assert()
     }
 
     fn out(&self) -> PathBuf {
@@ -209,6 +206,30 @@ fn any_csv_imports_through_a_mapping() {
 }
 
 #[test]
+fn algorithms_that_time_alike_get_a_warning() {
+    let timings = |ring_factor: f64| {
+        let mut rng = fastrand::Rng::with_seed(1);
+        let mut text = String::from("collective,algorithm,procs,bytes,time_us\n");
+        for (procs, power) in [8, 16, 32]
+            .into_iter()
+            .flat_map(|p| (2..20).map(move |n| (p, n)))
+        {
+            for (name, factor) in [
+                ("default", 1.0),
+                ("ring", ring_factor),
+                ("basic_linear", 1.0),
+            ] {
+                let time = f64::from(power) * factor * (1.0 + rng.f64() / 50.0);
+                text += &format!("allreduce,{name},{procs},{},{time}\n", 1 << power);
+            }
+        }
+        Folder::holding(&text).import("").success()
+    };
+    timings(1.0).stderr(contains("no effect"));
+    timings(2.0).stderr("");
+}
+
+#[test]
 fn timings_are_continued_only_on_request() {
     let folder = Folder::holding(OSU);
     folder.import("--procs 4").success();
@@ -225,7 +246,7 @@ fn timings_are_continued_only_on_request() {
 #[test]
 #[ignore = "needs the real timings in $COLLTUNE_TEST_TIMINGS"]
 fn real_benchmark_output_imports_as_expected() {
-    let raw = Path::new(&std::env::var_os("COLLTUNE_TEST_TIMINGS").unwrap()).join("raw");
+    let raw = common::folder_from("COLLTUNE_TEST_TIMINGS").join("raw");
     let mut cases = csv::Reader::from_path(raw.join("expected.csv")).unwrap();
     let cases: Vec<BTreeMap<String, String>> = cases.deserialize().map(Result::unwrap).collect();
     assert_eq!(cases.len(), fs::read_dir(&raw).unwrap().count() - 1);

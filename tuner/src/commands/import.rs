@@ -8,6 +8,9 @@ use anyhow::{Context, ensure};
 use colltune_decision_tables::files::write_atomically;
 use colltune_decision_tables::target::Target;
 use colltune_decision_tables::{Bytes, Collective, Nodes, Parameters, Procs};
+use colltune_models::effect::no_effect;
+use colltune_models::fit::Warning;
+use colltune_models::grid::Grid;
 use colltune_models::import::{self, Format, Mapping, TimeUnit};
 use colltune_models::timings::source::Source;
 use colltune_models::timings::{self, HEADER};
@@ -141,6 +144,9 @@ pub fn run(args: Args, output: &Output) -> anyhow::Result<Status> {
 
     let mut warnings: Vec<_> = all.warnings.iter().map(ToString::to_string).collect();
     warnings.extend(notes.iter().map(ToString::to_string));
+    for grid in Grid::all(&all.rows).into_iter().filter(no_effect) {
+        warnings.push(Warning::NoEffect(grid.collective).to_string());
+    }
     warnings.iter().for_each(output::warn);
     let summary = Summary {
         out: args.out.display().to_string(),
