@@ -162,10 +162,11 @@ impl Report<'_> {
                 }
             }
             let maps = Maps::new(study, &self.looks).map_or(Vec::new(), |maps| maps.figures());
-            for figure in maps
+            let others = [figures::table::figures, figures::cost::figures];
+            let others = others
                 .into_iter()
-                .chain(figures::table::figures(study, &self.looks))
-            {
+                .flat_map(|figures| figures(study, &self.looks));
+            for figure in maps.into_iter().chain(others) {
                 add(&prefix, None, source, figure);
             }
         }

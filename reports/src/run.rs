@@ -4,9 +4,10 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::path::{Path, PathBuf};
 
 use colltune_decision_tables::files::{self, ReadError};
-use colltune_decision_tables::table::Caveat;
-use colltune_decision_tables::{Cell, Choice, Collective, Table, yaml};
-use colltune_models::fit::{self, Fitted};
+use colltune_decision_tables::table::{Caveat, Source};
+use colltune_decision_tables::{Cell, Choice, Collective, Procs, Table, yaml};
+use colltune_models::cost::{self, Calibration};
+use colltune_models::fit::{self, Fitted, Limits};
 use colltune_models::grid::Grid;
 use colltune_models::timings::{self, Failure, Row};
 use colltune_models::verification::Verification;
@@ -14,6 +15,9 @@ use serde::Deserialize;
 use serde::de::DeserializeOwned;
 
 use crate::Error;
+
+/// The largest job that a report prices. A schedule can grow with the square of its processes.
+pub const MOST_PRICED: Procs = Procs(256);
 
 /// The part of `run.yaml` that a report shows.
 #[derive(Default, Deserialize)]
@@ -60,6 +64,9 @@ pub enum Severity {
 /// The cells in which a candidate failed, by collective, candidate and cause.
 pub type Failures = BTreeMap<(Collective, Choice, Failure), BTreeSet<Cell>>;
 
+/// Says what a fit may choose, given where its timings came from.
+pub type LimitsFor = fn(&Source) -> Box<dyn Limits>;
+
 /// One set of timings with its table.
 pub struct Run {
     /// Tells this run from the others in its report.
@@ -75,6 +82,8 @@ pub struct Run {
     /// `None` if the table was fitted for this report.
     pub(crate) table_file: Option<PathBuf>,
     pub(crate) fits: Vec<Fitted>,
+    /// `None` if the cost models can price no timing.
+    pub(crate) calibration: Option<Calibration>,
     pub(crate) ship_script: Option<PathBuf>,
     pub(crate) verification: Option<Verification>,
     pub(crate) diagnosis: Option<Diagnosis>,
@@ -83,12 +92,12 @@ pub struct Run {
 
 impl Run {
     /// Reads each of `paths`, a run folder or a timings file, as one run.
-    pub fn load_all(paths: &[PathBuf]) -> Result<Vec<Self>, Error> {
-        let load = |(path, name): (&PathBuf, String)| Self::load(path, name);
+    pub fn load_all(paths: &[PathBuf], limits: LimitsFor) -> Result<Vec<Self>, Error> {
+        let load = |(path, name): (&PathBuf, String)| Self::load(path, name, limits);
         paths.iter().zip(names(paths)).map(load).collect()
     }
 
-    fn load(path: &Path, name: String) -> Result<Self, Error> {
+    fn load(path: &Path, name: String, limits: LimitsFor) -> Result<Self, Error> {
         let part = |name: &str| Some(path.join(name)).filter(|file| file.exists());
         let timings_file = match path.is_dir() {
             true => part("timings.csv").ok_or_else(|| Error::NotARun(path.into()))?,
@@ -102,12 +111,23 @@ impl Run {
         let diagnosis = part("doctor.json").map(read_json).transpose()?;
         let settings = part("run.yaml").map(|file| yaml::read(&file)).transpose()?;
 
-        let fit =
-            fit::fit(&timings.rows, &fit::Options::default()).map_err(|cause| Error::Fit {
-                path: timings_file.clone(),
-                cause,
-            })?;
-        let mut caveats = fit.table.source().caveats.clone();
+        let unfit = |cause| Error::Fit {
+            path: timings_file.clone(),
+            cause,
+        };
+        let source = fit::source(&timings.rows).map_err(unfit)?;
+        let mut caveats = source.caveats.clone();
+        let limits = limits(table.as_ref().map_or(&source, Table::source));
+        let options = fit::Options {
+            limits: &*limits,
+            ..Default::default()
+        };
+        let grids = Grid::all(&timings.rows);
+        let (fit, calibration) = rayon::join(
+            || fit::fit_grids(&grids, source, &options),
+            || calibrate(&grids),
+        );
+        let fit = fit.map_err(unfit)?;
         caveats.extend(table.iter().flat_map(|table| &table.source().caveats));
         caveats.extend(verification.iter().flat_map(|verified| &verified.caveats));
         let warnings = timings.warnings.iter().map(ToString::to_string);
@@ -118,7 +138,8 @@ impl Run {
                 .collect(),
             timings_file,
             measurements: timings.rows.len(),
-            grids: Grid::all(&timings.rows),
+            calibration,
+            grids,
             failures: failures(&timings.rows),
             caveats,
             table: table.unwrap_or(fit.table),
@@ -147,6 +168,16 @@ impl Run {
         }
         caveats
     }
+}
+
+/// Fits the cost models to the jobs that are quick to price.
+fn calibrate(grids: &[Grid]) -> Option<Calibration> {
+    let small = |grid: &Grid| grid.subset(|cell| cell.procs <= MOST_PRICED);
+    Calibration::fit(
+        &Vec::from_iter(grids.iter().map(small)),
+        &cost::Options::default(),
+    )
+    .ok()
 }
 
 fn read_json<T: DeserializeOwned>(path: PathBuf) -> Result<T, ReadError> {

@@ -37,8 +37,13 @@ pub fn time(Micros(micros): Micros) -> String {
 }
 
 /// An estimated size: `730 B`, `12 KiB`.
-pub fn rough_size(bytes: f64) -> String {
-    in_units(bytes.round(), 1024.0, 2, &["B", "KiB", "MiB", "GiB", "TiB"])
+pub fn rough_size(bytes: f64, digits: usize) -> String {
+    in_units(
+        bytes.round(),
+        1024.0,
+        digits,
+        &["B", "KiB", "MiB", "GiB", "TiB"],
+    )
 }
 
 /// A measured size: exact unless that takes more than five digits.
@@ -46,7 +51,7 @@ pub fn size(bytes: Bytes) -> String {
     let exact = bytes.to_string();
     match exact.find(' ') {
         Some(..=5) => exact,
-        _ => in_units(bytes.0 as f64, 1024.0, 4, &["B", "KiB", "MiB", "GiB"]),
+        _ => rough_size(bytes.0 as f64, 4),
     }
 }
 
@@ -101,7 +106,7 @@ mod tests {
         assert_eq!(time(Micros(0.38)), "380 ns");
         assert_eq!(time(Micros(999.7)), "1 ms");
         assert_eq!(time(Micros(1_234_567.0)), "1.23 s");
-        assert_eq!(rough_size(11_900.0), "12 KiB");
+        assert_eq!(rough_size(11_900.0, 2), "12 KiB");
         assert_eq!(size(Bytes(1000)), "1000 B");
         assert_eq!(size(Bytes(1_482_910)), "1.414 MiB");
     }

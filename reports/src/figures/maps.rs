@@ -19,7 +19,7 @@ use crate::words;
 const MOST_ROWS: usize = 256;
 const MOST_COLUMNS: usize = 128;
 /// The opacity of a winner whose lead is within noise.
-const CLOSE_CALL: f64 = 0.45;
+const CLOSE_CALL: f64 = 0.35;
 /// The speed-ups at which the heat map's colour deepens, each with its opacity.
 const HEAT: [(f64, f64); 4] = [(1.05, 0.25), (1.2, 0.5), (1.5, 0.75), (2.0, 1.0)];
 

@@ -1,6 +1,7 @@
 //! What is drawn: turns studies and comparisons into titled plots.
 
 pub mod compare;
+pub mod cost;
 pub mod maps;
 pub mod table;
 pub mod times;

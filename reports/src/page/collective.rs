@@ -3,14 +3,16 @@
 use std::collections::BTreeMap;
 
 use colltune_decision_tables::table::Leaf;
+use colltune_models::cost::Accuracy;
 use colltune_models::stats::geometric_mean;
 use maud::{Markup, html};
 
 use super::parts::{self, named, ratio_cell};
 use crate::crossover::{self, Crossover};
 use crate::figures::maps::Maps;
-use crate::figures::{table, times};
+use crate::figures::{cost, table, times};
 use crate::plot::look::Looks;
+use crate::run::MOST_PRICED;
 use crate::slice::Slice;
 use crate::study::Study;
 
@@ -47,6 +49,7 @@ pub fn panel(study: &Study, looks: &Looks) -> Markup {
                 (parts::gallery(&table::figures(study, looks)))
             }
         }
+        (cost_models(study, looks))
     }
 }
 
@@ -77,7 +80,7 @@ fn view(study: &Study, slice: &Slice, looks: &Looks) -> Markup {
     let rows = html! {
         @for Crossover { from, to, crossing } in crossover::crossovers(&stretches) {
             tr {
-                th.brief { "≈ " (along.rough_label(crossing.at)) }
+                th.brief { "≈ " (crossing.label(along)) }
                 td.brief { (along.label(crossing.low)) " to " (along.label(crossing.high)) }
                 td { (key(from)) }
                 td { (key(to)) }
@@ -129,6 +132,47 @@ fn rules(study: &Study, looks: &Looks) -> Markup {
             p { "The table has no rule for " (study.collective()) ", so the library decides." }
         } @else {
             (parts::table(&["Rule", "Applies to", "Picks"], numbers, rows))
+        }
+    }
+}
+
+fn cost_models(study: &Study, looks: &Looks) -> Markup {
+    let figures = cost::figures(study, looks);
+    let errors = |accuracy: Option<Accuracy>| {
+        html! {
+            (ratio_cell(accuracy.map(|accuracy| 1.0 + accuracy.median_error)))
+            (ratio_cell(accuracy.map(|accuracy| 1.0 + accuracy.p90_error)))
+        }
+    };
+    let models = study
+        .run
+        .calibration
+        .iter()
+        .flat_map(|calibration| &calibration.models);
+    let rows = html! {
+        @for model in models {
+            tr { th { (model.model) } (errors(Some(model.in_sample))) (errors(model.held_out)) }
+        }
+    };
+    let numbers = [
+        "Median error",
+        "90th percentile",
+        "Held out: median",
+        "90th percentile",
+    ];
+    html! {
+        @if !figures.is_empty() {
+            section {
+                h3 { "Cost models" }
+                (parts::twins(&figures))
+                (parts::table(&["Model"], &numbers, rows))
+                p.note {
+                    "The plots show the model that errs least. An error is the larger of a \
+                     prediction and its timing over the smaller, across all collectives at up to "
+                    (MOST_PRICED) " processes. Held out means at process counts that the model's \
+                     fit did not see. " code { "colltune predict" } " gives the parameters."
+                }
+            }
         }
     }
 }

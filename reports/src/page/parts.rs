@@ -145,6 +145,9 @@ pub fn named(Key { name, look }: &Key) -> Markup {
     html! {
         span.key {
             svg viewBox="0 0 24 14" aria-hidden="true" {
+                @if look.area_colour() != colour {
+                    rect y="1" width="24" height="12" fill=(hex(look.area_colour())) opacity="0.6" {}
+                }
                 path d="M0 7H24" stroke=(hex(colour)) stroke-width="2"
                     stroke-dasharray=[look.dashed.then_some("5 2")] {}
                 (marker(colour, 4.5))

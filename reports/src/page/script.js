@@ -25,7 +25,7 @@ const LISTED = 12;
  * @returns {T[]}
  */
 const all = (parent, selector, kind) =>
-  [...parent.querySelectorAll(selector)].filter((found) => found instanceof kind);
+  [...parent.querySelectorAll(selector)].flatMap((found) => (found instanceof kind ? [found] : []));
 
 const [tip] = all(document, "#tip", HTMLElement);
 

@@ -35,14 +35,6 @@ impl Count {
             Self::Procs | Self::Leaves => value.to_string(),
         }
     }
-
-    /// The label of an estimate.
-    pub fn rough_label(self, value: f64) -> String {
-        match self {
-            Self::Bytes => words::rough_size(value),
-            Self::Procs | Self::Leaves => words::short(words::rounded(value, 2).max(1.0)),
-        }
-    }
 }
 
 /// What a measured value is.

@@ -60,6 +60,19 @@ pub struct Crossing {
     pub high: u64,
 }
 
+impl Crossing {
+    /// Its place, with more digits the narrower its interval is.
+    pub fn label(&self, count: Count) -> String {
+        let width = 1.0 - self.low as f64 / self.high as f64;
+        let digits = 2 + (0.3 / width).log10().ceil().clamp(0.0, 4.0) as usize;
+        match count {
+            Count::Bytes => words::rough_size(self.at, digits),
+            _ if self.at >= 10.0 => self.at.round().to_string(),
+            _ => format!("{:.1}", self.at),
+        }
+    }
+}
+
 /// The curve that leads from one count until the next leader's.
 #[derive(Clone, Copy, Debug)]
 pub struct Leader {
@@ -249,7 +262,7 @@ impl Curves {
     fn crossing_labels(&self, frame: &Frame) -> Vec<Label> {
         let mut free = [0.0; LANES];
         let label = |crossing: &Crossing| {
-            let text = Text::new(&self.count.rough_label(crossing.at), INK).align(Align::Centre);
+            let text = Text::new(&crossing.label(self.count), INK).align(Align::Centre);
             let half = text.width() / 2.0 + 2.0;
             let x = frame.x_of(place(crossing.at)).min(WIDTH - half);
             let lane = free.iter().position(|&free| free <= x - half)?;

@@ -198,6 +198,11 @@ impl Drawing {
     }
 
     pub fn marker(&mut self, centre: Point, look: Look, radius: f64) {
+        self.marker_on(PAPER, centre, look, radius);
+    }
+
+    /// A marker through which `ground` shows if it is hollow.
+    pub fn marker_on(&mut self, ground: Colour, centre: Point, look: Look, radius: f64) {
         let mut fill = |colour: Colour, radius: f64| {
             self.add(match look.shape.corners(centre, radius) {
                 Some(corners) => Mark::Area(corners, colour.into()),
@@ -206,7 +211,7 @@ impl Drawing {
         };
         fill(look.colour, radius);
         if look.hollow {
-            fill(PAPER, radius * 0.55);
+            fill(ground, radius * 0.55);
         }
     }
 

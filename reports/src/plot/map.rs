@@ -106,10 +106,12 @@ impl Map {
         let roomy = (tile.right - tile.left).min(tile.bottom - tile.top) >= BADGE * 0.7;
         let mut taken: Vec<Rect> = Vec::new();
         for (look, rect) in self.badges(frame) {
-            // In a tall row the badge moves up, and leaves the middle to the tile's own marker.
+            // Among tall rows the badge goes on a row's edge, and leaves the tiles their markers.
             let (x, y) = centre(rect);
-            let y = if tile.bottom - tile.top >= TALLEST_ROW - 1.0 {
-                rect.top + 3.0
+            let row = tile.bottom - tile.top;
+            let edge = rect.top + ((y - rect.top + 1.0) / row).floor() * row;
+            let y = if row > 2.0 * BADGE {
+                edge.max(rect.top + 4.0)
             } else {
                 y
             };
@@ -126,9 +128,22 @@ impl Map {
                 let free = !taken
                     .iter()
                     .any(|badge| badge.overlaps(&Rect::around(at, 5.0, 5.0)));
-                if let Some(look) = tile.marker.filter(|_| free) {
-                    let colour = if look.hollow { MUTED } else { PAPER };
-                    drawing.marker(at, Look { colour, ..look }, 2.5);
+                match tile.marker.filter(|_| free).zip(tile.fill) {
+                    Some((look, Paint(ground, opacity)))
+                        if ground == look.colour && opacity > 0.5 =>
+                    {
+                        drawing.marker_on(
+                            ground,
+                            at,
+                            Look {
+                                colour: PAPER,
+                                ..look
+                            },
+                            2.8,
+                        );
+                    }
+                    Some((look, _)) => drawing.marker(at, look, 2.8),
+                    None => {}
                 }
             }
         }

@@ -9,7 +9,7 @@ pub mod ranking;
 pub mod render;
 pub mod tree;
 
-use self::drawing::{Align, Drawing, Rect, Text, WIDTH};
+use self::drawing::{Drawing, Paint, Rect, Text, WIDTH};
 use self::look::{INK, Look, MUTED, WARNING};
 
 /// One line of a legend.
@@ -55,13 +55,17 @@ impl Plot {
         let mut left = MARGIN;
         sheet.height += 10.0;
         for Key { name, look } in &self.legend {
-            let text = Text::new(name, INK).align(Align::Left).within(WIDTH - 60.0);
+            let text = Text::new(name, INK).within(WIDTH - 60.0);
             let width = 26.0 + text.width();
             if left + width > WIDTH - MARGIN {
                 left = MARGIN;
                 sheet.height += 16.0;
             }
             let middle = sheet.height;
+            if look.area_colour() != look.colour {
+                let swatch = Rect::around((left + 10.5, middle), 21.0, 11.0);
+                sheet.block(swatch, Paint(look.area_colour(), 0.6));
+            }
             sheet.curve(vec![(left, middle), (left + 21.0, middle)], *look, true);
             sheet.marker((left + 10.5, middle), *look, 3.5);
             sheet.text((left + 26.0, middle), text);

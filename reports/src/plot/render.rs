@@ -11,27 +11,43 @@ use super::axis::Frame;
 use super::drawing::{Align, Drawing, Mark, Paint, Point, Text, WIDTH};
 use super::look::{GRID, MUTED, PAPER};
 
-/// Device units to a point. `plotters` places things at whole units only.
-const SVG_SCALE: f64 = 2.0;
-const PNG_SCALE: f64 = 4.0;
+#[derive(Clone, Copy)]
+struct Device {
+    /// Device units to a point. `plotters` places things at whole units only.
+    scale: f64,
+    /// How many points too high `plotters` sets text here.
+    text_drop: f64,
+}
+
+const SVG: Device = Device {
+    scale: 2.0,
+    text_drop: 0.0,
+};
+const PNG: Device = Device {
+    scale: 4.0,
+    text_drop: 1.25,
+};
 const FAMILY: &str = "sans-serif";
 /// `plotters` sizes a font by its line, which it takes to be this many ems.
 const LINE_HEIGHT: f64 = 1.24;
+
+/// How much wider than the built-in font a browser's may be.
+const WIDEST_FONT: f64 = 1.06;
 
 type Drawn<B> = Result<(), DrawingAreaErrorKind<<B as DrawingBackend>::ErrorType>>;
 
 pub fn svg(drawing: &Drawing) -> String {
     let mut svg = String::new();
-    let backend = SVGBackend::with_string(&mut svg, device_size(drawing, SVG_SCALE));
-    draw(backend, drawing, SVG_SCALE).expect("drawing into memory cannot fail");
+    let backend = SVGBackend::with_string(&mut svg, device_size(drawing, SVG));
+    draw(backend, drawing, SVG).expect("drawing into memory cannot fail");
     svg
 }
 
 pub fn png(drawing: &Drawing) -> Vec<u8> {
-    let (width, height) = device_size(drawing, PNG_SCALE);
+    let (width, height) = device_size(drawing, PNG);
     let mut pixels = vec![0; 3 * width as usize * height as usize];
     let backend = BitMapBackend::with_buffer(&mut pixels, (width, height));
-    draw(backend, drawing, PNG_SCALE).expect("drawing into memory cannot fail");
+    draw(backend, drawing, PNG).expect("drawing into memory cannot fail");
 
     let mut file = Vec::new();
     let mut encoder = png::Encoder::new(&mut file, width, height);
@@ -43,16 +59,17 @@ pub fn png(drawing: &Drawing) -> Vec<u8> {
     file
 }
 
-/// A text's width in points. The built-in font is a wide one, so a browser's fits too.
+/// A text's width in points, in the built-in font or a browser's.
 pub fn width(text: &Text) -> f64 {
-    let size = font(text, PNG_SCALE).box_size(&text.content);
+    let size = font(text, PNG.scale).box_size(&text.content);
     // The built-in font lacks the East Asian letters, which are twice as wide as its stand-in.
     let wide = text
         .content
         .chars()
         .filter(|&letter| letter >= '\u{2E80}')
         .count();
-    f64::from(size.expect("the font is registered").0) / PNG_SCALE + wide as f64 * text.size / 2.0
+    let width = f64::from(size.expect("the font is registered").0) / PNG.scale;
+    width * WIDEST_FONT + wide as f64 * text.size / 2.0
 }
 
 fn font(text: &Text, scale: f64) -> FontDesc<'static> {
@@ -75,29 +92,29 @@ fn font(text: &Text, scale: f64) -> FontDesc<'static> {
     FontDesc::new(FAMILY.into(), text.size * scale * LINE_HEIGHT, style)
 }
 
-fn device_size(drawing: &Drawing, scale: f64) -> (u32, u32) {
+fn device_size(drawing: &Drawing, Device { scale, .. }: Device) -> (u32, u32) {
     ((WIDTH * scale) as u32, (drawing.height * scale) as u32)
 }
 
-fn draw<B: DrawingBackend>(backend: B, drawing: &Drawing, scale: f64) -> Drawn<B> {
+fn draw<B: DrawingBackend>(backend: B, drawing: &Drawing, device: Device) -> Drawn<B> {
     let area = backend.into_drawing_area();
     area.fill(&PAPER.on_paper())?;
     for &(down, ref mark) in &drawing.marks {
         let area = &area;
-        Pen { area, scale, down }.draw(mark)?;
+        Pen { area, device, down }.draw(mark)?;
     }
     area.present()
 }
 
 struct Pen<'a, B: DrawingBackend> {
     area: &'a DrawingArea<B, Shift>,
-    scale: f64,
+    device: Device,
     down: f64,
 }
 
 impl<B: DrawingBackend> Pen<'_, B> {
     fn length(&self, points: f64) -> i32 {
-        (points * self.scale).round() as i32
+        (points * self.device.scale).round() as i32
     }
 
     fn at(&self, (x, y): Point) -> (i32, i32) {
@@ -114,7 +131,7 @@ impl<B: DrawingBackend> Pen<'_, B> {
     }
 
     fn lettering(&self, text: &Text) -> TextStyle<'static> {
-        font(text, self.scale).color(&text.colour.on_paper())
+        font(text, self.device.scale).color(&text.colour.on_paper())
     }
 
     fn draw(&self, mark: &Mark) -> Drawn<B> {
@@ -144,14 +161,18 @@ impl<B: DrawingBackend> Pen<'_, B> {
                 self.length(*radius),
                 fill(paint),
             )),
-            Mark::Text(at, text) => {
+            Mark::Text((x, y), text) => {
                 let side = match text.align {
                     Align::Left => HPos::Left,
                     Align::Centre => HPos::Center,
                     Align::Right => HPos::Right,
                 };
                 let style = self.lettering(text).pos(Pos::new(side, VPos::Center));
-                area.draw_text(&text.content, &style, self.at(*at))
+                area.draw_text(
+                    &text.content,
+                    &style,
+                    self.at((*x, y + self.device.text_drop)),
+                )
             }
         }
     }
@@ -178,6 +199,7 @@ impl<B: DrawingBackend> Pen<'_, B> {
             .set_all_tick_mark_size(self.length(3.0))
             .label_style(lettering.clone())
             .axis_desc_style(lettering)
+            .y_label_offset(self.length(self.device.text_drop))
             .x_desc(x.title)
             .y_desc(y.title)
             .draw()

@@ -39,7 +39,7 @@ pub fn run(args: Args, output: &Output) -> anyhow::Result<Status> {
         (None, [folder]) if folder.is_dir() => folder,
         (None, _) => Path::new("colltune-report"),
     };
-    let runs = Run::load_all(&args.runs)?;
+    let runs = Run::load_all(&args.runs, limits_for)?;
     runs.iter()
         .flat_map(|run| &run.warnings)
         .for_each(output::warn);
@@ -58,8 +58,12 @@ pub fn run(args: Args, output: &Output) -> anyhow::Result<Status> {
 
 /// Writes the report on the run in `folder` into that folder, and returns the page's path.
 pub fn write_into(folder: &Path) -> anyhow::Result<PathBuf> {
-    let runs = Run::load_all(&[folder.into()])?;
+    let runs = Run::load_all(&[folder.into()], limits_for)?;
     Ok(Report::new(&runs)
         .write(folder, &Options::default())?
         .report)
+}
+
+fn limits_for(_: &colltune_decision_tables::table::Source) -> Box<dyn colltune_models::fit::Limits> {
+    Box::new(colltune_models::fit::Unlimited)
 }

@@ -1,0 +1,290 @@
+//! `colltune report`, through its files. `tests/browser` looks at the page itself.
+
+mod common;
+
+use std::fs;
+use std::path::Path;
+
+use assert_cmd::prelude::*;
+use predicates::str::contains;
+use serde_json::{Value, json};
+use tempfile::TempDir;
+
+/// Timings at 2 and 4 processes in which `first` and `ring` cross at 4 KiB, and the default takes
+/// twice as long as the faster. Every time is multiplied by `scale`.
+fn timings(collective: &str, first: &str, scale: f64, caveats: &str) -> Vec<u8> {
+    let mut csv = csv::Writer::from_writer(Vec::from(
+        "collective,algorithm,procs,nodes,bytes,time_us,caveats\n",
+    ));
+    for (procs, bytes) in [2, 4]
+        .into_iter()
+        .flat_map(|p| (6..=18).map(move |n| (p, 1 << n)))
+    {
+        let pages = f64::from(bytes) / 4096.0;
+        let (small, large) = (1.0 + 3.0 * pages, 3.0 + pages);
+        for (name, time) in [
+            (first, small),
+            ("ring", large),
+            ("default", 2.0 * small.min(large)),
+        ] {
+            let row = (collective, name, procs, 1, bytes, time * scale, caveats);
+            (0..3).for_each(|_| csv.serialize(row).unwrap());
+        }
+    }
+    csv.into_inner().unwrap()
+}
+
+fn folder_with(files: &[(&str, &[u8])]) -> TempDir {
+    let folder = tempfile::tempdir().unwrap();
+    for (name, content) in files {
+        let path = folder.path().join(name);
+        fs::create_dir_all(path.parent().unwrap()).unwrap();
+        fs::write(path, content).unwrap();
+    }
+    folder
+}
+
+fn report(folder: &TempDir, arguments: &str) -> Value {
+    common::json(&mut common::run(
+        folder.path(),
+        &format!("report {arguments}"),
+    ))
+}
+
+fn read(folder: &TempDir, name: impl AsRef<Path>) -> String {
+    fs::read_to_string(folder.path().join(name)).unwrap()
+}
+
+fn plots(summary: &Value) -> Vec<&str> {
+    let plots = summary["plots"].as_array().unwrap();
+    assert!(!plots.is_empty());
+    plots.iter().map(|plot| plot.as_str().unwrap()).collect()
+}
+
+fn assert_holds(text: &str, phrases: &[&str]) {
+    for phrase in phrases {
+        assert!(text.contains(phrase), "`{phrase}` is missing");
+    }
+}
+
+/// A run folder whose verification has these faults, and says that `picked` ran at 64 B.
+fn run_folder(faults: &[&str], picked: &str) -> TempDir {
+    let verification = json!({
+        "faults": faults,
+        "obeyed": ["the message counts were those of tree"],
+        "speed_up": { "ratio": 1.91, "low": 1.82, "high": 2.03 },
+        "cells": [{
+            "collective": "bcast", "procs": 2, "nodes": 1, "bytes": 64, "rule": "bcast.1",
+            "algorithm": picked, "parameters": {}, "swept": true, "default_us": 1.7, "table_us": 1.0,
+            "speed_up": { "ratio": 1.7, "low": 1.6, "high": 1.8 },
+        }],
+    });
+    let doctor = json!({ "carried_by": "tcp", "findings": [{
+        "severity": "warning", "topic": "fabric", "summary": "One port is slow",
+        "evidence": ["mlx5_0 runs at 10 Gb/s"], "remedy": "replace the cable",
+    }]});
+    let settings = "runtime: openmpi\nfingerprint:\n  processor: Some EPYC\n\
+                    excluded:\n- {collective: bcast, algorithm: chain, reason: needs equal datatypes}\n";
+    let folder = folder_with(&[
+        ("my run/timings.csv", &timings("bcast", "tree", 1.0, "")),
+        ("my run/verify.json", verification.to_string().as_bytes()),
+        ("my run/doctor.json", doctor.to_string().as_bytes()),
+        ("my run/run.yaml", settings.as_bytes()),
+        ("my run/ship/env.sh", b""),
+    ]);
+    let fit = "fit 'my run/timings.csv' --out 'my run/table.yaml'";
+    common::run(folder.path(), fit).assert().success();
+    folder
+}
+
+#[test]
+fn a_run_folder_gives_its_verdict_its_checks_and_the_line_that_ships_it() {
+    let folder = run_folder(&[], "tree");
+    let summary = report(&folder, "'my run'");
+    assert_eq!(summary["runs"][0]["standing"], "verified");
+    assert_eq!(summary["runs"][0]["rules"], 2);
+    assert_holds(
+        &read(&folder, "my run/report.html"),
+        &[
+            "The table is 1.91× as fast as the default",
+            "95% interval 1.82× to 2.03×",
+            "<strong>1.70×</strong><span>bcast, 2 processes on 1 node, 64 B",
+            "/my run/ship/env.sh'",
+            "the message counts were those of tree",
+            "replace the cable",
+            "needs equal datatypes",
+            "Some EPYC",
+            "last bits",
+        ],
+    );
+}
+
+#[test]
+fn a_failed_or_outdated_verification_is_never_shown_as_a_gain() {
+    let failed = run_folder(&["the table is ignored"], "tree");
+    assert_eq!(report(&failed, "'my run'")["runs"][0]["standing"], "failed");
+    let page = read(&failed, "my run/report.html");
+    assert_holds(&page, &["Do not ship this table", "the table is ignored"]);
+    assert!(!page.contains("env.sh"));
+
+    let edited = run_folder(&[], "ring");
+    assert_eq!(
+        report(&edited, "'my run'")["runs"][0]["standing"],
+        "unverified"
+    );
+    assert!(!read(&edited, "my run/report.html").contains("1.91×"));
+}
+
+#[test]
+fn timings_alone_give_an_unverified_table_its_map_and_the_crossovers() {
+    let folder = folder_with(&[("t.csv", &timings("bcast", "tree", 1.0, ""))]);
+    common::run(folder.path(), "report t.csv --out out")
+        .assert()
+        .success()
+        .stdout(contains("  4  BBBBBBBBBBBB"))
+        .stdout(contains("AAAAAAAAAAAA\n"))
+        .stdout(contains("A ring\n     B tree\n"))
+        .stdout(contains(
+            "t, unverified: On these timings the table is 2.00× as fast",
+        ));
+    assert_eq!(
+        read(&folder, "out/crossovers.csv"),
+        "run,collective,along,procs,nodes,ranks_per_node,bytes,from,to,at,low,high,caveats\n\
+         t,bcast,bytes,2,1,2,,tree,ring,4096.0,2048,8192,\n\
+         t,bcast,bytes,4,1,4,,tree,ring,4096.0,2048,8192,\n"
+    );
+    let crossovers: Value = serde_json::from_str(&read(&folder, "out/crossovers.json")).unwrap();
+    assert_eq!(crossovers["version"], 1);
+    assert_eq!(crossovers["crossovers"][1]["at"], 4096.0);
+    let plot = read(
+        &folder,
+        "out/plots/bcast-time-by-size-4-processes-on-1-node.svg",
+    );
+    assert_holds(&plot, &["\n4 KiB\n", "\n10 µs\n", "\nring\n"]);
+}
+
+#[test]
+fn the_chosen_plots_come_as_png_too() {
+    let folder = folder_with(&[("t.csv", &timings("scan", "tree", 1.0, ""))]);
+    let summary = report(&folder, "t.csv --out out --png --procs 4 --sizes 1K");
+    let mut times = plots(&summary);
+    times.retain(|plot| plot.contains("time-by") && plot.ends_with(".png"));
+    let expected = [
+        "out/plots/scan-time-by-size-4-processes-on-1-node.png",
+        "out/plots/scan-time-by-procs-1-kib.png",
+    ];
+    assert_eq!(times, expected);
+    let png = fs::read(folder.path().join(times[0])).unwrap();
+    assert_eq!(
+        (&png[1..4], &png[16..20]),
+        (&b"PNG"[..], &1920u32.to_be_bytes()[..])
+    );
+}
+
+#[test]
+fn runs_are_compared_and_a_caveat_labels_every_plot_of_its_timings() {
+    let folder = folder_with(&[
+        ("tcp.csv", &timings("bcast", "tree", 3.0, "")),
+        ("roce.csv", &timings("bcast", "tree", 1.0, "emulated")),
+    ]);
+    let summary = report(&folder, "tcp.csv roce.csv --out out");
+    let ratios = summary["ratios"].as_array().unwrap();
+    let algorithms: Vec<_> = ratios
+        .iter()
+        .map(|ratio| ratio["algorithm"].as_str())
+        .collect();
+    assert_eq!(
+        algorithms,
+        [None, Some("default"), Some("ring"), Some("tree")]
+    );
+    for ratio in ratios {
+        assert!((ratio["speed_up"].as_f64().unwrap() - 3.0).abs() < 1e-9);
+        assert_eq!(
+            (&ratio["cells"], &ratio["caveats"]),
+            (&json!(26), &json!(["emulated"]))
+        );
+    }
+    for plot in plots(&summary) {
+        let emulated = !plot.starts_with("out/plots/tcp-");
+        assert_eq!(read(&folder, plot).contains("emulated"), emulated, "{plot}");
+    }
+}
+
+#[test]
+fn runs_that_differ_in_their_nodes_alone_still_compare() {
+    let folder = folder_with(&[
+        (
+            "osu.csv",
+            b"collective,algorithm,procs,bytes,time_us\nbcast,default,4,8,5\n",
+        ),
+        (
+            "imb.csv",
+            b"collective,algorithm,procs,nodes,bytes,time_us\nbcast,default,4,2,8,4\n",
+        ),
+    ]);
+    common::run(folder.path(), "report osu.csv imb.csv")
+        .assert()
+        .stdout(contains("bcast, defaults: imb is 1.25× as fast as osu"));
+}
+
+#[test]
+fn names_stay_text_in_the_page_the_plots_the_files_names_and_the_csv() {
+    let name = "=1+1<script>\"'/../../up\u{1b}[2J";
+    let folder = folder_with(&[("=<script>.csv", &timings("../../<script>", name, 1.0, ""))]);
+    let summary = report(&folder, "'=<script>.csv' --out a/b");
+    let page = read(&folder, "a/b/report.html");
+    assert_eq!(page.matches("<script").count(), 1);
+    assert!(page.contains("=1+1&lt;script&gt;&quot;"));
+    for plot in plots(&summary) {
+        let file = plot
+            .strip_prefix("a/b/plots/script-")
+            .unwrap()
+            .strip_suffix(".svg")
+            .unwrap();
+        assert!(
+            file.chars().all(|c| c.is_ascii_alphanumeric() || c == '-'),
+            "{file}"
+        );
+        let svg = read(&folder, plot);
+        assert!(
+            svg.contains("&lt;script&gt;") && !svg.contains("<script") && !svg.contains('\u{1b}')
+        );
+    }
+    let mut csv = csv::Reader::from_path(folder.path().join("a/b/crossovers.csv")).unwrap();
+    let record = csv.records().next().unwrap().unwrap();
+    assert_eq!(
+        (&record[0], &record[7]),
+        ("'=<script>", &*format!("'{name}"))
+    );
+    let text = common::run(folder.path(), "report '=<script>.csv'")
+        .output()
+        .unwrap()
+        .stdout;
+    assert!(!text.is_empty() && !text.contains(&0x1b));
+}
+
+#[test]
+fn bad_input_is_named_and_nothing_is_written() {
+    let good = timings("bcast", "tree", 1.0, "");
+    let folder = folder_with(&[
+        ("t.csv", &good),
+        ("empty/notes.txt", b""),
+        ("cut/timings.csv", &good),
+        ("cut/doctor.json", b"{\"carried_by\": "),
+        ("none.csv", b"collective,algorithm,procs,bytes,time_us\n"),
+    ]);
+    for (arguments, message) in [
+        ("empty", "empty holds no timings.csv"),
+        ("missing.csv", "missing.csv"),
+        ("cut", "doctor.json"),
+        (
+            "none.csv",
+            "none.csv: the timings hold no successful measurement",
+        ),
+        ("t.csv --procs 3", "no run has timings at 3 processes"),
+    ] {
+        let mut command = common::run(folder.path(), &format!("report {arguments} --out out"));
+        command.assert().code(2).stderr(contains(message));
+        assert!(!folder.path().join("out").exists());
+    }
+}
