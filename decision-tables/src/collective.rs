@@ -44,6 +44,24 @@ impl Collective {
         Self::Barrier,
     ];
 
+    /// Its place in [`Self::SWEPT`].
+    #[inline]
+    pub(crate) fn position(&self) -> Option<usize> {
+        Some(match self {
+            Self::Bcast => 0,
+            Self::Reduce => 1,
+            Self::Allreduce => 2,
+            Self::Allgather => 3,
+            Self::Alltoall => 4,
+            Self::ReduceScatter => 5,
+            Self::ReduceScatterBlock => 6,
+            Self::Gather => 7,
+            Self::Scatter => 8,
+            Self::Barrier => 9,
+            Self::Other(_) => return None,
+        })
+    }
+
     /// Whether the MPI standard has a collective of this name.
     pub(crate) fn is_standard(&self) -> bool {
         const UNSWEPT: [&str; 7] = [

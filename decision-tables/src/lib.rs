@@ -11,6 +11,12 @@ mod choice;
 mod collective;
 #[doc(hidden)]
 pub mod files;
+#[cfg(feature = "mpi-formats")]
+#[doc(hidden)]
+pub mod formats;
+#[cfg(feature = "mpi-formats")]
+#[doc(hidden)]
+pub mod ship;
 mod spelling;
 #[doc(hidden)]
 pub mod table;

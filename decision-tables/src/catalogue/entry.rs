@@ -16,6 +16,8 @@ pub struct Entry {
     pub needs: Option<(Needs, Fallback)>,
     /// What MPICH's tree must test before it may name the algorithm.
     pub guards: &'static [Guard],
+    /// Settings that MPICH's leaf must spell out, and that a sweep leaves at these values.
+    pub fixed: &'static [&'static str],
     /// The parameter sets that a sweep tries.
     pub(super) sweep: &'static [&'static str],
 }
@@ -99,6 +101,7 @@ impl Entry {
             hazard: Hazard::None,
             needs: None,
             guards: &[],
+            fixed: &[],
             sweep: &[""],
         }
     }
@@ -121,6 +124,10 @@ impl Entry {
 
     pub(super) fn guards(self, guards: &'static [Guard]) -> Self {
         Self { guards, ..self }
+    }
+
+    pub(super) fn fixed(self, fixed: &'static [&'static str]) -> Self {
+        Self { fixed, ..self }
     }
 
     pub(super) fn sweep(self, sweep: &'static [&'static str]) -> Self {

@@ -115,6 +115,15 @@ impl Catalogue {
         self.entries(collective).iter().find(matches)
     }
 
+    /// The number by which Open MPI's or Intel's files name an algorithm. One outside the
+    /// catalogue has a number only if that is its name.
+    pub fn id(&self, collective: &Collective, name: &str) -> Option<u32> {
+        match self.entry(collective, name) {
+            Some(entry) => entry.id,
+            None => name.trim_start_matches("preset").parse().ok(),
+        }
+    }
+
     /// What a sweep measures besides `default`, unsafe choices included. Each is in the form
     /// of [`Self::canonical`].
     pub fn candidates(&self, collective: &Collective) -> Vec<Choice> {

@@ -17,9 +17,9 @@ pub(super) fn entries(collective: &Collective, library: Option<Library>) -> Vec<
     if *collective == Collective::Barrier && before([4, 1, 0]) {
         entries.push(plain("dissemination"));
     }
-    // What 4.1 to 4.3 have of these is measured as unknown, and so checked before export.
-    if !before([5, 0, 0]) {
-        entries.extend(since_5_0(collective));
+    // These came between 4.1 and 5.0. The loaded library says which of them it has.
+    if !before([4, 1, 0]) {
+        entries.extend(after_4_0(collective));
     }
     if mvapich {
         entries.extend(only_mvapich(collective));
@@ -95,11 +95,12 @@ fn since_4_0(collective: &Collective) -> Vec<Entry> {
     entries
 }
 
-fn since_5_0(collective: &Collective) -> Vec<Entry> {
+fn after_4_0(collective: &Collective) -> Vec<Entry> {
     let variable =
         |suffix: &str| format!("MPIR_CVAR_{}_{suffix}", collective.name().to_uppercase());
     let radix = |suffix| Parameter::number("radix", variable(suffix), "2", 2..=1024);
     let with_radix = |name, suffix| plain(name).takes(radix(suffix)).sweep(RADICES);
+    let exchange = |name| with_radix(name, "RECEXCH_KVAL").fixed(&["single_phase_recv=0"]);
     let segment = |usual| {
         Parameter::number(
             "segment",
@@ -119,8 +120,11 @@ fn since_5_0(collective: &Collective) -> Vec<Entry> {
     };
     match collective {
         Collective::Bcast => vec![
-            tree("tree", "kary").sweep(&["", "radix=4 tree=knomial_1"]),
+            tree("tree", "kary")
+                .fixed(&["is_non_blocking=1"])
+                .sweep(&["", "radix=4 tree=knomial_1"]),
             tree("pipelined_tree", "kary")
+                .fixed(&["is_non_blocking=1", "recv_pre_posted=0"])
                 .takes(segment("8192"))
                 .sweep(&["", "segment=128K"]),
         ],
@@ -128,38 +132,39 @@ fn since_5_0(collective: &Collective) -> Vec<Entry> {
             with_radix("recursive_multiplying", "RECURSIVE_MULTIPLYING_KVAL")
                 .guards(&[Commutative]),
             tree("tree", "knomial_1")
+                .fixed(&["buffer_per_child=0"])
                 .takes(segment("0"))
                 .sweep(&["", "segment=128K"]),
-            with_radix("recexch", "RECEXCH_KVAL"),
+            exchange("recexch"),
             plain("ring").guards(&[Commutative]),
-            with_radix("k_reduce_scatter_allgather", "RECEXCH_KVAL").guards(&[Commutative]),
+            exchange("k_reduce_scatter_allgather").guards(&[Commutative]),
         ],
         Collective::Allgather => vec![
             with_radix("k_brucks", "BRUCKS_KVAL"),
-            with_radix("recexch_doubling", "RECEXCH_KVAL"),
-            with_radix("recexch_halving", "RECEXCH_KVAL"),
+            exchange("recexch_doubling"),
+            exchange("recexch_halving"),
         ],
         Collective::Alltoall => vec![with_radix("k_brucks", "BRUCKS_KVAL").guards(&[NotInPlace])],
         Collective::Barrier => vec![
             with_radix("k_dissemination", "DISSEM_KVAL"),
-            with_radix("recexch", "RECEXCH_KVAL"),
+            exchange("recexch"),
         ],
         _ => Vec::new(),
     }
 }
 
 fn only_mvapich(collective: &Collective) -> Vec<Entry> {
+    // MVAPICH 4.1 reads the number right after the name, where a mended release would find `=`.
+    let knomial =
+        || plain("osu_knomial").fixed(&["inter_kf=4", "intra_kf=4", "inter_kf4", "intra_kf4"]);
     let broken = |name, how| plain(name).hazard(Hazard::Broken(how)).sweep(&[]);
     match collective {
         Collective::Bcast => vec![
-            plain("osu_knomial"),
+            knomial(),
             broken("osu_pairwise", "aborts the job"),
             broken("osu_pipelined", "delivers wrong data from any root but 0"),
         ],
-        Collective::Reduce => vec![
-            plain("osu_knomial").guards(&[Commutative]),
-            plain("osu_allreduce"),
-        ],
+        Collective::Reduce => vec![knomial().guards(&[Commutative]), plain("osu_allreduce")],
         _ => Vec::new(),
     }
 }

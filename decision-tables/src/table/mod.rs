@@ -139,6 +139,11 @@ impl Table {
         all.filter(|(_, leaf)| !leaf.choice.is_default() && !leaf.region.is_empty())
     }
 
+    /// The sizes at which the deciding rule can change, rising from 0.
+    pub(crate) fn size_cuts(&self, collective: &Collective) -> &[Bytes] {
+        self.index.size_cuts(collective)
+    }
+
     /// The rules that a communicator meets as messages grow. The first starts at 0 bytes.
     #[doc(hidden)]
     pub fn steps(
@@ -148,7 +153,7 @@ impl Table {
         nodes: Option<Nodes>,
     ) -> Vec<Step<'_>> {
         let mut steps: Vec<Step> = Vec::new();
-        for from in self.index.size_cuts(collective) {
+        for &from in self.size_cuts(collective) {
             let cell = Cell {
                 procs,
                 nodes,

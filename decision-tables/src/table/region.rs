@@ -83,6 +83,11 @@ impl Region {
             && (self.power_of_two).is_none_or(|wanted| wanted == procs.0.is_power_of_two())
     }
 
+    /// Writes `2 to 8 procs`.
+    pub fn describe_counts(procs: RangeInclusive<Procs>) -> String {
+        count(procs.start().0, procs.end().0, "proc").unwrap_or_else(|| "any procs".to_owned())
+    }
+
     /// Whether `inner` holds calls, and all of them lie inside.
     pub(super) fn covers(&self, inner: &Self) -> bool {
         fn within<T: Ord>(inner: &RangeInclusive<T>, outer: &RangeInclusive<T>) -> bool {
@@ -100,13 +105,6 @@ impl Region {
 impl fmt::Display for Region {
     /// Writes `2 to 8 procs, 4 KiB to under 64 KiB`.
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let count = |first: u32, last: u32, unit: &str| match (first, last) {
-            (1, u32::MAX) => None,
-            (_, u32::MAX) => Some(format!("{first} or more {unit}s")),
-            (1, 1) => Some(format!("1 {unit}")),
-            _ if first == last => Some(format!("{first} {unit}s")),
-            _ => Some(format!("{first} to {last} {unit}s")),
-        };
         let (first, last) = (*self.bytes.start(), *self.bytes.end());
         let sizes = match last.0.checked_add(1) {
             None if first.0 == 0 => "any size".to_owned(),
@@ -127,5 +125,16 @@ impl fmt::Display for Region {
             Some(sizes),
         ];
         f.pad(&parts.into_iter().flatten().collect::<Vec<_>>().join(", "))
+    }
+}
+
+/// `None` for a range without bounds.
+fn count(first: u32, last: u32, unit: &str) -> Option<String> {
+    match (first, last) {
+        (1, u32::MAX) => None,
+        (_, u32::MAX) => Some(format!("{first} or more {unit}s")),
+        (1, 1) => Some(format!("1 {unit}")),
+        _ if first == last => Some(format!("{first} {unit}s")),
+        _ => Some(format!("{first} to {last} {unit}s")),
     }
 }
