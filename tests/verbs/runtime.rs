@@ -1,9 +1,13 @@
 //! The built-in runtime over verbs.
 
+use std::path::Path;
 use std::process::Command;
 use std::{env, fs};
 
+use assert_cmd::assert::OutputAssertExt;
 use colltune_algorithms::{Communicator, Transport};
+use colltune_decision_tables::Table;
+use colltune_models::timings;
 
 use crate::job::{Job, Process, rig, this_test};
 use crate::scenes::{
@@ -121,4 +125,32 @@ fn each_fault_gets_its_own_error() {
             "port 1 of rxe0 is down",
         );
     });
+}
+
+#[test]
+#[ignore = "needs the Soft-RoCE guest"]
+fn tune_uses_the_transport_that_it_is_given() {
+    in_guest(|| {
+        let folder = tempfile::tempdir().unwrap();
+        for transport in ["verbs", "tcp"] {
+            let before = rdma_packets();
+            tune(&folder.path().join(transport), transport);
+            assert_eq!(rdma_packets() > before, transport == "verbs");
+        }
+    });
+}
+
+/// Tunes a small grid in the guest, into the run folder `out`.
+pub fn tune(out: &Path, transport: &str) {
+    let grid = "--procs 2 --sizes 8,64K --collectives allreduce --algorithms default,ring";
+    Command::new(env!("CARGO_BIN_EXE_colltune"))
+        .args(["tune", "--runtime", "builtin", "--transport", transport])
+        .args(grid.split(' '))
+        .arg("--out")
+        .arg(out)
+        .assert()
+        .success();
+    let rows = timings::read(&[out.join("timings.csv")]).unwrap().rows;
+    assert!(!rows.is_empty() && rows.iter().all(|row| row.time.is_ok()));
+    Table::load(out.join("table.yaml")).unwrap();
 }

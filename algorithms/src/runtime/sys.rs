@@ -28,8 +28,8 @@ pub(super) fn receive_descriptor(socket: &Socket) -> io::Result<OwnedFd> {
             result => result?,
         };
         return match message.cmsgs()?.next() {
-            // SAFETY: the kernel has just made this descriptor, and nothing else knows of it.
             Some(ControlMessageOwned::ScmRights(fds)) => {
+                // SAFETY: the kernel has just made this descriptor, and nothing else knows of it.
                 Ok(unsafe { OwnedFd::from_raw_fd(fds[0]) })
             }
             _ => Err(ErrorKind::UnexpectedEof.into()),

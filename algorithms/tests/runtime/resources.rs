@@ -58,29 +58,36 @@ fn a_warm_call_allocates_nothing() {
     job.over("tcp").run(3);
 }
 
-#[test]
-fn a_rank_maps_nameless_memory_for_just_the_peers_it_talks_to() {
-    let job = Job::of(|_| {
-        let mut world = Communicator::join().unwrap();
-        let ring = world.resolve(&Collective::Allreduce, &Choice::named("ring"));
-        world.force(Some(ring.unwrap()));
-        world.allreduce(&[1u8; 64], &mut [0; 64], Sum).unwrap();
-
-        let maps = fs::read_to_string("/proc/self/maps").unwrap();
-        assert_eq!(maps.matches("/memfd:colltune").count(), 2);
-        assert!(!maps.contains("/dev/shm"));
-    });
-    job.run(64);
+fn status_kib(field: &str) -> u64 {
+    let status = fs::read_to_string("/proc/self/status").unwrap();
+    let value = status.lines().find_map(|line| line.strip_prefix(field));
+    value
+        .unwrap()
+        .trim_end_matches("kB")
+        .trim()
+        .parse()
+        .unwrap()
 }
 
-/// The shared memory that this process has touched, in KiB.
-fn shared_kib() -> u64 {
-    let status = fs::read_to_string("/proc/self/status").unwrap();
-    let line = status
-        .lines()
-        .find_map(|line| line.strip_prefix("RssShmem:"))
-        .unwrap();
-    line.trim_end_matches("kB").trim().parse().unwrap()
+#[test]
+fn memory_grows_only_with_the_peers_that_a_rank_talks_to() {
+    let job = Job::of(|_| {
+        let mut world = Communicator::join().unwrap();
+        let (own, mut sums) = (vec![1u8; 256 << 10], vec![0; 256 << 10]);
+        for (algorithm, peers) in [("ring", 2), ("recursive_doubling", 7)] {
+            let choice = world.resolve(&Collective::Allreduce, &Choice::named(algorithm));
+            world.force(Some(choice.unwrap()));
+            world.allreduce(&own, &mut sums, Sum).unwrap();
+
+            let maps = fs::read_to_string("/proc/self/maps").unwrap();
+            assert_eq!(maps.matches("/memfd:colltune").count(), peers);
+            assert!(!maps.contains("/dev/shm"));
+            let (shared, private) = (status_kib("RssShmem:"), status_kib("RssAnon:"));
+            assert!(shared <= 532 * peers as u64);
+            println!("{peers} peers: {shared} KiB shared, {private} KiB private");
+        }
+    });
+    println!("{}", job.run(64)[0]);
 }
 
 #[test]
@@ -97,7 +104,7 @@ fn ranks_on_one_core_copy_once_unless_the_kernel_forbids_it() {
         };
         world.broadcast(&mut data, 0).unwrap();
         assert!(data == expected);
-        assert_eq!(shared_kib() >= 256, scene == "through the ring");
+        assert_eq!(status_kib("RssShmem:") >= 256, scene == "through the ring");
     });
     let one_core = ["taskset", "1"];
     let unprivileged = ["taskset", "1", "setpriv", "--bounding-set=-sys_ptrace"];

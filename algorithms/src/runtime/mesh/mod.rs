@@ -11,13 +11,16 @@ use std::time::{Duration, Instant};
 use socket2::{Domain, Socket, TcpKeepalive};
 
 use self::card::Card;
-use self::switchboard::{Line, Switchboard};
+use self::switchboard::{Board, Line, Switchboard};
 use self::wire::{Address, Reply, Request, Secret};
-use super::error::{Doing, Error, Fate, Loss};
+use super::error::{Cause, Doing, Error, Fate, Loss};
 use super::link::shm::ShmLink;
 use super::link::tcp::TcpLink;
 use super::link::verbs::Device;
 use super::link::{Link, Transport};
+
+/// How long a running rank's switchboard may take to answer.
+pub(super) const GRACE: Duration = Duration::from_secs(1);
 
 /// Which callers a rank must be able to hear, besides those on its local socket.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -96,7 +99,7 @@ impl Mesh {
 
     /// On rank 0: waits for every other rank's card.
     pub fn gather(&self, own: Card, size: u32, until: Instant) -> Result<Vec<Card>, Loss> {
-        let complete = |board: &switchboard::Board| board.joined.len() + 1 >= size as usize;
+        let complete = |board: &Board| board.joined.len() + 1 >= size as usize;
         let mut joined = std::mem::take(&mut self.switchboard.board_when(until, complete).joined);
         joined.insert(0, own);
         if let Some(absent) = (0..size).find(|rank| !joined.contains_key(rank)) {
@@ -127,11 +130,14 @@ impl Mesh {
         let request = Request::Roster(Ok(cards.clone()));
         self.cards = cards;
         let children = (0..).zip(&self.cards).skip(self.rank as usize * FANOUT + 1);
+        let mut outcome = Ok(());
         for (child, card) in children.take(FANOUT) {
-            let asked = self.ask(&card.address, &request, until);
-            asked.map_err(|error| self.explain(child, error))?;
+            // One lost child must not keep the others waiting.
+            if let Err(error) = self.ask(&card.address, &request, until) {
+                outcome = Err(self.explain(child, error));
+            }
         }
-        Ok(())
+        outcome
     }
 
     pub fn transport_to(&self, peer: u32) -> Transport {
@@ -157,9 +163,7 @@ impl Mesh {
     /// The socket for a link, and whether this rank dialled it.
     fn line_to(&self, peer: u32, until: Instant) -> Result<(Socket, bool), Error> {
         let pick_up = |until| {
-            let ringing = |board: &switchboard::Board| {
-                matches!(board.lines.get(&peer), Some(Line::Ringing(_)))
-            };
+            let ringing = |board: &Board| matches!(board.lines.get(&peer), Some(Line::Ringing(_)));
             let mut board = self.switchboard.board_when(until, ringing);
             match board.lines.insert(peer, Line::Taken) {
                 Some(Line::Ringing(socket)) => Some((socket, false)),
@@ -218,7 +222,7 @@ impl Mesh {
             ConnectionRefused | ConnectionReset | BrokenPipe | UnexpectedEof => {
                 self.blame_for_closing(peer).into()
             }
-            _ => super::error::Cause::Io {
+            _ => Cause::Io {
                 doing: "connect to another rank",
                 source: error,
             }
@@ -275,9 +279,6 @@ impl Mesh {
         }
     }
 }
-
-/// How long a running rank's switchboard may take to answer.
-pub(super) const GRACE: Duration = Duration::from_secs(1);
 
 /// Bounds the waits of a link's set-up, and has the kernel notice a node that vanishes.
 fn prepare(socket: &Socket, until: Instant) -> io::Result<()> {

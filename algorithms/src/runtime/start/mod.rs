@@ -21,7 +21,7 @@ use super::link::Transport;
 use super::link::verbs::Device;
 use super::mesh::card::{self, Card, Cores, Setup};
 use super::mesh::wire::{Address, Secret};
-use super::mesh::{Listeners, Mesh, Reach, random};
+use super::mesh::{GRACE, Listeners, Mesh, Reach, random};
 use super::options::Options;
 use super::selection::Rules;
 
@@ -101,6 +101,6 @@ fn meet(
         mesh = Mesh::new(launch.rank, invitation.secret, listeners, verbs)?;
         cards = mesh.enrol(card, &invitation.first, until)?;
     }
-    mesh.adopt(cards, until + super::mesh::GRACE)?;
+    mesh.adopt(cards, until + GRACE)?;
     Ok(mesh)
 }

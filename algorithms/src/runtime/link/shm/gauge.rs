@@ -56,7 +56,7 @@ impl Gauge {
         };
         class.messages = class.messages.wrapping_add(1);
         // Early retries come sooner, as the first messages also pay for page faults.
-        let retry = class.messages % RETRY == 0 || [4, 12].contains(&class.messages);
+        let retry = class.messages.is_multiple_of(RETRY) || [4, 12].contains(&class.messages);
         let loan_wins = class.cost[Content::Loan as usize] < class.cost[Content::Data as usize];
         if self.advice.lend(len) == (loan_wins != retry) {
             return None;
