@@ -1,5 +1,6 @@
 //! A choice, checked against the catalogue and ready to run.
 
+use std::hash::{Hash, Hasher};
 use std::ops::RangeInclusive;
 
 use colltune_decision_tables::{Cell, Choice, Collective};
@@ -165,6 +166,12 @@ impl PartialEq for Algorithm {
 }
 
 impl Eq for Algorithm {}
+
+impl Hash for Algorithm {
+    fn hash<H: Hasher>(&self, state: &mut H) {
+        (self.entry.name, self.settings).hash(state);
+    }
+}
 
 /// Drops moves of no elements, so that no algorithm has a special case for short vectors.
 struct SkipEmpty<'a, S> {

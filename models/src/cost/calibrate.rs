@@ -3,21 +3,18 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use colltune_decision_tables::{Cell, Choice, Collective, Nodes, Procs};
-use rayon::prelude::*;
 use serde::Serialize;
 
-use super::matching::{Job, Subject};
-use super::network::{Example, Network};
+use super::inference::infer;
+use super::matching::Subject;
+use super::network::Network;
+use super::samples::{Sample, samples};
 use super::{Accuracy, Link, Mapping, Model, Parameter, Setup, Statistic};
 use crate::grid::Grid;
 use crate::timings::Micros;
 
 /// A few dozen parameters need no more timings than this.
 const MOST_EXAMPLES: usize = 600;
-/// Errors are taken on at most about this many timings, in whole cells drawn at random.
-const MOST_TESTED: usize = 12_000;
-/// Another setup than colltune's own must cut the loss to this share.
-const CLEARLY_BETTER: f64 = 0.9;
 
 /// Which timings the parameters come from.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize)]
@@ -81,15 +78,6 @@ pub struct Calibration {
     density: Option<u32>,
 }
 
-/// A median time that a schedule can be held against.
-#[derive(Clone, Copy)]
-struct Sample<'a> {
-    collective: &'a Collective,
-    cell: Cell,
-    subject: Subject,
-    time: f64,
-}
-
 impl Calibration {
     /// Fits one set of parameters to all of `grids`. The same grids give the same result.
     pub fn fit(grids: &[Grid], options: &Options) -> Result<Self, CostError> {
@@ -108,29 +96,44 @@ impl Calibration {
             Source::All => CostError::NothingToPrice,
             Source::PingPong => CostError::NoPingPong,
         };
-        let setups = setups(options, &teachers, density);
-        let (setup, jobs) = infer(&setups, &teachers, is_held_out).ok_or(nothing.clone())?;
+        let (unseen, seen): (Vec<_>, Vec<_>) = teachers.iter().copied().partition(is_held_out);
+        let inferred = infer(options, &seen, density.unwrap_or(1));
+        let (setup, mut jobs) = inferred.ok_or(nothing.clone())?;
+        jobs.add(&unseen);
 
-        let fit = |examples: Vec<_>| Network::fit(&Model::ALL, &examples, setup.statistic);
-        let full = fit(examples(&jobs, |_| true));
-        let blind = match held_out_procs.is_empty() {
-            true => full.clone(),
-            false => fit(examples(&jobs, |it| !is_held_out(it))),
+        let fit = |samples| Network::fit(&Model::ALL, &jobs.examples(samples), setup.statistic);
+        let full = fit(&teachers);
+        let blind = if unseen.is_empty() {
+            full.clone()
+        } else {
+            fit(&seen)
         };
-        drop(jobs);
 
-        let in_sample = |it: &Sample| teaches(it).then_some(&full[..]);
-        let held_out = |it: &Sample| is_held_out(it).then_some(&blind[..]);
-        let [in_sample, held_out] = test(&samples, setup.mapping, [&in_sample, &held_out]);
+        let networks = [full, blind];
+        let times = jobs.map(&samples, |job| {
+            networks
+                .each_ref()
+                .map(|fits| Vec::from_iter(fits.iter().map(|it| it.time(job))))
+        });
+        let accuracy = |fit: usize, model: usize, counts: &dyn Fn(&Sample) -> bool| {
+            Accuracy::of(samples.iter().filter(|it| counts(it)).filter_map(|it| {
+                Some((
+                    (it.collective, it.cell),
+                    times.get(&it.key())?[fit][model],
+                    it.time,
+                ))
+            }))
+        };
         let fitted = |(index, network): (usize, Network)| {
             Some(Fitted {
                 model: Model::ALL[index],
                 parameters: network.parameters(),
-                in_sample: in_sample[index]?,
-                held_out: held_out[index],
+                in_sample: accuracy(0, index, &teaches)?,
+                held_out: accuracy(1, index, &is_held_out),
                 network,
             })
         };
+        let [full, _] = networks;
         let models: Option<_> = full.into_iter().enumerate().map(fitted).collect();
         Ok(Self {
             source: options.source,
@@ -174,34 +177,6 @@ impl Calibration {
     }
 }
 
-fn samples(grids: &[Grid]) -> Vec<Sample<'_>> {
-    let mut cells = Vec::new();
-    for grid in grids {
-        let collective = &grid.collective;
-        let subjects = Vec::from_iter(grid.choices.iter().map(|it| Subject::of(collective, it)));
-        for (&cell, timings) in grid.cells.iter().filter(|it| it.0.procs.0 > 1) {
-            let samples = timings.iter().filter_map(|(choice, timing)| {
-                let (subject, time) = (subjects[*choice]?, timing.median.0);
-                Some(Sample {
-                    collective,
-                    cell,
-                    subject,
-                    time,
-                })
-            });
-            cells.push(samples.collect::<Vec<_>>());
-        }
-    }
-    fastrand::Rng::with_seed(0).shuffle(&mut cells);
-    let (pingpong, others): (Vec<_>, Vec<_>) =
-        (cells.into_iter().flatten()).partition(|it| it.subject == Subject::PingPong);
-    pingpong
-        .into_iter()
-        .chain(others)
-        .take(MOST_TESTED)
-        .collect()
-}
-
 fn unpriced(grids: &[Grid]) -> BTreeMap<Collective, BTreeSet<String>> {
     let mut unpriced = BTreeMap::<_, BTreeSet<_>>::new();
     for Grid {
@@ -234,91 +209,4 @@ fn hold_out(mut counts: BTreeSet<Procs>) -> BTreeSet<Procs> {
         counts.pop_last();
     }
     counts.into_iter().skip(1).step_by(2).collect()
-}
-
-/// The mappings and statistics to try, colltune's own first.
-fn setups(
-    options: &Options,
-    samples: &[Sample],
-    density: Option<u32>,
-) -> (Vec<Mapping>, Vec<Statistic>) {
-    let fill = Mapping::Fill(density.unwrap_or(1));
-    let shares_nodes = |cell: Cell| {
-        cell.nodes
-            .is_some_and(|it| (2..cell.procs.0).contains(&it.0))
-    };
-    let mappings = match options.mapping {
-        Some(Mapping::Fill(_)) => vec![fill],
-        Some(mapping) => vec![mapping],
-        None if samples.iter().any(|it| shares_nodes(it.cell)) => {
-            vec![Mapping::Block, fill, Mapping::RoundRobin]
-        }
-        None => vec![Mapping::Block],
-    };
-    let statistics = match options.statistic {
-        Some(statistic) => vec![statistic],
-        // With one algorithm, either fits about as well, under different parameters.
-        None if samples.iter().all(|it| it.subject == samples[0].subject) => {
-            vec![Statistic::Slowest]
-        }
-        None => vec![Statistic::Slowest, Statistic::Mean],
-    };
-    (mappings, statistics)
-}
-
-type Jobs<'a> = Vec<(Sample<'a>, Job)>;
-
-fn examples<'a>(jobs: &'a Jobs, keep: impl Fn(&Sample) -> bool) -> Vec<Example<'a>> {
-    let kept = jobs.iter().filter(|(sample, _)| keep(sample));
-    kept.map(|(sample, job)| (job, sample.time)).collect()
-}
-
-/// The setup under which LogGP fits best, with the samples' calls under it.
-fn infer<'a>(
-    (mappings, statistics): &(Vec<Mapping>, Vec<Statistic>),
-    samples: &[Sample<'a>],
-    is_held_out: impl Fn(&Sample) -> bool,
-) -> Option<(Setup, Jobs<'a>)> {
-    let mut best: Option<(f64, Setup, Jobs)> = None;
-    for &mapping in mappings {
-        let job = |&sample: &Sample<'a>| Some((sample, sample.subject.job(sample.cell, mapping)?));
-        let jobs: Jobs = samples.par_iter().filter_map(job).collect();
-        let seen = examples(&jobs, |it| !is_held_out(it));
-        seen.first()?;
-        let (mut bar, mut winner) = (best.as_ref().map_or(f64::INFINITY, |it| it.0), None);
-        for &statistic in statistics {
-            let loss = Network::fit(&[Model::LogGP], &seen, statistic)[0]
-                .solution
-                .loss;
-            if loss < bar {
-                (bar, winner) = (loss * CLEARLY_BETTER, Some(Setup { mapping, statistic }));
-            }
-        }
-        if let Some(setup) = winner {
-            best = Some((bar, setup, jobs));
-        }
-    }
-    best.map(|(_, setup, jobs)| (setup, jobs))
-}
-
-/// Gives a sample's networks, one for each model, or `None` to leave the sample out.
-type Trial<'a> = &'a (dyn Fn(&Sample) -> Option<&'a [Network]> + Sync);
-
-/// Each model's accuracy in each trial. A schedule is followed once, and then dropped.
-fn test(samples: &[Sample], mapping: Mapping, trials: [Trial; 2]) -> [[Option<Accuracy>; 4]; 2] {
-    let predict = |sample: &Sample| {
-        let job = sample.subject.job(sample.cell, mapping)?;
-        let times = |networks: &[Network]| Vec::from_iter(networks.iter().map(|it| it.time(&job)));
-        Some(trials.map(|trial| trial(sample).map(times)))
-    };
-    let predictions: Vec<_> = samples.par_iter().map(predict).collect();
-    std::array::from_fn(|trial| {
-        std::array::from_fn(|model| {
-            let timings = samples.iter().zip(&predictions).filter_map(|(it, times)| {
-                let predicted = times.as_ref()?[trial].as_ref()?[model];
-                Some(((it.collective, it.cell), predicted, it.time))
-            });
-            Accuracy::of(timings)
-        })
-    })
 }

@@ -45,7 +45,7 @@ pub fn is_pingpong(collective: &Collective) -> bool {
 }
 
 /// What a timing measured.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum Subject {
     PingPong,
     Algorithm(Algorithm),

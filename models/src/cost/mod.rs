@@ -3,10 +3,12 @@
 mod accuracy;
 mod calibrate;
 mod forecast;
+mod inference;
 mod matching;
 mod model;
 mod network;
 mod price;
+mod samples;
 mod setup;
 mod solve;
 #[cfg(test)]

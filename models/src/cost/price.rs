@@ -10,6 +10,10 @@ use super::Statistic;
 use super::matching::Job;
 use super::model::{Form, Link, Term};
 
+/// No library buffers a message longer than this, so its sender cannot leave the call before the
+/// receiver has taken it. That shows only in the mean over ranks.
+const BUFFERED: u64 = 64 << 10;
+
 /// How often each parameter counts towards a time.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Path(pub Vec<f64>);
@@ -35,7 +39,10 @@ pub fn price(job: &Job, form: Form, values: &[f64], statistic: Statistic) -> Pat
         let ranks = timeline.follow(stretch, &job.placement);
         // In a schedule long enough to be sampled, all ranks stay nearly to the end.
         let ends: Vec<_> = if statistic == Statistic::Mean && *weight == 1.0 {
-            let end = |rank: &Clocks| timeline.later(rank.processor, rank.next_send);
+            let end = |rank: &Clocks| {
+                let sent = timeline.later(rank.next_send, rank.last_taken);
+                timeline.later(rank.processor, sent)
+            };
             ranks.iter().map(end).collect()
         } else {
             let ends = ranks.iter().map(|rank| rank.processor);
@@ -67,6 +74,8 @@ struct Clocks {
     processor: At,
     next_send: At,
     last_arrival: Option<At>,
+    /// When the last of its unbuffered messages was taken.
+    last_taken: At,
 }
 
 struct Timeline<'a> {
@@ -95,6 +104,7 @@ impl<'a> Timeline<'a> {
             processor: START,
             next_send: START,
             last_arrival: None,
+            last_taken: START,
         };
         let mut ranks = vec![idle; placement.procs() as usize];
         let mut arrivals = vec![START; stretch.messages.len()];
@@ -123,6 +133,10 @@ impl<'a> Timeline<'a> {
                 rank.last_arrival = Some(arrived);
                 rank.processor =
                     self.add(self.later(rank.processor, arrived), sort, Term::Overhead);
+                if message.bytes > BUFFERED {
+                    let sender = &mut ranks[message.from.0 as usize];
+                    sender.last_taken = self.later(sender.last_taken, arrived);
+                }
             }
         }
         ranks

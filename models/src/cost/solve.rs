@@ -17,6 +17,8 @@ const GUESS_SPREAD: f64 = 3.0;
 const DETERMINED: f64 = 0.25;
 /// ...supposing that timings are at least this noisy.
 const LEAST_NOISE: f64 = 0.01;
+/// The search ends when new paths change the loss by less than this share.
+const SETTLED: f64 = 0.002;
 const MOST_PRICINGS: usize = 12;
 const MOST_STEPS: usize = 60;
 
@@ -40,27 +42,24 @@ pub fn solve(
     };
     let mut values = guess.to_vec();
     let mut best = (f64::INFINITY, values.clone());
+    let mut promised = None;
     for _ in 0..MOST_PRICINGS {
         let learn = |(index, known): (usize, &mut Vec<Path>)| {
             let path = price(index, &values);
-            let is_longer = |old: &Path| path.time(&values) > 1.001 * old.time(&values);
-            usize::from(
-                known
-                    .iter()
-                    .all(is_longer)
-                    .then(|| known.push(path.clone()))
-                    .is_some(),
-            )
+            if !known.contains(&path) {
+                known.push(path);
+            }
         };
-        let learnt: usize = problem.paths.par_iter_mut().enumerate().map(learn).sum();
+        problem.paths.par_iter_mut().enumerate().for_each(learn);
         let loss = problem.loss(&values);
         if loss < best.0 {
             best = (loss, values.clone());
         }
-        if learnt == 0 {
+        if promised.is_some_and(|promised: f64| (loss - promised).abs() <= SETTLED * loss) {
             break;
         }
         values = problem.descend(values);
+        promised = Some(problem.loss(&values));
     }
     let (loss, values) = best;
     Solution {
