@@ -16,6 +16,8 @@ const MOST_KEPT: usize = 4;
 struct Window {
     deliveries: Vec<Delivery>,
     rounds: usize,
+    /// The sends of each round's busiest rank, summed: a measure of the window's time.
+    load: usize,
 }
 
 /// Stretches may stand for each other if they agree in their longest message's order of
@@ -27,14 +29,14 @@ type Sort = (Option<u32>, bool);
 struct Spread {
     kept: Vec<Window>,
     seen: usize,
-    rounds: usize,
+    load: usize,
     /// The last of every 2^thinnings windows is kept.
     thinnings: u32,
 }
 
 impl Spread {
     fn add(&mut self, window: Window) {
-        self.rounds += window.rounds;
+        self.load += window.load;
         self.seen += 1;
         if !self.seen.is_multiple_of(1 << self.thinnings) {
             return;
@@ -51,6 +53,7 @@ pub struct Sampler {
     /// Every message so far, until there are more than `limit`.
     whole: Option<Vec<Delivery>>,
     limit: usize,
+    procs: usize,
     window: Window,
     window_rounds: usize,
     sorts: BTreeMap<Sort, Spread>,
@@ -61,6 +64,7 @@ impl Sampler {
         Self {
             whole: Some(Vec::new()),
             limit,
+            procs,
             window: Window::default(),
             window_rounds: STRETCH_ROUNDS.max(STRETCH_MESSAGES / procs.max(1)),
             sorts: BTreeMap::new(),
@@ -73,6 +77,11 @@ impl Sampler {
             whole.len() > self.limit
         });
         self.window.deliveries.extend(deliveries);
+        let mut sends = vec![0; self.procs];
+        for delivery in deliveries {
+            sends[delivery.message.from.0 as usize] += 1;
+        }
+        self.window.load += sends.into_iter().max().unwrap_or(0);
         self.window.rounds += 1;
         if self.window.rounds == self.window_rounds {
             self.end_window();
@@ -99,8 +108,8 @@ impl Sampler {
         self.end_window();
         let mut stretches: Vec<(Stretch, f64)> = Vec::new();
         for spread in self.sorts.values() {
-            let kept_rounds: usize = spread.kept.iter().map(|it| it.rounds).sum();
-            let weight = spread.rounds as f64 / kept_rounds as f64;
+            let kept_load: usize = spread.kept.iter().map(|it| it.load).sum();
+            let weight = spread.load as f64 / kept_load as f64;
             for new in spread.kept.iter().map(|it| stretch(&it.deliveries)) {
                 match stretches.iter_mut().find(|(known, _)| *known == new) {
                     Some((_, total)) => *total += weight,
