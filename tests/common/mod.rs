@@ -1,6 +1,8 @@
 //! What the end-to-end tests share.
 #![allow(dead_code, reason = "each test binary uses a part of this module")]
 
+pub mod interrupt;
+
 use std::path::{Path, PathBuf};
 use std::process::Command;
 
@@ -21,13 +23,20 @@ pub fn run(folder: &Path, arguments: &str) -> Command {
 /// The JSON document of a command that must succeed.
 pub fn json(command: &mut Command) -> serde_json::Value {
     let output = command.arg("--json").output().expect("colltune starts");
-    assert!(output.status.success(), "{}\n{}", String::from_utf8_lossy(&output.stdout), String::from_utf8_lossy(&output.stderr));
+    assert!(
+        output.status.success(),
+        "{}\n{}",
+        String::from_utf8_lossy(&output.stdout),
+        String::from_utf8_lossy(&output.stderr)
+    );
     serde_json::from_slice(&output.stdout).expect("standard output is one JSON document")
 }
 
-/// A folder that an ignored test needs, from the variable that `.ci/install` documents.
+/// A folder that an ignored test needs, from one of the variables in `docs/testing.md`.
 pub fn folder_from(variable: &str) -> PathBuf {
-    std::env::var_os(variable).unwrap_or_else(|| panic!("set {variable}; see docs/testing.md")).into()
+    std::env::var_os(variable)
+        .unwrap_or_else(|| panic!("set {variable}; see docs/testing.md"))
+        .into()
 }
 
 /// Whether slow matrices run whole, rather than as a seeded sample.

@@ -13,6 +13,8 @@ mod signals;
 mod simulate;
 mod slurm;
 mod sweep;
+mod tune;
+mod verify;
 mod worker;
 
 use std::process::ExitCode;

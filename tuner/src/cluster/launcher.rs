@@ -36,6 +36,10 @@ impl Launcher {
         Self { words, dialect }
     }
 
+    pub fn program(&self) -> &str {
+        &self.words[0]
+    }
+
     /// `None` for a launcher that serves any MPI.
     pub fn family(&self) -> Option<Family> {
         match self.dialect {
@@ -52,7 +56,7 @@ impl Launcher {
         placement: &[Host],
         environment: &Environment,
     ) -> Command {
-        let mut command = Command::new(&self.words[0]);
+        let mut command = Command::new(self.program());
         command.args(&self.words[1..]);
         apply(environment, &mut command);
         if self.dialect == Dialect::Srun {

@@ -7,6 +7,7 @@ pub mod fit;
 pub mod import;
 pub mod lint;
 pub mod lookup;
+pub mod manual;
 pub mod predict;
 pub mod report;
 pub mod score;
@@ -51,6 +52,8 @@ pub enum Command {
     #[command(hide = true)]
     Simulator(Box<simulator::Args>),
     #[command(hide = true)]
+    Manual(Box<manual::Args>),
+    #[command(hide = true)]
     Worker(crate::worker::Args),
     #[command(hide = true)]
     Inspect(crate::library::inspect::Args),
@@ -74,6 +77,7 @@ impl Command {
             Self::Predict(args) => predict::run(*args, output),
             Self::Doctor(args) => doctor::run(*args, output),
             Self::Simulator(args) => simulator::run(*args, output),
+            Self::Manual(args) => manual::run(*args, output),
             Self::Worker(args) => crate::worker::serve(&args).map(|()| Status::Done),
             Self::Inspect(args) => crate::library::inspect::run(args, output),
         }

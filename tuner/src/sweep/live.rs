@@ -12,6 +12,7 @@ use colltune_models::timings::{Failure, Micros, Origin, Row};
 use super::progress::Progress;
 use crate::cluster::{Cluster, Job, Layout, Lost, by_host};
 use crate::output::Stop;
+use crate::proof;
 use crate::worker::measure::Measure;
 use crate::worker::{Environment, Switch};
 
@@ -38,7 +39,9 @@ pub struct Live {
     pub launches: usize,
     /// Layouts that the surviving hosts cannot hold.
     pub missing: BTreeSet<Layout>,
-    collectives: Vec<Collective>,
+    /// The collectives with a candidate besides `default`.
+    forced: Vec<Collective>,
+    forcing_unproven: bool,
     launch: Option<Launch>,
     disqualified: BTreeSet<(Collective, Choice)>,
     warned_of_crowding: bool,
@@ -47,14 +50,20 @@ pub struct Live {
 
 impl Live {
     pub fn new(cluster: Cluster, layouts: Vec<Layout>, asks: &[Ask], seed: u64) -> Self {
-        let collectives: BTreeSet<_> = asks.iter().map(|ask| ask.collective.clone()).collect();
+        let forces = |ask: &&Ask| ask.choices.iter().any(|choice| !choice.is_default());
+        let forced: BTreeSet<_> = asks
+            .iter()
+            .filter(forces)
+            .map(|ask| ask.collective.clone())
+            .collect();
         Self {
             cluster,
             caveats: BTreeSet::new(),
             layouts,
             launches: 0,
             missing: BTreeSet::new(),
-            collectives: collectives.into_iter().collect(),
+            forcing_unproven: !forced.is_empty(),
+            forced: forced.into_iter().collect(),
             launch: None,
             disqualified: BTreeSet::new(),
             warned_of_crowding: false,
@@ -69,12 +78,10 @@ impl Live {
             let layout = Layout::of(ask.cell);
             let mut groups = BTreeMap::<Environment, (Vec<Choice>, Vec<Switch>)>::new();
             for choice in &ask.choices {
-                let forcing = self.cluster.runtime.forcing(
-                    &ask.collective,
-                    choice,
-                    &self.collectives,
-                    layout,
-                )?;
+                let forcing =
+                    self.cluster
+                        .runtime
+                        .forcing(&ask.collective, choice, &self.forced, layout)?;
                 let (choices, switches) = groups.entry(forcing.environment).or_default();
                 choices.push(choice.clone());
                 switches.push(forcing.switch);
@@ -218,7 +225,17 @@ impl Live {
                 _ => self.launch = None,
             }
             self.launches += 1;
-            let job = progress.suspend(|| self.cluster.try_start(stage, &errand.environment))?;
+            let mut job =
+                progress.suspend(|| self.cluster.try_start(stage, &errand.environment))?;
+            if let Some(job) = job.as_mut().filter(|_| self.forcing_unproven) {
+                proof::forcing_works(
+                    &self.cluster,
+                    stage,
+                    &self.forced,
+                    (job, &errand.environment),
+                )?;
+                self.forcing_unproven = false;
+            }
             self.launch = job.map(|job| Launch {
                 job,
                 environment: errand.environment.clone(),

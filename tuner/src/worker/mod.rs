@@ -26,7 +26,10 @@ use builtin::BuiltinBackend;
 use protocol::{Event, Request};
 
 const TASKS: &[&[Handler]] = &[
-    &[Handler::of::<measure::Measure>()],
+    &[
+        Handler::of::<measure::Measure>(),
+        Handler::of::<crate::verify::Audit>(),
+    ],
     crate::doctor::TASKS,
     crate::library::TASKS,
 ];

@@ -1,0 +1,90 @@
+//! A `ship/` folder, as a job that sources its `env.sh` meets it.
+
+use std::collections::BTreeMap;
+use std::process::Command;
+
+use anyhow::{Context, Result};
+use colltune_decision_tables::formats::Tuning;
+use colltune_decision_tables::ship::{ENV, Shipment};
+use colltune_decision_tables::target::Target;
+use colltune_decision_tables::{Cell, Choice, Collective, Procs, Table};
+
+use crate::library::inspect::capture;
+use crate::worker::Environment;
+
+/// Prints the environment before and after sourcing `$1` with the job size `$2`, with an empty entry between.
+const SOURCE: &str = r#"env -0 && printf '\0' && { . "$1" "$2" >&2; env -0; }"#;
+
+/// The variable and value with which `env.sh` replaces what a site has pinned.
+pub const UNPIN: (&str, &str) = ("COLLTUNE_UNPIN", "1");
+
+pub struct Shipped {
+    pub shipment: Shipment,
+    table: Table,
+    tuning: Tuning,
+    /// Whether `env.sh` is told to replace the site's own pins and files.
+    pub unpin: bool,
+}
+
+impl Shipped {
+    pub fn new(shipment: Shipment) -> Result<Self> {
+        Ok(Self {
+            table: shipment.table()?,
+            tuning: shipment.tuning()?,
+            shipment,
+            unpin: false,
+        })
+    }
+
+    pub fn table(&self) -> &Table {
+        &self.table
+    }
+
+    /// What the shipped file picks, which a format's limits or an edit may set apart from the table.
+    pub fn picks(&self, collective: &Collective, cell: Cell) -> Choice {
+        self.tuning.lookup(collective, cell).choice.clone()
+    }
+
+    /// Whether shipping also changes the calls that the table leaves to the default.
+    pub fn reaches_beyond_rules(&self, collective: &Collective) -> bool {
+        let device_is_off = self.shipment.manifest.target == Target::Mpich;
+        self.unpin || device_is_off || self.table.source().switch_off.contains_key(collective)
+    }
+
+    /// What a real shell changes when it sources `env.sh` for a job of `procs` ranks.
+    pub fn environment(&self, procs: Procs) -> Result<Environment> {
+        self.source(procs).map(|(changes, _)| changes)
+    }
+
+    /// The changes, and what the script said.
+    pub fn source(&self, procs: Procs) -> Result<(Environment, String)> {
+        let script = self.shipment.folder.join(ENV);
+        let mut shell = Command::new("bash");
+        shell
+            .args(["-c", SOURCE, "bash"])
+            .arg(&script)
+            .arg(procs.to_string());
+        shell.envs(self.unpin.then_some(UNPIN));
+        let (printed, said) = capture(&mut shell)
+            .with_context(|| format!("cannot source {} in bash", script.display()))?;
+        let (before, after) = printed.split_once("\0\0").unwrap_or_default();
+        let (before, after) = (variables(before), variables(after));
+        let set = after
+            .iter()
+            .filter(|(name, value)| before.get(*name) != Some(value));
+        let unset = before.keys().filter(|name| !after.contains_key(*name));
+        let set = set.map(|(name, value)| (name.to_string(), Some(value.to_string())));
+        Ok((
+            set.chain(unset.map(|name| (name.to_string(), None)))
+                .collect(),
+            said.trim().into(),
+        ))
+    }
+}
+
+fn variables(listing: &str) -> BTreeMap<&str, &str> {
+    let entries = listing
+        .split('\0')
+        .filter_map(|entry| entry.split_once('='));
+    entries.filter(|(name, _)| *name != "_").collect()
+}
