@@ -36,15 +36,10 @@ pub const SCHEDULE_DUMP: &str = "MPIR_CVAR_COLL_SCHED_DUMP";
 
 /// The settings under which the algorithm `nb` prints, and no blocking one does.
 pub fn schedule_printing(collective: &Collective) -> Vec<(String, String)> {
-    const SCHED_AUTO: &str = "1";
     let upper = collective.name().to_uppercase();
     vec![
         (SCHEDULE_DUMP.into(), "1".into()),
         (format!("MPIR_CVAR_I{upper}_DEVICE_COLLECTIVE"), "0".into()),
-        (
-            format!("MPIR_CVAR_I{upper}_INTRA_ALGORITHM"),
-            SCHED_AUTO.into(),
-        ),
     ]
 }
 
