@@ -51,7 +51,10 @@ fn every_algorithm_is_right_at_some_counts_up_to_4096_ranks() {
     for procs in [100, 127, 129, 256, 1000, 2049, 4095, 4096] {
         for algorithm in candidates() {
             // An element for each of thousands of ranks would take gigabytes of steps.
-            let count = if procs <= 256 { procs + 3 } else { 19 };
+            let entry = algorithm.entry();
+            let is_long = entry.name.ends_with("ring") || !entry.params.is_empty();
+            let most = if is_long { 256 } else { 1000 };
+            let count = if procs <= most { procs + 3 } else { 19 };
             let root = rng.u32(..roots(algorithm, procs));
             prove(algorithm, &strewn(procs, &mut rng), root, count as usize);
         }
