@@ -154,12 +154,14 @@ impl fmt::Display for Diagnosis {
             1 => format!("1 {noun}"),
             count => format!("{count} {noun}s"),
         };
-        write!(
-            f,
-            "\nThe farthest ranks talk over {}: {}, {}.",
-            self.carried_by,
+        let (faults, warnings) = (
             counted(Severity::Fault, "fault"),
             counted(Severity::Warning, "warning"),
-        )
+        );
+        write!(f, "\nFound {faults} and {warnings}.")?;
+        match self.carried_by {
+            Carrier::Unknown => Ok(()),
+            carrier => write!(f, " The farthest ranks talk over {carrier}."),
+        }
     }
 }

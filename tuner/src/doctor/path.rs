@@ -123,7 +123,7 @@ impl Path {
                 .map(|bytes| format!("the rank's TCP sockets {}", mebibytes(bytes))),
         ];
         let readings: Vec<String> = readings.into_iter().flatten().collect();
-        format!("{self}: sent {VOLUME}; {}", readings.join(", "))
+        format!("sent {VOLUME}; {}", readings.join(", "))
     }
 
     /// Other traffic only adds to a counter, so the least that it moved in any burst bounds ours.

@@ -26,7 +26,7 @@ impl Pool {
         launcher: impl Fn(&[Host]) -> Command,
     ) -> Vec<String> {
         let (mut dead, launcher): (_, &dyn Fn(&[Host]) -> Command) = match &self.source {
-            Source::ThisMachine => return Vec::new(),
+            Source::Planned | Source::ThisMachine => return Vec::new(),
             Source::Allocation(allocation) => (allocation.nodes_down(), &srun_on),
             Source::HostFile => (BTreeSet::new(), &launcher),
         };

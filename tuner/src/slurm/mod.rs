@@ -29,6 +29,8 @@ pub struct Host {
 #[derive(Clone, Debug)]
 enum Source {
     Allocation(Allocation),
+    /// An allocation that `--submit` has yet to ask for.
+    Planned,
     HostFile,
     ThisMachine,
 }
@@ -66,7 +68,7 @@ impl Pool {
     }
 
     pub fn is_allocation(&self) -> bool {
-        matches!(self.source, Source::Allocation(_))
+        matches!(self.source, Source::Allocation(_) | Source::Planned)
     }
 
     /// Whether ranks start right here, so that a launcher needs no host names.
@@ -79,7 +81,7 @@ impl Pool {
     pub fn stop_by(&self) -> Option<Instant> {
         match &self.source {
             Source::Allocation(allocation) => allocation.stop_by(),
-            Source::HostFile | Source::ThisMachine => None,
+            Source::Planned | Source::HostFile | Source::ThisMachine => None,
         }
     }
 }

@@ -5,11 +5,12 @@ use std::process::{Command, Stdio};
 use std::{env, fmt};
 
 use anyhow::{Context, bail, ensure};
-use colltune_decision_tables::Nodes;
 use colltune_decision_tables::files::write_atomically;
+use colltune_decision_tables::{Nodes, Procs};
 use serde::Serialize;
 
 use super::client::ask;
+use super::{Host, Pool, Source};
 
 const SCRIPT: &str = "job.sbatch";
 /// The job's size where neither the grid nor the user gives one, if the partition has as many.
@@ -69,7 +70,10 @@ impl SubmitArgs {
         arguments: &[String],
         nodes: Option<Nodes>,
     ) -> anyhow::Result<String> {
-        let nodes = nodes.map_or_else(|| self.usual_nodes(), |nodes| nodes.0);
+        let nodes = nodes.map_or_else(
+            || self.pool(None, None).hosts.len(),
+            |nodes| nodes.0 as usize,
+        );
         let folder = text(&path::absolute(folder)?)?.replace('%', "%%");
         let mut options = vec![
             vec!["--job-name=colltune".to_owned()],
@@ -136,21 +140,41 @@ impl SubmitArgs {
         })
     }
 
-    fn usual_nodes(&self) -> u32 {
-        let listing = ask("sinfo", &["-h", "-o", "%P %F"]).unwrap_or_default();
-        let usable = |line: &str| {
-            let (name, counts) = line.split_once(' ')?;
-            let chosen = match &self.partition {
-                Some(partition) => name.trim_end_matches('*') == partition,
-                None => name.ends_with('*'),
-            };
-            // The counts are allocated, idle, other and total.
-            let up = counts.split('/').take(2).map(|n| n.parse::<u32>().ok());
-            up.sum::<Option<u32>>().filter(|_| chosen)
+    /// Stand-ins for the hosts that the job will get, so that a login node can plan for them:
+    /// `nodes` of them, or else enough for `procs`.
+    pub fn pool(&self, nodes: Option<Nodes>, procs: Option<Procs>) -> Pool {
+        let listing = ask("sinfo", &["-h", "-o", "%P %F %X %Y"]).unwrap_or_default();
+        let (up, cores) = partition_shape(&listing, self.partition.as_deref())
+            .unwrap_or((USUAL_NODES, super::local_cores()));
+        let needed = procs.map_or(USUAL_NODES, |procs| procs.0.div_ceil(cores));
+        let nodes = nodes.map_or(needed.min(up), |nodes| nodes.0);
+        let host = |number| Host {
+            name: format!("NODE{number}"),
+            slots: cores,
         };
-        let usable = listing.lines().find_map(usable);
-        usable.map_or(USUAL_NODES, |nodes| nodes.clamp(1, USUAL_NODES))
+        Pool {
+            hosts: (1..=nodes).map(host).collect(),
+            source: Source::Planned,
+        }
     }
+}
+
+/// The working nodes of the partition, or of the default one, and the fewest cores on any.
+fn partition_shape(listing: &str, wanted: Option<&str>) -> Option<(u32, u32)> {
+    let shape = |line: &str| {
+        let [name, counts, sockets, cores] = line.split_whitespace().collect::<Vec<_>>()[..] else {
+            return None;
+        };
+        let chosen = wanted.map_or(name.ends_with('*'), |wanted| {
+            name.trim_end_matches('*') == wanted
+        });
+        let number = |text: &str| text.trim_end_matches('+').parse::<u32>().ok();
+        // The counts are allocated, idle, other and total.
+        let up = counts.split('/').take(2).map(number).sum::<Option<u32>>()?;
+        let cores = number(sockets)?.checked_mul(number(cores)?)?;
+        (chosen && up > 0 && cores > 0).then_some((up, cores))
+    };
+    listing.lines().find_map(shape)
 }
 
 fn text(path: &Path) -> anyhow::Result<String> {
@@ -199,6 +223,14 @@ mod tests {
             assert!(script.contains(line), "{line} is not in {script}");
         }
         Ok(())
+    }
+
+    #[test]
+    fn a_partitions_shape_counts_working_nodes_and_whole_cores() {
+        let listing = "gpu 1/0/0/1 1 8\nmain* 2/3/4/9 2+ 16\n";
+        assert_eq!(partition_shape(listing, None), Some((5, 32)));
+        assert_eq!(partition_shape(listing, Some("gpu")), Some((1, 8)));
+        assert_eq!(partition_shape(listing, Some("debug")), None);
     }
 
     #[test]

@@ -1,6 +1,8 @@
 //! Does the runtime use the best fabric that is up?
 
-use crate::doctor::finding::Finding;
+use std::collections::BTreeMap;
+
+use crate::doctor::finding::{Finding, by_host};
 use crate::doctor::node::Node;
 use crate::doctor::path::{Carrier, Path};
 use crate::doctor::survey::{Reach, Survey, carrier_of};
@@ -25,10 +27,8 @@ pub fn check(survey: &Survey, advice: &Advice) -> Vec<Finding> {
     let farthest = groups.last().map(|(reach, _)| *reach);
     let judge = |(reach, paths): &(Reach, Vec<&Path>)| {
         let carrier = carrier_of(paths);
-        let mut paths = paths.clone();
-        paths.sort_by_key(|path| path.carrier());
         let said = format!("{}, the traffic went over {carrier}", reach.title());
-        let evidence: Vec<String> = paths.iter().map(|path| path.evidence()).collect();
+        let evidence = readings(paths);
         let finding =
             |aside: &str| Finding::ok(TOPIC, format!("{said}{aside}")).because(evidence.clone());
         let blamed = |aside| finding(aside).because(advice.settings.clone());
@@ -58,6 +58,25 @@ pub fn check(survey: &Survey, advice: &Advice) -> Vec<Finding> {
         }
     };
     groups.iter().map(judge).collect()
+}
+
+/// Paths with equal readings share a line, and those that decided the verdict come first.
+fn readings(paths: &[&Path]) -> Vec<String> {
+    let mut by_carrier = BTreeMap::<Carrier, Vec<(String, String)>>::new();
+    for path in paths {
+        by_carrier
+            .entry(path.carrier())
+            .or_default()
+            .push((path.to_string(), path.evidence()));
+    }
+    let lines = |paths: &Vec<(String, String)>| {
+        by_host(
+            paths
+                .iter()
+                .map(|(name, text)| (name.as_str(), text.clone())),
+        )
+    };
+    by_carrier.values().flat_map(lines).collect()
 }
 
 #[cfg(test)]

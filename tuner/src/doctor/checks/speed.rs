@@ -8,6 +8,8 @@ use crate::doctor::survey::Survey;
 const TOPIC: &str = "speed";
 /// One stream of large messages reaches more than this share of a healthy link's rate.
 const LEAST_SHARE: f64 = 0.4;
+/// No cluster's network is this slow, but a scheduler's time slice is.
+const STALL_US: f64 = 1000.0;
 
 /// By what factors a path must trail its peers to be called slow.
 struct Tolerance {
@@ -49,7 +51,11 @@ pub fn check(survey: &Survey, crowded: bool) -> Vec<Finding> {
             )
         };
         let each = paths.iter().filter(|_| paths.len() > 1).map(line);
-        findings.push(Finding::ok(TOPIC, summary).because(each));
+        let measured = Finding::ok(TOPIC, summary).because(each);
+        findings.push(match latency > STALL_US && !crowded {
+            true => measured.warning("a latency this high usually means that other processes take the ranks' cores: use idle nodes (--exclusive in Slurm)"),
+            false => measured,
+        });
 
         let slow = stragglers(&paths, if crowded { &CROWDED } else { &USUAL });
         let starved = |path: &&Path| share(path).is_some_and(|(share, _)| share < LEAST_SHARE);
