@@ -75,6 +75,9 @@ export async function assertTidy(page) {
     const hidden = [...document.querySelectorAll(".panel[hidden]")];
     hidden.forEach((panel) => (panel.hidden = false));
     if (document.documentElement.scrollWidth > innerWidth) faults.push("the page scrolls sideways");
+    for (const box of document.querySelectorAll(".scroll")) {
+      if (box.scrollWidth > box.clientWidth) faults.push(`a table is cut off: ${box.textContent.slice(0, 60)}`);
+    }
     for (const plot of document.querySelectorAll(".plot > svg")) {
       const title = plot.parentElement.ariaLabel;
       const frame = plot.getBoundingClientRect();
@@ -94,7 +97,7 @@ export async function assertTidy(page) {
     hidden.forEach((panel) => (panel.hidden = true));
     return faults;
   });
-  assert.deepEqual(faults, []);
+  assert.equal(faults.join("\n"), "");
 }
 
 /** Checks a page at both widths, with its pickers as they start and at `stops` other places. */

@@ -63,7 +63,7 @@ test("the page follows the system's theme, switches it, and prints every collect
 
 test("the page alone yields the crossovers' file", () =>
   visit(usual, {}, async (page) => {
-    const [download] = await Promise.all([page.waitForEvent("download"), page.getByText("CSV").click()]);
+    const [download] = await Promise.all([page.waitForEvent("download"), page.getByRole("button", { name: "CSV" }).click()]);
     assert.equal(readFileSync(await download.path(), "utf8"), readFileSync(join(usual, "../crossovers.csv"), "utf8"));
   }));
 

@@ -157,8 +157,8 @@ fn cost_models(study: &Study, looks: &Looks) -> Markup {
     let numbers = [
         "Median error",
         "90th percentile",
-        "Held out: median",
-        "90th percentile",
+        "Held-out median",
+        "Held-out 90th",
     ];
     html! {
         @if !figures.is_empty() {

@@ -35,7 +35,7 @@ pub fn render(run: &Run, studies: &[Study]) -> Markup {
             dl.figures { (key_figures(&verdict)) }
             @if let Some((heading, commands)) = verdict.next_steps() {
                 h3 { (heading) }
-                pre { @for command in commands { code { (command) } "\n" } }
+                pre { @for command in commands { code { (command) } } }
             }
         }
         @if verdict.slowdown.is_some() { (overview(&verdict, studies)) }

@@ -162,11 +162,16 @@ pub fn badges(caveats: &BTreeSet<Caveat>) -> Markup {
     html! { @for caveat in caveats { " " span.badge.warning { (caveat.name()) } } }
 }
 
-/// A table that scrolls sideways on a narrow screen. Its columns of text come before its numbers.
-pub fn table(texts: &[&str], numbers: &[&str], rows: Markup) -> Markup {
+/// A table whose columns of text come before its numbers. On a phone each row becomes a block,
+/// and the style sheet repeats the headings from the table's variables.
+pub fn table(texts: &[&'static str], numbers: &[&'static str], rows: Markup) -> Markup {
+    let headings = texts.iter().chain(numbers).zip(1..);
+    let variables: String = headings
+        .map(|(name, n)| format!("--heading-{n}:{name:?};"))
+        .collect();
     html! {
         div.scroll {
-            table {
+            table style=(variables) {
                 thead { tr {
                     @for heading in texts { th { (heading) } }
                     @for heading in numbers { th.number { (heading) } }

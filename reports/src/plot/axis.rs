@@ -208,13 +208,13 @@ impl Frame {
     /// The blank strip at a plot's left edge.
     pub const EDGE: f64 = 6.0;
     /// The room below the data for the horizontal axis's labels and title.
-    pub const FOOT: f64 = 38.0;
+    pub const FOOT: f64 = 40.0;
 
     /// The area for the data, with room on its left for the labels of `y`.
     pub fn area(y: &Axis, top: f64, height: f64) -> Rect {
         let widths = y.ticks.iter().map(|(_, label)| side_by_side(label));
         let left = (Self::EDGE + 18.0 + widths.fold(44.0, f64::max)).ceil();
-        Rect::new((left, top), (WIDTH - 24.0, top + height))
+        Rect::new((left, top), (WIDTH - 26.0, top + height))
     }
 
     pub fn x_of(&self, place: f64) -> f64 {

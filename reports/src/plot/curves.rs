@@ -10,10 +10,11 @@ use crate::words;
 
 const HEIGHT: f64 = 330.0;
 /// The height of one row of crossings' labels, and the most rows that a plot has room for.
-const LANE: f64 = 14.0;
+const LANE: f64 = 15.0;
 const LANES: usize = 7;
 /// The height of the strip that shows the leaders.
 const STRIP: f64 = 14.0;
+const STRIP_GAP: f64 = 6.0;
 /// Markers on one curve are at least this far apart.
 const MARKER_GAP: f64 = 12.0;
 
@@ -160,7 +161,7 @@ impl Curves {
         let strip = if self.leaders.is_empty() {
             0.0
         } else {
-            STRIP + 3.0
+            STRIP + STRIP_GAP
         };
         frame.rect.top = 8.0 + lanes as f64 * LANE + strip;
 
@@ -232,7 +233,7 @@ impl Curves {
         let Rect {
             left, top, right, ..
         } = frame.rect;
-        let middle = top - 3.0 - STRIP / 2.0;
+        let middle = top - STRIP_GAP - STRIP / 2.0;
         let inner = self
             .leaders
             .iter()

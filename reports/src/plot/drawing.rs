@@ -61,7 +61,7 @@ pub struct Text {
 }
 
 impl Text {
-    pub const SIZE: f64 = 11.0;
+    pub const SIZE: f64 = 12.0;
     /// No line has room for more letters than this.
     const LONGEST: usize = 300;
 

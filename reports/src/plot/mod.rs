@@ -40,7 +40,7 @@ impl Plot {
         const MARGIN: f64 = 12.0;
         let mut sheet = Drawing::new(MARGIN);
         let lines = [
-            Some(Text::new(title, INK).size(13.0).bold()),
+            Some(Text::new(title, INK).size(13.5).bold()),
             Some(Text::new(source, MUTED)),
             warning.map(|warning| Text::new(warning, WARNING).bold()),
         ];

@@ -19,7 +19,7 @@ pub fn plot(curves: &Curves) -> Plot {
 
     let rect = Rect::new(
         (NAMES, 8.0),
-        (WIDTH - 76.0, 8.0 + ROW * rows.len().max(1) as f64),
+        (WIDTH - 80.0, 8.0 + ROW * rows.len().max(1) as f64),
     );
     let x = curves
         .value_axis()

@@ -2,14 +2,14 @@
 
 use colltune_decision_tables::tree::Node;
 
-use super::drawing::{Drawing, Rect, Text, WIDTH};
-use super::look::{GRID, INK, Looks, MUTED};
+use super::drawing::{Align, Drawing, Rect, Text, WIDTH};
+use super::look::{GRID, INK, Looks, MUTED, PAPER};
 use super::{Hover, Plot};
 
-const ROW: f64 = 15.0;
-const INDENT: f64 = 30.0;
+const ROW: f64 = 18.0;
+const INDENT: f64 = 38.0;
 /// Deeper or later branches are summed up in one row each.
-const DEEPEST: usize = 10;
+const DEEPEST: usize = 8;
 const TALLEST: f64 = 2000.0;
 
 pub fn plot(root: &Node, looks: &Looks) -> Plot {
@@ -63,13 +63,16 @@ impl Diagram<'_> {
                 let (stem, tip) = (left + 6.0, left + INDENT);
                 let fork = vec![(tip, above), (stem, above), (stem, below), (tip, below)];
                 self.drawing.line(fork, MUTED, 1.0);
-                for (answer, y) in [("yes", above - 7.0), ("no", below + 6.0)] {
+                for (answer, y) in [("yes", above), ("no", below)] {
+                    let centre = (stem.midpoint(tip), y);
+                    let answer = Text::new(answer, MUTED).size(10.0).align(Align::Centre);
                     self.drawing
-                        .text((stem + 3.0, y), Text::new(answer, MUTED).size(9.0));
+                        .block(Rect::around(centre, answer.width() + 2.0, 4.0), PAPER);
+                    self.drawing.text(centre, answer);
                 }
                 let text = Text::new(&test.to_string(), INK).within(WIDTH - left - 16.0);
-                let end = (left + text.width() + 10.0, y + 7.5);
-                self.drawing.block(Rect::new((left, y - 7.5), end), GRID);
+                let end = (left + text.width() + 10.0, y + 8.5);
+                self.drawing.block(Rect::new((left, y - 8.5), end), GRID);
                 self.drawing.text((left + 5.0, y), text);
                 y
             }
