@@ -6,10 +6,11 @@
 use std::collections::BTreeMap;
 
 use anyhow::{Context, Result};
+use colltune_decision_tables::formats::components::{DEVICE, switch_off};
 use colltune_decision_tables::target::Target;
 use colltune_decision_tables::{Choice, Collective};
 
-use super::site::{DEVICE, MPICH_DEVICE, OPEN_MPI_FILE, OPEN_MPI_SWITCH};
+use super::site::{MPICH_DEVICE, OPEN_MPI_FILE, OPEN_MPI_SWITCH};
 use super::{Family, Library};
 use crate::worker::{Environment, Forcing, Switch};
 
@@ -65,7 +66,9 @@ impl Library {
             live.insert("MPIR_CVAR_COLLECTIVE_FALLBACK".into(), ERROR.into());
         }
         for component in self.outranking(collective, spans_nodes) {
-            let (exported, value) = switch_off(collective, &component);
+            let Some((exported, value)) = switch_off(self.target(), collective, &component) else {
+                continue;
+            };
             // These two are consulted at each call, the others when the job starts.
             let values = if matches!(&*component, "han" | DEVICE) {
                 &mut live
@@ -120,18 +123,4 @@ impl Library {
             },
         }
     }
-}
-
-fn switch_off(collective: &Collective, component: &str) -> (String, String) {
-    let upper = collective.name().to_uppercase();
-    let (variable, value) = match component {
-        DEVICE => (format!("MPIR_CVAR_{upper}_DEVICE_COLLECTIVE"), "0"),
-        "han" => (
-            format!("coll_han_{collective}_dynamic_global_communicator_module"),
-            "3",
-        ),
-        "hcoll" | "ucc" => (format!("coll_{component}_enable"), "0"),
-        _ => (format!("coll_{component}_priority"), "0"),
-    };
-    (variable, value.into())
 }

@@ -4,6 +4,7 @@ use std::collections::BTreeSet;
 use std::fmt;
 
 use colltune_decision_tables::catalogue::{Catalogue, Guard, key_factor};
+use colltune_decision_tables::formats::Tuning;
 use colltune_decision_tables::{Bytes, Cell, Choice, Collective, Procs, Table};
 
 use crate::cluster::Layout;
@@ -27,12 +28,15 @@ pub struct Rule {
 }
 
 impl Rule {
-    pub fn cell(&self) -> Cell {
-        Cell {
+    /// Whether the library's own file makes the same choice. A format cannot hold every rule, and
+    /// it is the file that jobs get.
+    pub fn is_in(&self, file: &Tuning) -> bool {
+        let cell = Cell {
             procs: self.procs,
             nodes: None,
             bytes: self.bytes,
-        }
+        };
+        file.lookup(&self.collective, cell).choice.algorithm == self.choice.algorithm
     }
 }
 
@@ -49,6 +53,15 @@ impl fmt::Display for Rule {
 }
 
 impl Shipped<'_> {
+    /// A variable's value in a job. `env.sh` changes nothing in a shell that has already sourced it.
+    pub fn variable(&self, name: &str) -> Option<String> {
+        let inherited = || std::env::var(name).ok();
+        self.environment
+            .get(name)
+            .cloned()
+            .unwrap_or_else(inherited)
+    }
+
     /// A call for each rule, at each process count worth checking within `layout`.
     pub fn rules(&self, catalogue: &Catalogue, layout: Layout) -> Vec<Rule> {
         let mut rules = Vec::new();

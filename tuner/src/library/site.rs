@@ -2,9 +2,11 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::fmt;
+use std::path::PathBuf;
 
 use anyhow::Result;
 use colltune_decision_tables::Collective;
+use colltune_decision_tables::formats::components::DEVICE;
 use serde::Serialize;
 
 use super::{Family, Library, Settings, inspect};
@@ -13,7 +15,6 @@ use crate::worker::Environment;
 pub const OPEN_MPI_SWITCH: &str = "coll_tuned_use_dynamic_rules";
 pub const OPEN_MPI_FILE: &str = "coll_tuned_dynamic_rules_filename";
 pub const OPEN_MPI_CONFIGURATION: &str = "mca_base_param_files";
-pub const DEVICE: &str = "device";
 pub const MPICH_FILE: &str = "MPIR_CVAR_COLL_SELECTION_TUNING_JSON_FILE";
 pub const MPICH_DEVICE: &str = "MPIR_CVAR_DEVICE_COLLECTIVES";
 
@@ -286,11 +287,21 @@ impl Library {
 
     /// The environment variable that names a table's file in Open MPI or MPICH.
     pub fn file_variable(&self) -> String {
-        self.exported(if self.family == Family::OpenMpi {
+        self.exported(self.file_control())
+    }
+
+    /// The file that jobs load today where a table's would go.
+    pub fn site_file(&self) -> Option<PathBuf> {
+        let setting = self.setting(self.file_control(), Effect::LoadsFile)?;
+        (!setting.dormant).then(|| setting.assignment.value.into())
+    }
+
+    fn file_control(&self) -> &'static str {
+        if self.family == Family::OpenMpi {
             OPEN_MPI_FILE
         } else {
             MPICH_FILE
-        })
+        }
     }
 
     /// The library as a job finds it after these changes to the environment.

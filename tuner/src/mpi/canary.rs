@@ -10,6 +10,7 @@ use std::os::fd::IntoRawFd;
 
 use anyhow::Result;
 use colltune_decision_tables::Collective;
+use colltune_decision_tables::formats::{mpich, openmpi};
 use colltune_decision_tables::target::Target;
 use nix::sys::memfd::{MFdFlags, memfd_create};
 use serde::{Deserialize, Serialize};
@@ -30,10 +31,10 @@ pub struct Canary {
 impl Canary {
     fn mark(&self, text: String) -> Option<String> {
         if self.target != Target::Mpich {
-            return Some(with_canaries(&text));
+            return openmpi::with_canaries(&text, self.target);
         }
         let key = |collective: &Collective, algorithm: &str| {
-            format!("\"{}\"", leaf_name(collective, algorithm))
+            format!("\"{}\"", mpich::leaf_name(collective, algorithm))
         };
         Some(
             self.algorithms
@@ -60,29 +61,4 @@ pub(super) fn plant() -> Result<()> {
     // SAFETY: a rank loads its library first of all, so no other thread can read the environment.
     unsafe { std::env::set_var(&canary.file_variable, path) };
     Ok(())
-}
-
-/// Marks the lines `from algorithm fan-out segment`.
-fn with_canaries(text: &str) -> String {
-    let mark = |line: &str| {
-        let code = line.split('#').next().unwrap_or_default();
-        match code.split_whitespace().collect::<Vec<_>>()[..] {
-            [from, id, fanout, segment] if id != "0" => format!("{from} 99 {fanout} {segment}\n"),
-            _ => format!("{line}\n"),
-        }
-    };
-    text.lines().map(mark).collect()
-}
-
-fn leaf_name(collective: &Collective, algorithm: &str) -> String {
-    let (initial, rest) = collective.name().split_at(1);
-    let kind = if algorithm == "nb" {
-        "allcomm"
-    } else {
-        "intra"
-    };
-    format!(
-        "algorithm=MPIR_{}{rest}_{kind}_{algorithm}",
-        initial.to_uppercase()
-    )
 }

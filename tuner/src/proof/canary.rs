@@ -1,6 +1,9 @@
 //! Proof for Open MPI and MPICH: a marked copy of the file makes each rule give itself away.
 
+use std::path::Path;
+
 use anyhow::Result;
+use colltune_decision_tables::formats::Tuning;
 
 use super::probe::{Probe, SCHEDULE_DUMP, Sign, schedule_printing};
 use super::{Proof, look};
@@ -18,23 +21,18 @@ pub fn prove(
     mut rules: Vec<Rule>,
 ) -> Result<Proof> {
     let file_variable = library.file_variable();
-    let Some(Some(path)) = shipped.environment.get(&file_variable) else {
-        return Ok(match rules.is_empty() {
-            true => Proof {
-                faults: Vec::new(),
-                evidence: "there is no rule to obey".into(),
-            },
-            false => Proof::refuted(vec![format!(
-                "env.sh does not set {file_variable}\n  remedy: ship the table again"
-            )]),
-        });
-    };
     let refuted = |cause: String| {
         Ok(Proof::refuted(vec![format!(
             "{cause}\n  remedy: ship the table again"
         )]))
     };
-    let text = match std::fs::read(path) {
+    let Some(path) = shipped.variable(&file_variable) else {
+        return match rules.is_empty() {
+            true => Ok(Proof::shown("there is no rule to obey".into())),
+            false => refuted(format!("env.sh does not set {file_variable}")),
+        };
+    };
+    let text = match std::fs::read(&path) {
         Ok(text) => text,
         Err(cause) => {
             return refuted(format!(
@@ -42,6 +40,20 @@ pub fn prove(
             ));
         }
     };
+    let tuning = match Tuning::parse(
+        &String::from_utf8_lossy(&text),
+        Path::new(&path),
+        Some(library.target()),
+    ) {
+        Ok(tuning) => tuning,
+        Err(error) => {
+            return Ok(Proof::refuted(vec![format!(
+                "the shipped file is malformed: {error}"
+            )]));
+        }
+    };
+    rules.retain(|rule| rule.is_in(&tuning));
+
     let file = Some((path.as_str(), &text[..]));
     if library.family == Family::Mpich {
         // MPICH does not even start on a rank that lacks the file.

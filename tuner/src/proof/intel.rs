@@ -1,9 +1,11 @@
 //! Proof for Intel MPI, which has no canary: its own complaints, and fingerprints of reductions.
 
 use std::collections::BTreeMap;
+use std::path::Path;
 
 use anyhow::Result;
 use colltune_decision_tables::Collective::{Allreduce, Reduce, ReduceScatter, ReduceScatterBlock};
+use colltune_decision_tables::formats::Tuning;
 
 use super::probe::{Probe, Sight, Sign};
 use super::{Proof, look};
@@ -37,6 +39,7 @@ pub fn prove(
             [Reduce, Allreduce, ReduceScatter, ReduceScatterBlock].contains(&rule.collective);
         reduces && rule.procs == layout.procs
     });
+    rules.retain(|rule| is_shipped(rule, library, shipped));
     let tuned = fingerprints(&mut job, rules.iter())?;
     drop(job);
     let mut by_preset = BTreeMap::<Environment, Vec<_>>::new();
@@ -73,6 +76,13 @@ pub fn prove(
         faults,
         evidence: format!("every rank got the values, the library accepted them{evidence}"),
     })
+}
+
+fn is_shipped(rule: &Rule, library: &Library, shipped: &Shipped) -> bool {
+    let name = library.pin_variable(&rule.collective);
+    let line = format!("{name}='{}'", shipped.variable(&name).unwrap_or_default());
+    Tuning::parse(&line, Path::new(&name), Some(library.target()))
+        .is_ok_and(|value| rule.is_in(&value))
 }
 
 fn fingerprints<'a>(

@@ -27,6 +27,13 @@ pub struct Proof {
 }
 
 impl Proof {
+    fn shown(evidence: String) -> Self {
+        Self {
+            faults: Vec::new(),
+            evidence,
+        }
+    }
+
     fn refuted(faults: Vec<String>) -> Self {
         Self {
             faults,
