@@ -12,6 +12,8 @@ use crate::stats;
 const FLOOR: f64 = 0.005;
 /// The noise assumed where the timings say nothing about it.
 const USUAL: f64 = 0.05;
+/// Cells are close if their sizes or process counts differ by less than this factor.
+const CLOSE: f64 = 5.0;
 /// With this many repeated timings, repeats speak for the whole grid.
 const ENOUGH_REPEATED: usize = 30;
 /// The number of repeats that a wider estimate is worth against a narrower one.
@@ -83,30 +85,31 @@ fn own_noises<'a>(
 
 /// The noise that neighbouring cells show, and the number of values behind it.
 ///
-/// True bends also look like noise, so the smoother axis counts, and a handful of cells cannot
-/// show much more than the usual noise.
+/// True bends also look like noise. So the smoother axis counts, and it takes many close
+/// neighbours to show more than the usual noise.
 fn roughness(grid: &Grid) -> Option<(f64, usize)> {
     let by_size = residuals(grid, |cell| ((cell.procs, cell.nodes), cell.bytes.0));
     let by_count = residuals(grid, |cell| (cell.bytes, cell.procs.0.into()));
-    let most = by_size.len().max(by_count.len());
-    let estimate = |mut residuals: Vec<f64>| {
-        let limit = USUAL * (1.0 + residuals.len() as f64 / 20.0);
+    let most = by_size.0.len().max(by_count.0.len());
+    let estimate = |(mut residuals, close): (Vec<f64>, usize)| {
+        let limit = USUAL * (1.0 + close as f64 / 20.0);
         Some((stats::scatter(&mut residuals)?.min(limit), residuals.len()))
     };
     let axes = [by_size, by_count].into_iter();
-    let estimates = axes.filter(|residuals| 4 * residuals.len() >= most);
+    let estimates = axes.filter(|(residuals, _)| 4 * residuals.len() >= most);
     (estimates.filter_map(estimate)).min_by(|a, b| a.0.total_cmp(&b.0))
 }
 
 /// How far the ratio of two candidates lies from the line between the cells on either side,
 /// scaled to the noise of one timing. `place` gives a cell's line and its position on it.
-fn residuals<Line: Ord>(grid: &Grid, place: impl Fn(Cell) -> (Line, u64)) -> Vec<f64> {
+/// Also counts the values that come from close neighbours.
+fn residuals<Line: Ord>(grid: &Grid, place: impl Fn(Cell) -> (Line, u64)) -> (Vec<f64>, usize) {
     let mut lines = BTreeMap::<Line, BTreeMap<u64, Timings>>::new();
     for (cell, timings) in grid.contested() {
         let (line, position) = place(cell);
         lines.entry(line).or_default().insert(position, timings);
     }
-    let mut residuals = Vec::new();
+    let (mut residuals, mut close) = (Vec::new(), 0);
     for line in lines.into_values() {
         let logarithmic = |(position, timings)| ((position as f64).ln_1p(), timings);
         let line: Vec<(f64, Timings)> = line.into_iter().map(logarithmic).collect();
@@ -119,7 +122,10 @@ fn residuals<Line: Ord>(grid: &Grid, place: impl Fn(Cell) -> (Line, u64)) -> Vec
             };
             let bends: Vec<f64> = cells[1].1.iter().filter_map(bend).collect();
             residuals.extend(bends.windows(2).map(|pair| (pair[1] - pair[0]) / scale));
+            if cells[2].0 - cells[0].0 <= 2.0 * CLOSE.ln() {
+                close += bends.len().saturating_sub(1);
+            }
         }
     }
-    residuals
+    (residuals, close)
 }

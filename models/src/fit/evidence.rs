@@ -6,12 +6,12 @@ use super::lattice::Lattice;
 use super::samples::Sample;
 use super::study::Study;
 
-/// The standard errors by which a candidate must beat the default to count as a sure winner.
-const SURE: f32 = 4.0;
 /// The standard errors by which a candidate must trail the default to count as slower.
 const SLOWER: f32 = 3.0;
 /// Added to the score that the luckiest rule would reach by chance, to make that event rare.
 const MARGIN: f64 = 1.0;
+/// The margin once some gain is sure. It lets about one false gain pass among 20 true ones.
+const LATER_MARGIN: f64 = 0.3;
 /// The noise of a guess at the default's time, where only other cells measured it.
 const GUESS_NOISE: f32 = 0.15;
 
@@ -39,6 +39,7 @@ pub enum Hurdle {
     /// More than the best of this many tries at one cell would show by chance.
     Chance {
         tries: f64,
+        margin: f64,
     },
 }
 
@@ -48,12 +49,30 @@ impl Hurdle {
             Self::None => true,
             Self::Mean(least) => cells > 0.5 && gain >= least * cells,
             Self::Chance { .. } if cells < 0.5 || gain <= 0.0 => false,
-            Self::Chance { tries } => {
+            Self::Chance { tries, margin } => {
                 // The largest of n normal scores is near √(2 ln n), and there are fewer large
                 // rules to try than small ones.
                 let luckiest = (2.0 * (tries / cells).max(1.0).ln()).sqrt();
-                gain > (luckiest + MARGIN) * variance.sqrt()
+                gain > (luckiest + margin) * variance.sqrt()
             }
+        }
+    }
+
+    /// The hurdle for a grid whose candidates lead the default by these numbers of standard
+    /// errors. Where true gains are common, one more needs less proof.
+    fn by_chance(scores: &[f32]) -> Self {
+        let tries = scores.len() as f64;
+        let first = Self::Chance {
+            tries,
+            margin: MARGIN,
+        };
+        let sure = |score: &&f32| first.is_cleared(f64::from(**score), 1.0, 1.0);
+        match scores.iter().filter(sure).count() {
+            0 => first,
+            winners => Self::Chance {
+                tries: tries / winners as f64,
+                margin: LATER_MARGIN,
+            },
         }
     }
 }
@@ -69,7 +88,7 @@ impl Evidence {
         let choices = study.choices.len();
         let mut leads = vec![Lead::default(); lattice.len() * choices];
         let mut barred = refusals(study, lattice);
-        let (mut tries, mut winners) = (0.0, 0.0);
+        let mut scores = Vec::new();
         let ambiguous = ambiguous_counts(study, samples);
         for sample in samples {
             let Some(place) = lattice.index_of(sample.cell) else {
@@ -86,8 +105,7 @@ impl Evidence {
                 leads[at].gain += gain;
                 leads[at].variance += variance;
                 leads[at].cells += 1.0;
-                tries += f64::from(!barred[at]);
-                winners += f64::from(!barred[at] && gain > SURE * variance.sqrt());
+                scores.extend((!barred[at]).then(|| gain / variance.sqrt()));
                 barred[at] |= default.is_some()
                     && ambiguous.contains(&sample.cell.procs.0)
                     && -gain > SLOWER * variance.sqrt();
@@ -97,10 +115,7 @@ impl Evidence {
             _ if !study.has_default() => Hurdle::None,
             Some(0.0) => Hurdle::None,
             Some(gain) => Hurdle::Mean(gain.ln_1p()),
-            // Where true gains are common, a new one needs less proof.
-            None => Hurdle::Chance {
-                tries: tries / winners.max(1.0),
-            },
+            None => Hurdle::by_chance(&scores),
         };
         Self {
             leads,

@@ -209,6 +209,55 @@ impl Lattice {
     }
 }
 
+/// Unmeasured counts for a fit to answer for: in each wide gap, a power of two and another count.
+///
+/// Many algorithms suit only one of the two kinds. Where both kinds were measured, these cells
+/// make a count follow its own kind, and not whichever count is nearest. `cells` must be sorted.
+pub fn probes(cells: impl Iterator<Item = Cell>) -> Vec<Cell> {
+    let mut layouts: Vec<Cell> = cells.collect();
+    layouts.dedup_by_key(|cell| (cell.procs, cell.nodes));
+    // Two ranks are a case of their own, and say nothing about the larger powers of two.
+    let counts = || {
+        layouts
+            .iter()
+            .map(|cell| cell.procs.0)
+            .filter(|&count| count > 2)
+    };
+    let measured = |kind| counts().any(|count| count.is_power_of_two() == kind);
+    if !measured(true) || !measured(false) || !nodes_follow_procs(&layouts) {
+        return Vec::new();
+    }
+    let in_gap = |pair: &[Cell]| {
+        let (below, above) = (pair[0], pair[1]);
+        let gap = f64::from(below.procs.0) + 1.0..f64::from(above.procs.0);
+        let middle = (f64::from(below.procs.0) * gap.end).sqrt();
+        let power = middle.log2().round().exp2();
+        let other = if middle.round() == power {
+            power + 1.0
+        } else {
+            middle.round()
+        };
+        let wide = above.procs.0 / 2 >= below.procs.0;
+        let counts = [power, other]
+            .into_iter()
+            .filter(move |count| wide && gap.contains(count));
+        counts.map(move |count| {
+            let filled = Nodes((count as u32).div_ceil(Axis::RanksPerNode.value(above) as u32));
+            Cell {
+                procs: Procs(count as u32),
+                nodes: below.nodes.map(|fewest| fewest.max(filled)),
+                ..below
+            }
+        })
+    };
+    layouts.windows(2).flat_map(in_gap).collect()
+}
+
+/// Whether the nodes only rise with the processes, so that a test of the processes says it all.
+fn nodes_follow_procs<'a>(layouts: impl IntoIterator<Item = &'a Cell>) -> bool {
+    (layouts.into_iter()).is_sorted_by(|a, b| a.procs < b.procs && a.nodes <= b.nodes)
+}
+
 /// Ratios by which kept values must grow, from one that keeps all to ones that keep few.
 fn spacings() -> impl Iterator<Item = f64> {
     std::iter::once(0.0).chain((0..).map(|step| 0.002 * 1.2_f64.powi(step)).map(f64::exp))
@@ -236,10 +285,7 @@ fn columns(sizes: &BTreeSet<u64>, most: usize) -> Vec<RangeInclusive<u64>> {
 
 /// The thresholds on each axis, and the groups of layouts that they cannot tell apart.
 fn rows(layouts: &BTreeSet<Cell>, most: usize) -> (Vec<(Axis, u64)>, Vec<Vec<Cell>>) {
-    // Where nodes only rise with the processes, a test of the processes says the same.
-    let follow = |(a, b): (&Cell, &Cell)| a.procs < b.procs && a.nodes <= b.nodes;
-    let own_axis = layouts.iter().all(|cell| cell.nodes.is_some())
-        && !layouts.iter().zip(layouts.iter().skip(1)).all(follow);
+    let own_axis = layouts.iter().all(|cell| cell.nodes.is_some()) && !nodes_follow_procs(layouts);
     let axes: &[Axis] = match own_axis {
         true => &Axis::ALL[1..],
         false => &[Axis::Procs, Axis::PowerOfTwo],

@@ -8,9 +8,16 @@ const NEAR_ROWS: usize = 12;
 /// and from this many measured columns on either side in each.
 const NEAR_COLUMNS: usize = 2;
 /// A neighbour this many octaves away counts as much as the guess that a choice gains nothing.
-const HORIZON: f32 = 4.0;
+const HORIZON: f32 = 1.0;
+/// Added to every distance, so that no single neighbour decides alone.
+const TOUCHING: f32 = 0.25;
 /// A place without timings counts for this much of one with them.
-const EMPTY_WEIGHT: f32 = 0.5;
+const EMPTY_WEIGHT: f32 = 0.25;
+/// The loss added to a choice that only one of many layouts vouches for. It settles close calls
+/// for the choice that is better known.
+const UNPROVEN: f32 = 0.06;
+/// The octaves that lie between a power of two and any other count, besides their ratio.
+const OTHER_KIND: f32 = 1.0;
 
 #[derive(Clone)]
 pub struct Losses {
@@ -51,7 +58,32 @@ impl Losses {
             complete.average(filled.at_mut(place), &near.of(row, column));
             filled.weights[place] = EMPTY_WEIGHT;
         }
+        let doubts = measured.doubts(lattice);
+        for losses in filled.values.chunks_mut(choices) {
+            losses
+                .iter_mut()
+                .zip(&doubts)
+                .for_each(|(loss, doubt)| *loss += doubt);
+        }
         filled
+    }
+
+    /// For each choice, the penalty for having been measured in fewer rows than there are.
+    fn doubts(&self, lattice: &Lattice) -> Vec<f32> {
+        let rows = |timed: &dyn Fn(usize) -> bool| {
+            let places =
+                |row| (0..lattice.columns.len()).map(move |column| lattice.index(row, column));
+            (0..lattice.rows.len())
+                .filter(|&row| places(row).any(timed))
+                .count()
+                .max(1) as f32
+        };
+        let all = rows(&|place| self.weights[place] > 0.0);
+        let doubt =
+            |choice: usize| 1.0 / rows(&|place| !self.at(place)[choice].is_nan()) - 1.0 / all;
+        (0..self.choices)
+            .map(|choice| UNPROVEN * doubt(choice))
+            .collect()
     }
 
     /// Each loss averaged with those at the same size in layouts within about `reach` octaves.
@@ -131,7 +163,7 @@ impl Losses {
         let slowest = losses.iter().copied().fold(0.0, f32::max);
         let no_gain = losses[default].min(slowest);
         let prior = closeness(HORIZON);
-        let mut sums = vec![(prior * no_gain, prior); self.choices];
+        let mut sums = vec![(0.0, 0.0); self.choices];
         for &(place, weight) in neighbours {
             // Two places are compared by the best of the candidates that both measured.
             let pairs = losses.iter().zip(self.at(place));
@@ -148,7 +180,8 @@ impl Losses {
         }
         for (loss, (sum, total)) in losses.iter_mut().zip(sums) {
             if loss.is_nan() {
-                *loss = sum / total;
+                // Distant neighbours can show that a choice is slow, but hardly that it is fast.
+                *loss = (sum / total).max((sum + prior * no_gain) / (total + prior));
             }
         }
     }
@@ -156,16 +189,16 @@ impl Losses {
 
 /// The weight of a neighbour that is this many octaves away.
 fn closeness(distance: f32) -> f32 {
-    (distance + 0.25).powi(-3)
+    (distance + TOUCHING).powi(-3)
 }
 
-/// The octaves between two layouts. Being a power of two or not is worth half of one.
+/// The octaves between two layouts.
 fn row_distance(lattice: &Lattice, a: usize, b: usize) -> f32 {
     let octaves = |axis: Axis| {
         let value = |row: usize| axis.value(lattice.rows[row][0]) as f32;
         (value(a) / value(b)).log2().abs()
     };
-    octaves(Axis::Nodes) + octaves(Axis::RanksPerNode) + octaves(Axis::PowerOfTwo) * 0.5
+    octaves(Axis::Nodes) + octaves(Axis::RanksPerNode) + octaves(Axis::PowerOfTwo) * OTHER_KIND
 }
 
 /// Finds the measured places around any place.
@@ -182,27 +215,29 @@ struct Neighbours<'a> {
 impl<'a> Neighbours<'a> {
     fn new(lattice: &'a Lattice, weights: &[f32]) -> Self {
         let rows = || 0..lattice.rows.len();
+        let measured = |row| {
+            let timed = |column: &usize| weights[lattice.index(row, *column)] > 0.0;
+            (0..lattice.columns.len()).filter(timed).collect()
+        };
+        let measured: Vec<Vec<usize>> = rows().map(measured).collect();
         let near_rows = |row| {
-            let distances = rows().map(|other| (other, row_distance(lattice, row, other)));
+            let others = rows().filter(|&other| !measured[other].is_empty());
+            let distances = others.map(|other| (other, row_distance(lattice, row, other)));
             let mut distances: Vec<_> = distances.collect();
             distances.sort_by(|a, b| a.1.total_cmp(&b.1));
             distances.truncate(NEAR_ROWS);
             distances
         };
-        let measured = |row| {
-            let timed = |column: &usize| weights[lattice.index(row, *column)] > 0.0;
-            (0..lattice.columns.len()).filter(timed).collect()
-        };
         let sizes = lattice.columns.iter().map(|sizes| *sizes.start() as f32);
         Self {
             lattice,
             near_rows: rows().map(near_rows).collect(),
-            measured: rows().map(measured).collect(),
+            measured,
             octaves: sizes.map(|size| size.max(0.5).log2()).collect(),
         }
     }
 
-    /// Places and their weights. Every row has a measured place, so the list is not empty.
+    /// Places and their weights. The list is not empty.
     fn of(&self, row: usize, column: usize) -> Vec<(usize, f32)> {
         let mut found = Vec::new();
         for &(other, across) in &self.near_rows[row] {

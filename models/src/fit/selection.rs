@@ -1,6 +1,5 @@
 //! Choosing one tree for a grid.
 
-use colltune_decision_tables::tree::Node;
 use rayon::prelude::*;
 
 use super::budget::PRICES;
@@ -11,11 +10,14 @@ use super::{Contender, HeldOut, Model, Point};
 use crate::stats;
 
 /// The smoothings to try, in octaves of process counts.
-const REACHES: [f32; 3] = [0.25, 0.0, 0.7];
+const REACHES: [f32; 3] = [0.1, 0.0, 0.3];
 /// The mean loss that a leaf must save to be worth reading, verifying and shipping.
-const ECONOMY: f64 = 2e-4;
+const ECONOMY: f64 = 5e-4;
+/// Jobs also run at the measured points. In a tree's rating they count as much as this many
+/// held-out process counts or sizes.
+const SEEN_UNITS: f64 = 4.0;
 /// The price of a leaf unless validation shows that another is better.
-const USUAL_PRICE: usize = 4;
+const USUAL_PRICE: usize = 5;
 
 pub struct Selection {
     pub models: Vec<Contender>,
@@ -44,14 +46,7 @@ pub fn select(study: &Study, models: &[Model]) -> Selection {
         .iter()
         .map(|&reach| Method { model: lead, reach })
         .collect());
-    let best_loss = |trial: &Trial| {
-        slots(study)
-            .map(|slot| trial.loss(slot))
-            .fold(f64::INFINITY, f64::min)
-    };
-    let smoothing = smoothings
-        .into_iter()
-        .min_by(|a, b| best_loss(a).total_cmp(&best_loss(b)));
+    let smoothing = best_smoothing(study, smoothings);
     let reach = smoothing.as_ref().map_or(0.0, |trial| trial.method.reach);
     let others = models.iter().filter(|&&model| model != lead);
     let mut trials = run(others.map(|&model| Method { model, reach }).collect());
@@ -65,7 +60,13 @@ pub fn select(study: &Study, models: &[Model]) -> Selection {
     };
     let fit = |&model: &Model| {
         let trial = trials.iter().find(|trial| trial.method.model == model);
-        Candidate::new(study, model, training.ladder(model, reach, effort), trial)
+        Candidate::new(
+            study,
+            model,
+            training.ladder(model, reach, effort),
+            trial,
+            &scored,
+        )
     };
     let candidates: Vec<Candidate> = models.par_iter().map(fit).collect();
     let usual = models.iter().position(|&model| model == lead).unwrap_or(0);
@@ -75,10 +76,7 @@ pub fn select(study: &Study, models: &[Model]) -> Selection {
     };
     Selection {
         coarsened: candidates[chosen].ladder.coarsened,
-        models: candidates
-            .par_iter()
-            .map(|candidate| candidate.contender(study, &scored))
-            .collect(),
+        models: candidates.iter().map(Candidate::contender).collect(),
         chosen,
         held_out,
     }
@@ -97,24 +95,27 @@ fn slots(study: &Study) -> std::ops::Range<usize> {
 struct Candidate<'a> {
     model: Model,
     ladder: Ladder,
+    /// Each tree's mean loss on the timings that it was fitted to.
+    losses: Vec<f64>,
     trial: Option<&'a Trial>,
     slot: usize,
 }
 
-/// A tree's held-out loss and its size.
+/// How one tree did in a trial.
 #[derive(Clone, Copy)]
 struct Standing<'a> {
     trial: &'a Trial,
     slot: usize,
-    leaves: usize,
+    /// What counts against it besides its held-out loss.
+    penalty: f64,
 }
 
 impl Standing<'_> {
     /// How far this tree is ahead of `usual`, less what chance explains.
     fn sure_lead(self, usual: Self) -> f64 {
-        let rating = |tree: Self| tree.trial.loss(tree.slot) + ECONOMY * tree.leaves as f64;
+        let rating = |tree: Self| tree.trial.loss(tree.slot) + tree.penalty;
         let error = self.trial.error(self.slot, usual.trial, usual.slot);
-        let doubt = 0.5 * stats::student_95(self.trial.units() - 1);
+        let doubt = stats::student_95(self.trial.units() - 1);
         rating(usual) - rating(self) - doubt * error
     }
 }
@@ -129,6 +130,24 @@ fn upset<'a>(
     Some(ahead.max_by(|a, b| a.1.total_cmp(&b.1))?.0)
 }
 
+/// The first of `trials`, unless another is surely better when both are at their best size.
+fn best_smoothing(study: &Study, trials: Vec<Trial>) -> Option<Trial> {
+    let standing = |at: usize| {
+        let trial = trials.get(at)?;
+        let slot = slots(study).min_by(|&a, &b| trial.loss(a).total_cmp(&trial.loss(b)))?;
+        Some((
+            at,
+            Standing {
+                trial,
+                slot,
+                penalty: 0.0,
+            },
+        ))
+    };
+    let best = upset(standing(0)?.1, (1..).map_while(standing)).unwrap_or(0);
+    trials.into_iter().nth(best)
+}
+
 fn best_model(candidates: &[Candidate], usual: usize) -> usize {
     let standing = |at: usize| candidates[at].standing(candidates[at].slot);
     let rivals = (0..candidates.len()).filter_map(|at| Some((at, standing(at)?)));
@@ -138,7 +157,15 @@ fn best_model(candidates: &[Candidate], usual: usize) -> usize {
 }
 
 impl<'a> Candidate<'a> {
-    fn new(study: &Study, model: Model, ladder: Ladder, trial: Option<&'a Trial>) -> Self {
+    fn new(
+        study: &Study,
+        model: Model,
+        ladder: Ladder,
+        trial: Option<&'a Trial>,
+        scored: &[Sample],
+    ) -> Self {
+        let mut samples: Vec<&Sample> = scored.iter().collect();
+        let loss = |root| samples::total_loss(study.grid, root, &mut samples) / scored.len() as f64;
         let slot = if study.has_size_limit() {
             0
         } else {
@@ -146,6 +173,7 @@ impl<'a> Candidate<'a> {
         };
         let usual = Self {
             model,
+            losses: ladder.trees.iter().map(loss).collect(),
             ladder,
             trial,
             slot,
@@ -159,23 +187,20 @@ impl<'a> Candidate<'a> {
     }
 
     fn standing(&self, slot: usize) -> Option<Standing<'a>> {
+        let trial = self.trial?;
+        let seen = self.losses[slot] * SEEN_UNITS / trial.units() as f64;
         Some(Standing {
-            trial: self.trial?,
+            trial,
             slot,
-            leaves: self.ladder.trees[slot].leaf_count(),
+            penalty: seen + ECONOMY * self.ladder.trees[slot].leaf_count() as f64,
         })
     }
 
-    fn contender(&self, study: &Study, scored: &[Sample]) -> Contender {
-        let mut samples: Vec<&Sample> = scored.iter().collect();
-        let mut point = |slot: usize| {
-            let root: &Node = &self.ladder.trees[slot];
-            let loss = samples::total_loss(study.grid, root, &mut samples);
-            Point {
-                leaves: root.leaf_count(),
-                slowdown: (loss / scored.len() as f64).exp(),
-                held_out_slowdown: self.trial.map(|trial| trial.loss(slot).exp()),
-            }
+    fn contender(&self) -> Contender {
+        let point = |slot: usize| Point {
+            leaves: self.ladder.trees[slot].leaf_count(),
+            slowdown: self.losses[slot].exp(),
+            held_out_slowdown: self.trial.map(|trial| trial.loss(slot).exp()),
         };
         let chosen = point(self.slot);
         let mut curve = vec![chosen];

@@ -120,8 +120,7 @@ fn edge(
 /// Where the two sides' losses cross, if they change evenly with the logarithm of the value.
 /// The side with more at stake gets more of the gap.
 fn threshold(axis: Axis, below: &Edge, above: &Edge) -> u64 {
-    let clearance = CLEARANCE;
-    let share = (below.stake / (below.stake + above.stake)).clamp(clearance, 1.0 - clearance);
+    let share = (below.stake / (below.stake + above.stake)).clamp(CLEARANCE, 1.0 - CLEARANCE);
     let low = (below.value as f64).max(0.5);
     let gap = (above.value as f64 / low).ln();
     let crossing = low * (share * gap).exp();

@@ -5,7 +5,7 @@ use colltune_decision_tables::tree::Node;
 
 use super::budget::Budget;
 use super::evidence::Evidence;
-use super::lattice::Lattice;
+use super::lattice::{self, Lattice};
 use super::losses::Losses;
 use super::problem::Problem;
 use super::samples::Sample;
@@ -85,11 +85,13 @@ impl<'a> Study<'a> {
     /// Lays out `samples`, which must be sorted and not empty, for fitting.
     pub fn prepare(&'a self, samples: &[&Sample]) -> Training<'a> {
         let choices = self.choices.len();
-        let lattice = Lattice::new(
-            samples.iter().map(|sample| sample.cell),
-            choices,
-            self.format,
-        );
+        let cells = samples.iter().map(|sample| sample.cell);
+        let probes = if self.is_exact() {
+            Vec::new()
+        } else {
+            lattice::probes(cells.clone())
+        };
+        let lattice = Lattice::new(cells.chain(probes), choices, self.format);
         let losses = match self.is_exact() {
             true => Losses::scored(&lattice, samples, choices, self.default),
             false => Losses::filled(&lattice, samples, choices, self.default),

@@ -16,6 +16,7 @@ use colltune_models::grid::Grid;
 use colltune_models::timings::{self, Row};
 
 pub use flags::FitFlags;
+pub use limits::limits_for;
 pub use summary::{Summary, figure};
 
 use self::limits::TargetLimits;

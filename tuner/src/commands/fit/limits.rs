@@ -8,7 +8,7 @@ use colltune_decision_tables::catalogue::{Abilities, Catalogue, Fallback, Librar
 use colltune_decision_tables::table::Source;
 use colltune_decision_tables::target::{Assumption, Target};
 use colltune_decision_tables::{Bytes, Cell, Choice, Collective, Procs};
-use colltune_models::fit::{Format, Limits};
+use colltune_models::fit::{Format, Limits, Unlimited};
 use colltune_models::grid::Grid;
 
 /// The target that `--for` or the timings name.
@@ -27,6 +27,14 @@ pub fn target(source: &Source, asked: Option<Target>) -> anyhow::Result<Option<T
             Ok(Some(Target::OpenMpi4))
         }
         (named, asked) => Ok(named.or(asked)),
+    }
+}
+
+/// What a `fit` without flags may choose from timings of this source.
+pub fn limits_for(source: &Source) -> Box<dyn Limits> {
+    match target(source, None) {
+        Ok(Some(target)) => Box::new(TargetLimits::new(target, source.clone())),
+        _ => Box::new(Unlimited),
     }
 }
 
