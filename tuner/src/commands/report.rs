@@ -6,6 +6,7 @@ use std::path::{Path, PathBuf};
 use colltune_decision_tables::{Bytes, Procs};
 use colltune_reports::{Options, Report, Run, Summary};
 
+use super::fit::limits_for;
 use crate::output::{self, Output, Status};
 
 #[derive(clap::Args)]
@@ -62,8 +63,4 @@ pub fn write_into(folder: &Path) -> anyhow::Result<PathBuf> {
     Ok(Report::new(&runs)
         .write(folder, &Options::default())?
         .report)
-}
-
-fn limits_for(_: &colltune_decision_tables::table::Source) -> Box<dyn colltune_models::fit::Limits> {
-    Box::new(colltune_models::fit::Unlimited)
 }
