@@ -32,16 +32,17 @@ impl Library {
     /// The algorithms' names, by the number that forces each.
     pub fn algorithms(&self, collective: &Collective) -> Result<BTreeMap<i32, String>> {
         let selector = self.selector(collective);
+        if !self.allows("tuned") {
+            bail!(
+                "the setting `coll` leaves out the component `tuned`, which runs {self}'s algorithms and reads its tables\n  \
+                 remedy: allow `tuned` in OMPI_MCA_coll, --mca coll and mca-params.conf"
+            );
+        }
         let Some(variable) = self.variables.get(&selector) else {
             bail!(
                 "{self} cannot be told which {collective} to run\n  \
-                 cause: it has no variable {selector}{}",
-                match self.family {
-                    Family::OpenMpi =>
-                        ", as happens when the setting `coll` leaves out the component `tuned`\n  \
-                         remedy: allow `tuned` in OMPI_MCA_coll, --mca coll and mca-params.conf",
-                    _ => "\n  remedy: leave that collective out of --collectives",
-                }
+                 cause: it has no variable {selector}\n  \
+                 remedy: leave that collective out of --collectives"
             );
         };
         let mut names = match self.family {

@@ -124,3 +124,39 @@ impl Library {
         }
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    /// The launch environments of `default` and of a candidate.
+    fn environments(version: &str, settings: &[(&str, &str)]) -> [Environment; 2] {
+        let library = Library::open_mpi(version, settings);
+        let forcing = |name| {
+            library
+                .forcing(&Collective::Bcast, &Choice::named(name), true)
+                .unwrap()
+        };
+        [Choice::DEFAULT, "basic_linear"].map(|name| forcing(name).environment)
+    }
+
+    #[test]
+    fn the_default_shares_the_launch_unless_that_would_change_it() {
+        let shares =
+            |version, settings: &[_]| matches!(environments(version, settings), [a, b] if a == b);
+        let file = [(OPEN_MPI_SWITCH, "1"), (OPEN_MPI_FILE, "/site.conf")];
+        assert!(shares("5.0.11", &[]));
+        assert!(shares("5.0.11", &file));
+        assert!(!shares("4.1.4", &file));
+        assert!(!shares("5.0.11", &[("coll_hcoll_priority", "90")]));
+    }
+
+    #[test]
+    fn a_dormant_pin_does_not_wake_under_the_default() {
+        let [default, _] = environments("4.1.4", &[("coll_tuned_bcast_algorithm", "1")]);
+        assert_eq!(
+            default["OMPI_MCA_coll_tuned_bcast_algorithm"].as_deref(),
+            Some("0")
+        );
+    }
+}

@@ -168,3 +168,38 @@ impl fmt::Display for Library {
         self.release.fmt(f)
     }
 }
+
+#[cfg(test)]
+impl Library {
+    /// An Open MPI with one bcast algorithm, and `settings` over its stock values.
+    fn open_mpi(version: &str, settings: &[(&str, &str)]) -> Self {
+        let stock = [
+            ("coll_tuned_priority", "30"),
+            ("coll_tuned_bcast_algorithm", "0"),
+            (site::OPEN_MPI_SWITCH, "0"),
+            ("coll_han_priority", "35"),
+            ("coll_han_bcast_dynamic_global_communicator_module", "6"),
+        ];
+        let variable = |&(name, value): &(&str, &str)| {
+            let names = [(1, "basic_linear".into())].into();
+            (
+                name.into(),
+                Variable {
+                    value: value.into(),
+                    names,
+                    ..Variable::default()
+                },
+            )
+        };
+        let release = Release::parse(&format!("Open MPI {version}")).unwrap();
+        Self {
+            path: PathBuf::new(),
+            release,
+            family: Family::OpenMpi,
+            debug_build: None,
+            catalogue: Catalogue::new(release.target().unwrap(), None),
+            variables: stock.iter().chain(settings).map(variable).collect(),
+            launcher_settings: Settings::new(),
+        }
+    }
+}

@@ -1,6 +1,6 @@
 //! The tuning that a site already has, and the components that come before a table.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeSet;
 use std::fmt;
 use std::path::PathBuf;
 
@@ -211,7 +211,7 @@ impl Library {
     /// The components that take `collective` before a table is asked.
     pub fn outranking(&self, collective: &Collective, spans_nodes: bool) -> BTreeSet<String> {
         match self.family {
-            Family::OpenMpi => (self.above_tuned().into_keys())
+            Family::OpenMpi => (self.above_tuned())
                 .filter(|component| self.takes(component, collective, spans_nodes))
                 .map(str::to_owned)
                 .collect(),
@@ -233,16 +233,24 @@ impl Library {
         }
     }
 
+    /// Whether Open MPI's setting `coll` allows a component. MPI_T lists the others' variables too.
+    pub(super) fn allows(&self, component: &str) -> bool {
+        let listed = |list: &str| list.split(',').any(|name| name.trim() == component);
+        match self.value("coll").unwrap_or_default() {
+            "" => true,
+            list if list.starts_with('^') => !listed(list.trim_start_matches('^')),
+            list => listed(list),
+        }
+    }
+
     /// Open MPI's components with a higher priority than `tuned`.
-    pub(super) fn above_tuned(&self) -> BTreeMap<&str, i32> {
-        let tuned = self.number("coll_tuned_priority").unwrap_or(-1);
-        let components = self.variables.keys().filter_map(|name| {
-            let component = name.strip_prefix("coll_")?.strip_suffix("_priority")?;
-            Some((component, self.number(name)?))
-        });
-        components
-            .filter(|&(_, priority)| priority > tuned)
-            .collect()
+    fn above_tuned(&self) -> impl Iterator<Item = &str> {
+        let priority = |component: &str| self.number(&format!("coll_{component}_priority"));
+        let components = (self.variables.keys())
+            .filter_map(|name| name.strip_prefix("coll_")?.strip_suffix("_priority"));
+        components.filter(move |component| {
+            self.allows(component) && priority(component) > priority("tuned")
+        })
     }
 
     fn takes(&self, component: &str, collective: &Collective, spans_nodes: bool) -> bool {
@@ -314,5 +322,54 @@ impl Library {
             variables: inspect::inspect(&self.path, &settings)?.variables,
             ..self.clone()
         })
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn outranking(
+        settings: &[(&str, &str)],
+        collective: Collective,
+        spans_nodes: bool,
+    ) -> Vec<String> {
+        let library = Library::open_mpi("5.0.11", settings);
+        Vec::from_iter(library.outranking(&collective, spans_nodes))
+    }
+
+    #[test]
+    fn han_outranks_only_its_collectives_across_nodes_and_while_allowed() {
+        assert_eq!(outranking(&[], Collective::Bcast, true), ["han"]);
+        assert!(outranking(&[], Collective::Bcast, false).is_empty());
+        assert!(outranking(&[], Collective::Alltoall, true).is_empty());
+        for setting in [
+            ("coll", "^sm,han"),
+            ("coll", "tuned,basic"),
+            ("coll_tuned_priority", "40"),
+        ] {
+            assert!(outranking(&[setting], Collective::Bcast, true).is_empty());
+        }
+    }
+
+    #[test]
+    fn hcoll_outranks_unless_disabled() {
+        let built = ("coll_hcoll_priority", "90");
+        assert_eq!(
+            outranking(
+                &[built, ("coll_hcoll_enable", "1")],
+                Collective::Alltoall,
+                false
+            ),
+            ["hcoll"]
+        );
+        assert!(
+            outranking(
+                &[built, ("coll_hcoll_enable", "0")],
+                Collective::Alltoall,
+                false
+            )
+            .is_empty()
+        );
     }
 }

@@ -80,11 +80,8 @@ fn obstacles(
         .map(|rule| &rule.collective)
         .collect::<BTreeSet<_>>()
     {
-        if library.algorithms(collective).is_err() {
-            return Ok(vec![
-                "the table is outranked: the setting `coll` leaves out the component `tuned`, which reads it\n  \
-                 remedy: allow `tuned` in OMPI_MCA_coll, --mca coll and mca-params.conf".into(),
-            ]);
+        if let Err(cause) = library.algorithms(collective) {
+            return Ok(vec![format!("the table is outranked: {cause}")]);
         }
         faults.extend(library.outranking(collective, layout.spans_nodes()).iter().map(|component| {
             format!(
