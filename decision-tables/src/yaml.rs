@@ -6,7 +6,7 @@ use std::path::Path;
 use std::str::FromStr;
 
 use serde::de::value::MapAccessDeserializer;
-use serde::de::{DeserializeOwned, Error, MapAccess, Visitor};
+use serde::de::{DeserializeOwned, DeserializeSeed, Error, MapAccess, Visitor};
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
 
 use crate::files::{self, ReadError};
@@ -79,34 +79,47 @@ impl<'de, T: FromStr<Err: Display>> Deserialize<'de> for Text<T> {
     }
 }
 
-/// A mapping whose fields must agree with each other.
-pub(crate) trait Check {
-    const EXPECTED: &str;
-
-    fn check(&self) -> Result<(), &'static str>;
+/// Reads a mapping and checks it, so that a failure has the mapping's own line.
+pub(crate) struct Checked<T, F> {
+    expected: &'static str,
+    check: F,
+    mapping: PhantomData<T>,
 }
 
-/// A mapping that passed its [`Check`]. A failure has the mapping's own line.
-pub(crate) struct Checked<T>(pub T);
-
-impl<'de, T: Check + Deserialize<'de>> Deserialize<'de> for Checked<T> {
-    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-        struct Checker<T>(PhantomData<T>);
-
-        impl<'de, T: Check + Deserialize<'de>> Visitor<'de> for Checker<T> {
-            type Value = T;
-
-            fn expecting(&self, f: &mut fmt::Formatter) -> fmt::Result {
-                f.write_str(T::EXPECTED)
-            }
-
-            fn visit_map<A: MapAccess<'de>>(self, map: A) -> Result<T, A::Error> {
-                let value = T::deserialize(MapAccessDeserializer::new(map))?;
-                value.check().map_err(A::Error::custom)?;
-                Ok(value)
-            }
+impl<T, F> Checked<T, F> {
+    pub fn new(expected: &'static str, check: F) -> Self {
+        Self {
+            expected,
+            check,
+            mapping: PhantomData,
         }
-        deserializer.deserialize_map(Checker(PhantomData)).map(Self)
+    }
+}
+
+impl<'de, T, F> DeserializeSeed<'de> for Checked<T, F>
+where
+    Self: Visitor<'de, Value = T>,
+{
+    type Value = T;
+
+    fn deserialize<D: Deserializer<'de>>(self, deserializer: D) -> Result<T, D::Error> {
+        deserializer.deserialize_map(self)
+    }
+}
+
+impl<'de, T: Deserialize<'de>, E: Display, F: FnOnce(&T) -> Result<(), E>> Visitor<'de>
+    for Checked<T, F>
+{
+    type Value = T;
+
+    fn expecting(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        f.write_str(self.expected)
+    }
+
+    fn visit_map<A: MapAccess<'de>>(self, map: A) -> Result<T, A::Error> {
+        let value = T::deserialize(MapAccessDeserializer::new(map))?;
+        (self.check)(&value).map_err(A::Error::custom)?;
+        Ok(value)
     }
 }
 

@@ -90,7 +90,15 @@ pub fn export(table: &Table, to: Destination) -> Result<Exported, ExportError> {
     check_origin(source, to)?;
     let mut exported = Exported::default();
     if target == Target::Builtin {
-        exported.text = table.to_yaml();
+        let existing = to
+            .existing
+            .map(Table::load)
+            .transpose()
+            .map_err(ExportError::Existing)?;
+        existing
+            .iter()
+            .try_for_each(|old| check_origin(old.source(), to))?;
+        exported.text = existing.map_or_else(|| table.to_yaml(), |old| table.over(&old).to_yaml());
         exported.tuned = table
             .rules()
             .map(|(collective, _)| collective.clone())

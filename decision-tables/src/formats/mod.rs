@@ -117,7 +117,7 @@ fn format_of(text: &str, origin: &Path, given: Option<Target>) -> Target {
         _ if named_yaml || (!json && code().any(yaml_key)) => Target::Builtin,
         Some(target) => target,
         None if json && !text.contains("\"collectives\"") => Target::Mpich,
-        None if text.contains(intel::PREFIX) => Target::Intel,
+        None if text.contains(intel::PREFIX) || text.contains(intel::FUNCTION) => Target::Intel,
         None => openmpi::likely_target(text),
     }
 }

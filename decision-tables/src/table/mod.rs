@@ -167,6 +167,14 @@ impl Table {
         steps
     }
 
+    /// This table, and the collectives that only `older` has.
+    #[cfg(feature = "mpi-formats")]
+    pub(crate) fn over(&self, older: &Self) -> Self {
+        let mut trees = older.trees.clone();
+        trees.extend(self.trees.clone());
+        Self::new(self.source.clone(), trees)
+    }
+
     /// This table with the named rules handed back to the default, and simplified. The other
     /// rules keep their names. A tree that changes loses its score, and a collective with no
     /// rule left switches no component off.

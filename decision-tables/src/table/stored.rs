@@ -12,7 +12,7 @@ use serde::{Deserialize, Deserializer, Serialize};
 use super::{Leaf, Names, Score, Source, Swept, Table, Tree, UNSWEPT, UNTUNED};
 use crate::spelling::{Condition, Layouts, Span};
 use crate::tree::Node;
-use crate::yaml::{Check, Checked, Text, Version};
+use crate::yaml::{Checked, Text, Version};
 use crate::{Bytes, Choice, Collective, Parameters, Procs};
 
 pub(super) const HEADER: &str = "\
@@ -47,7 +47,7 @@ fn is_default<T: Default + PartialEq>(value: &T) -> bool {
 struct Parts(BTreeMap<Collective, Part>);
 
 #[derive(Serialize, Deserialize)]
-#[serde(deny_unknown_fields, expecting = "a collective's `rules`")]
+#[serde(deny_unknown_fields)]
 struct Part {
     #[serde(skip_serializing_if = "Option::is_none")]
     swept: Option<StoredSwept>,
@@ -91,9 +91,7 @@ struct Rule {
     rules: Option<Rules>,
 }
 
-impl Check for Rule {
-    const EXPECTED: &str = "a rule such as `use: binomial`";
-
+impl Rule {
     fn check(&self) -> Result<(), &'static str> {
         match (self.algorithm.as_deref().map(str::trim), &self.rules) {
             (Some(_), Some(_)) => Err("a rule has `use` or `rules`, not both"),
@@ -122,7 +120,8 @@ impl<'de> Visitor<'de> for Rules {
 
     fn visit_seq<A: SeqAccess<'de>>(mut self, mut items: A) -> Result<Self, A::Error> {
         let open = |rules: &Self| rules.list.last().is_none_or(|r| r.condition.is_some());
-        while let Some(Checked::<Rule>(rule)) = items.next_element()? {
+        let checked = || Checked::new("a rule such as `use: binomial`", Rule::check);
+        while let Some(rule) = items.next_element_seed(checked())? {
             if !open(&self) {
                 let at = self.list.len();
                 let cause = format!("rule {at} has no `if`, so nothing reaches the rules after it");
@@ -162,20 +161,23 @@ impl<'de> Visitor<'de> for Parts {
 
     fn visit_map<A: MapAccess<'de>>(mut self, mut entries: A) -> Result<Self, A::Error> {
         let mut taken = BTreeSet::from([UNSWEPT.to_owned(), UNTUNED.to_owned()]);
-        while let Some((collective, part)) = entries.next_entry::<Collective, Part>()? {
-            // Timings may call a collective anything. Elsewhere an odd name is a typo.
-            let fitted = part.swept.is_some() || part.score.is_some();
-            let cause = if self.0.contains_key(&collective) {
-                format!("`{collective}` appears twice")
-            } else if !fitted && !collective.is_standard() {
-                format!("`{collective}` is not an MPI collective")
-            } else if let Some(name) = part.rules.first_repeat(&mut taken) {
-                format!("the rule name `{name}` is already taken")
-            } else {
-                self.0.insert(collective, part);
-                continue;
+        while let Some(collective) = entries.next_key::<Collective>()? {
+            let repeated = self.0.contains_key(&collective);
+            let check = |part: &Part| {
+                // Timings may call a collective anything. Elsewhere an odd name is a typo.
+                let fitted = part.swept.is_some() || part.score.is_some();
+                if repeated {
+                    Err(format!("`{collective}` appears twice"))
+                } else if !fitted && !collective.is_standard() {
+                    Err(format!("`{collective}` is not an MPI collective"))
+                } else if let Some(name) = part.rules.first_repeat(&mut taken) {
+                    Err(format!("the rule name `{name}` is already taken"))
+                } else {
+                    Ok(())
+                }
             };
-            return Err(A::Error::custom(cause));
+            let part = entries.next_value_seed(Checked::new("a collective's `rules`", check))?;
+            self.0.insert(collective, part);
         }
         Ok(self)
     }

@@ -13,7 +13,7 @@ use crate::{Cell, Choice, Collective, Procs};
 
 pub(super) const PREFIX: &str = "I_MPI_ADJUST_";
 /// The shell function by which an exported script sets a value for some job sizes.
-const FUNCTION: &str = "colltune_adjust";
+pub(super) const FUNCTION: &str = "colltune_adjust";
 /// The library rejects a longer value, or loses its end.
 const MAX_LENGTH: usize = 253;
 

@@ -1,0 +1,26 @@
+//! Tables and tuning formats, through the crate's interface.
+
+#[cfg(feature = "mpi-formats")]
+mod export;
+#[cfg(feature = "mpi-formats")]
+mod lint;
+#[cfg(feature = "mpi-formats")]
+mod mpich;
+mod random;
+mod table;
+
+use std::path::Path;
+
+use colltune_decision_tables::{Bytes, Cell, Procs, Table};
+
+fn parse(yaml: &str) -> Table {
+    Table::from_yaml(yaml, Path::new("t.yaml")).unwrap()
+}
+
+fn cell(procs: u32, bytes: u64) -> Cell {
+    Cell {
+        procs: Procs(procs),
+        nodes: None,
+        bytes: Bytes(bytes),
+    }
+}
