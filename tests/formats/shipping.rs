@@ -165,12 +165,11 @@ fn the_site_wide_block_is_undone_by_its_own_command() {
     );
 }
 
-/// `command` is a module system's program that prints bash.
-fn check_modules(command: &str) {
-    let load = format!(
-        "module() {{ eval \"$({command} bash \"$@\")\"; }}\nexport MODULEPATH=$SHIP/modulefiles\nmodule load colltune-table"
-    );
-    let unload = format!("{load}\nmodule unload colltune-table");
+/// `command` is a module system's program, and `module` what it is asked to load.
+fn check_modules(command: &str, module: &str) {
+    let function = format!("module() {{ eval \"$({command} bash \"$@\")\"; }}");
+    let load = format!("{function}\nexport MODULEPATH=$SHIP/modulefiles\nmodule load {module}");
+    let unload = format!("{load}\nmodule unload {module}");
     let moved = Moved::new(TABLE, "openmpi4");
     let (variables, message) = moved.after("bash", &load);
     assert_eq!(variables, moved.open_mpi_variables(), "{message}");
@@ -199,16 +198,17 @@ fn check_modules(command: &str) {
 #[test]
 #[ignore = "needs Lmod"]
 fn the_lua_modulefile_loads_and_unloads() {
-    check_modules("/usr/share/lmod/lmod/libexec/lmod");
+    check_modules("/usr/share/lmod/lmod/libexec/lmod", "colltune-table");
 }
 
 #[test]
 #[ignore = "needs Environment Modules under COLLTUNE_TEST_MPIS/modules"]
 fn the_tcl_modulefile_loads_and_unloads() {
+    let command = folder_from("COLLTUNE_TEST_MPIS").join("modules/bin/modulecmd");
+    // Environment Modules itself expands a `$NAME` in its search path.
     check_modules(
-        &folder_from("COLLTUNE_TEST_MPIS")
-            .join("modules/bin/modulecmd")
-            .to_string_lossy(),
+        &command.to_string_lossy(),
+        r#""$SHIP/modulefiles/colltune-table""#,
     );
 }
 

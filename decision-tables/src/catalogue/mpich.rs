@@ -16,6 +16,9 @@ pub(super) fn entries(collective: &Collective, library: Option<Library>) -> Vec<
     let mut entries = since_4_0(collective);
     if *collective == Collective::Barrier && before([4, 1, 0]) {
         entries.push(plain("dissemination"));
+    } else if *collective == Collective::Barrier && library.is_none() {
+        // A file of an unknown release may name it.
+        entries.push(plain("dissemination").sweep(&[]));
     }
     // These came between 4.1 and 5.0. The loaded library says which of them it has.
     if !before([4, 1, 0]) {

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use super::{Tuning, counts};
+use super::{Tuning, counts, intel};
 use crate::catalogue::{Catalogue, key_factor};
 use crate::table::Region;
 use crate::target::Target;
@@ -157,7 +157,8 @@ impl Tuning {
 
     fn scales_with_procs(&self, collective: &Collective) -> bool {
         match self {
-            Self::Table(_) | Self::Intel(_) => false,
+            Self::Table(_) => false,
+            Self::Intel(_) => intel::key_divisor(collective, Procs(2)) > 1,
             Self::OpenMpi(_) => key_factor(collective, Procs(2)) > 1,
             Self::Mpich(_) => {
                 self.size_cuts(collective, Procs(2)) != self.size_cuts(collective, Procs(4))

@@ -135,11 +135,12 @@ pub fn export(table: &Table, to: Destination) -> Result<Exported, ExportError> {
         .map(|path| read_existing(path, target))
         .transpose()?;
     let existing = existing.as_deref().filter(|text| !text.trim().is_empty());
-    let about = provenance(source, target);
     let written = match &installed {
         Some(installed) => mpich::write(&plans, &catalogue, installed, existing),
-        None if target == Target::Intel => intel::write(&plans, &about, existing),
-        None => openmpi::write(&plans, &catalogue, &about, existing),
+        None if target == Target::Intel => {
+            intel::write(&plans, &provenance(source, target), existing)
+        }
+        None => openmpi::write(&plans, &catalogue, source, existing),
     };
     let path = to.existing.unwrap_or(Path::new(""));
     let Written {
@@ -321,33 +322,44 @@ fn reach(table: &Table, target: Target, tuned: &BTreeSet<Collective>) -> Vec<Str
 }
 
 /// Where a table came from, in lines that are safe inside a comment.
-pub fn provenance(source: &Source, target: Target) -> Vec<String> {
-    let list = |names: Vec<&str>| Some(names.join(", ")).filter(|list| !list.is_empty());
+pub(crate) fn provenance(source: &Source, target: Target) -> Vec<String> {
+    let writer = format!(
+        "written by colltune {} for {target}",
+        env!("CARGO_PKG_VERSION")
+    );
+    let caveats = source
+        .caveats
+        .iter()
+        .map(|caveat| format!("the timings were {}", caveat.name()));
+    let fingerprint = source
+        .fingerprint
+        .iter()
+        .map(|(name, value)| commented(&format!("{name}: {value}")));
+    [writer]
+        .into_iter()
+        .chain(origin(source))
+        .chain(caveats)
+        .chain(fingerprint)
+        .collect()
+}
+
+/// What was measured, and what is assumed.
+pub(super) fn origin(source: &Source) -> [String; 2] {
     let measured = source.library.as_ref().or(source.runtime.as_ref());
-    let mut lines = vec![
-        format!(
-            "written by colltune {} for {target}",
-            env!("CARGO_PKG_VERSION")
-        ),
+    let assumed: Vec<_> = source.assume.iter().map(|promise| promise.name()).collect();
+    [
         format!(
             "from timings of {}",
-            measured.map_or("an unnamed runtime", String::as_str)
+            commented(measured.map_or("an unnamed runtime", String::as_str))
         ),
-    ];
-    let assumes = list(source.assume.iter().map(|promise| promise.name()).collect());
-    lines.push(format!(
-        "assumes: {}",
-        assumes.as_deref().unwrap_or("nothing about the programs")
-    ));
-    let caveats = list(source.caveats.iter().map(|caveat| caveat.name()).collect());
-    lines.extend(caveats.map(|caveats| format!("the timings were {caveats}")));
-    lines.extend(
-        source
-            .fingerprint
-            .iter()
-            .map(|(name, value)| format!("{name}: {value}")),
-    );
-    // In Tcl, a backslash would continue the comment, and a brace counts even there.
-    let plain = |line: String| line.replace(|c: char| c.is_control() || "\\{}".contains(c), " ");
-    lines.into_iter().map(plain).collect()
+        match assumed.is_empty() {
+            true => "assumes: nothing about the programs".to_owned(),
+            false => format!("assumes: {}", assumed.join(", ")),
+        },
+    ]
+}
+
+/// In Tcl, a backslash would continue a comment, and a brace counts even there.
+fn commented(text: &str) -> String {
+    text.replace(|c: char| c.is_control() || "\\{}".contains(c), " ")
 }

@@ -1,6 +1,6 @@
 //! Faults in a table or in a library's tuning file.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeSet, HashMap};
 use std::fmt::Display;
 use std::path::Path;
 
@@ -263,12 +263,12 @@ fn own_table(path: &Path, options: Options) -> Report {
 /// Finds rules in a table's text, since the YAML parser keeps no lines.
 struct RuleLines {
     /// The lines of each `name:` value, and of each `use:` value under a collective, last first.
-    found: std::collections::HashMap<(Option<Collective>, String), Vec<usize>>,
+    found: HashMap<(Option<Collective>, String), Vec<usize>>,
 }
 
 impl RuleLines {
     fn new(text: &str) -> Self {
-        let mut found = std::collections::HashMap::<_, Vec<usize>>::new();
+        let mut found = HashMap::<_, Vec<usize>>::new();
         let mut section = None;
         for (line, content) in (1..).zip(text.lines()) {
             let code = content.split('#').next().unwrap_or_default();

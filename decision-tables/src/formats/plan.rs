@@ -3,7 +3,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use super::counts;
+use super::{counts, intel};
 use crate::catalogue::{Abilities, Catalogue, Fallback, Needs, key_factor};
 use crate::table::Region;
 use crate::target::Target;
@@ -61,7 +61,7 @@ impl Loss {
                 "the format cannot hand the unswept sizes back to the default, so the nearest rule covers them too"
             }
             Self::Rounded => {
-                "the library's thresholds scale with the process count, so between swept counts they lie up to 2% low"
+                "the library's thresholds scale with the process count, so between swept counts they lie up to 2% off"
             }
             Self::HugeThreshold => {
                 "the format holds no threshold of 2 GiB or more, so the default decides from there"
@@ -99,7 +99,7 @@ impl Plan {
             losses: BTreeMap::new(),
             counts: (Procs(1), Procs(1)),
         };
-        let irregular = tests_layout || planner.factor(Procs(2)) > 1;
+        let irregular = tests_layout || planner.scales_with_procs();
         let dense = counts::dense().filter(|_| irregular);
         let starts = counts::with_powers_of_two(counts::cuts(table, collective).chain(dense));
         let mut blocks: Vec<Block> = Vec::new();
@@ -133,11 +133,17 @@ impl Planner<'_> {
         vec![(0, Choice::default())]
     }
 
-    fn factor(&self, procs: Procs) -> u64 {
+    /// The least key of the library that a message of `bytes` or more can have.
+    fn key(&self, bytes: u64, procs: Procs) -> u64 {
         match (self.catalogue.target(), self.collective) {
-            (Target::Intel, _) | (Target::Mpich, Collective::Alltoall) => 1,
-            _ => key_factor(self.collective, procs),
+            (Target::Intel, _) => bytes.div_ceil(intel::key_divisor(self.collective, procs)),
+            (Target::Mpich, Collective::Alltoall) => bytes,
+            _ => bytes.saturating_mul(key_factor(self.collective, procs)),
         }
+    }
+
+    fn scales_with_procs(&self) -> bool {
+        self.key(2, Procs(2)) != 2
     }
 
     fn steps(&mut self, procs: Procs) -> Steps {
@@ -173,7 +179,7 @@ impl Planner<'_> {
             return self.give_up(Loss::NoDefaultRange);
         }
         let steps = self.keyed(steps, procs);
-        if self.catalogue.target() == Target::Intel && !super::intel::fits(&steps) {
+        if self.catalogue.target() == Target::Intel && !intel::fits(&steps) {
             return self.give_up(Loss::TooLong);
         }
         if !fenced && !barrier && swept != Region::ALL.bytes {
@@ -216,13 +222,16 @@ impl Planner<'_> {
 
     /// Turns message sizes into the library's keys.
     fn keyed(&mut self, mut steps: Steps, procs: Procs) -> Steps {
-        let factor = self.factor(procs);
-        if factor > 1 && steps.len() > 1 && self.counts.0 != self.counts.1 {
+        if self.scales_with_procs() && steps.len() > 1 && self.counts.0 != self.counts.1 {
             self.lose(Loss::Rounded);
         }
-        steps
-            .iter_mut()
-            .for_each(|step| step.0 = step.0.saturating_mul(factor));
+        for step in &mut steps {
+            step.0 = self.key(step.0, procs);
+        }
+        // Of the steps that share a key, only the last holds a message.
+        steps.reverse();
+        steps.dedup_by_key(|step| step.0);
+        steps.reverse();
         let target = self.catalogue.target();
         // Open MPI reads a C `long`. The others read an `int`, and name the size before the step.
         let largest = match target {

@@ -79,8 +79,12 @@ fn an_export_chooses_as_its_table_does_and_has_no_fault() {
         let (tuning, abilities) = (read_back(&exported), Abilities::of(target, collective));
         let mut differs = false;
         for mut call in (0..300).map(|_| random::call(&mut rng)) {
-            if *collective == Collective::Barrier {
-                call.bytes = *tree.region().bytes.start();
+            match collective {
+                Collective::Barrier => call.bytes = *tree.region().bytes.start(),
+                Collective::ReduceScatterBlock => {
+                    call.bytes.0 -= call.bytes.0 % u64::from(call.procs.0)
+                }
+                _ => {}
             }
             let (wanted, got) = (
                 table.lookup(collective, call).choice,
@@ -124,6 +128,25 @@ fn open_mpi_gets_guards_and_its_own_size_key() {
     );
     let marked = openmpi::with_canaries("1 7 1 0 2 0 0 0 0 6 6 6 6 # 6", OpenMpi4);
     assert_eq!(marked.unwrap(), "1 7 1 0 2 0 0 0 0 6 99 6 6 # 6");
+}
+
+#[test]
+fn intel_keys_both_of_these_by_one_ranks_block() {
+    for (collective, value) in [
+        ("allgather", "ALLGATHER='1:0-399;2'"),
+        ("reduce_scatter_block", "BLOCK='1:0-99;2'"),
+    ] {
+        let table = one(
+            collective,
+            "swept: {procs: 4, bytes: 4:1M}, rules: [{if: bytes<400, use: 1}, use: 2]",
+        );
+        assert!(
+            try_export(&table, Intel, None)
+                .unwrap()
+                .text
+                .contains(value)
+        );
+    }
 }
 
 #[test]

@@ -1,5 +1,7 @@
 //! Where Intel MPI reads a value otherwise than its manual says.
 
+use std::collections::HashMap;
+
 use super::{Bounds, MAX_LENGTH, PREFIX, PresetRange, Setting, Settings};
 use crate::Collective;
 use crate::formats::lint::{Context, Finding};
@@ -12,7 +14,7 @@ pub(in crate::formats) fn lint(text: &str, context: &Context) -> Vec<Finding> {
         Err(fatal) => return vec![fatal],
     };
     let lines: Vec<_> = text.lines().collect();
-    let mut latest = std::collections::HashMap::new();
+    let mut latest = HashMap::new();
     let mut findings = Vec::new();
     for setting in settings.iter() {
         let Setting {
@@ -58,11 +60,11 @@ pub(in crate::formats) fn lint(text: &str, context: &Context) -> Vec<Finding> {
 /// Whether the name is a collective's, followed by more, such as `_SEGMENT`.
 fn is_option(variable: &str) -> bool {
     let name = &variable[PREFIX.len()..];
-    let stems = name
+    let mut stems = name
         .match_indices('_')
         .take(4)
         .filter_map(|(at, _)| name[..at].parse().ok());
-    stems.into_iter().any(|stem: Collective| stem.is_standard())
+    stems.any(|stem: Collective| stem.is_standard())
 }
 
 fn value_findings(setting: &Setting, collective: &Collective, context: &Context) -> Vec<Finding> {

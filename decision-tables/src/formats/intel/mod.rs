@@ -142,7 +142,12 @@ impl Settings {
                 .find(|range| fits(range.procs, cell.procs.0.into()));
             first.and_then(|first| ranges.iter().rfind(|range| range.procs == first.procs))
         } else {
-            ranges.iter().find(|range| fits(range.bytes, cell.bytes.0))
+            ranges.iter().find(|range| {
+                fits(
+                    range.bytes,
+                    cell.bytes.0 / key_divisor(collective, cell.procs),
+                )
+            })
         };
         found.or(ranges.last()).map(|range| &range.outcome)
     }
@@ -168,7 +173,7 @@ impl Settings {
     pub(super) fn size_cuts(&self, collective: &Collective, procs: Procs) -> Vec<u64> {
         self.ranges(collective, procs)
             .iter()
-            .filter_map(|range| Some(range.bytes?.last + 1))
+            .filter_map(|range| Some((range.bytes?.last + 1) * key_divisor(collective, procs)))
             .collect()
     }
 }
@@ -178,6 +183,14 @@ impl Setting {
     fn collective(&self) -> Option<Collective> {
         let collective = self.variable[PREFIX.len()..].parse().ok();
         collective.filter(|c: &Collective| c.is_standard() && variable(c) == self.variable)
+    }
+}
+
+/// Intel MPI keys a reduce_scatter_block by one rank's block, where a table has the whole vector.
+pub(super) fn key_divisor(collective: &Collective, procs: Procs) -> u64 {
+    match collective {
+        Collective::ReduceScatterBlock => procs.0.max(1).into(),
+        _ => 1,
     }
 }
 

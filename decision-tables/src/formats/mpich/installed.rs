@@ -24,8 +24,8 @@ impl Installed {
             .filter(|string| string.len() > LEAF.len());
         let (mut default, mut leaves) = (None, BTreeSet::new());
         for string in strings {
-            if string.starts_with(LEAF.as_bytes()) {
-                leaves.insert(String::from_utf8_lossy(string).into_owned());
+            if let Some(leaf) = leaf_at_end(string) {
+                leaves.insert(String::from_utf8_lossy(leaf).into_owned());
             } else if default.is_none() && string.trim_ascii_end().ends_with(b"}}") {
                 default = tree_in(&String::from_utf8_lossy(string));
             }
@@ -45,6 +45,15 @@ impl Installed {
     pub(super) fn knows(&self, leaf: &str) -> bool {
         self.leaves.is_empty() || self.leaves.contains(leaf)
     }
+}
+
+/// A string ends at a zero byte, but other data may run into its start.
+fn leaf_at_end(string: &[u8]) -> Option<&[u8]> {
+    let sign = string
+        .iter()
+        .rposition(|&byte| !byte.is_ascii_alphanumeric() && byte != b'_')?;
+    let leaf = &string[sign.checked_sub("algorithm".len())?..];
+    leaf.starts_with(LEAF.as_bytes()).then_some(leaf)
 }
 
 /// The device has trees of its own, whose leaves are named otherwise.

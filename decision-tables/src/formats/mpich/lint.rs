@@ -172,6 +172,7 @@ impl Checks<'_> {
                         "use another test",
                     );
                 }
+                _ if rest.library_default => {}
                 _ if inside.impossible && !rest.impossible && at > 0 => {
                     self.fault(
                         branch,
@@ -227,7 +228,8 @@ impl Checks<'_> {
         } else {
             "intra"
         };
-        if kind != Some(fitting) && kind != Some("allcomm") {
+        let swept = Collective::SWEPT.contains(collective);
+        if kind.is_none_or(|kind| swept && kind != fitting && kind != "allcomm") {
             let cause = format!(
                 "is no algorithm for {collective} on {fitting}communicators; a call would abort or move no data"
             );
@@ -244,7 +246,7 @@ impl Checks<'_> {
                 "name another algorithm",
             );
         }
-        if fitting == "inter" || !Collective::SWEPT.contains(collective) || known.library_default {
+        if fitting == "inter" || !swept || known.library_default {
             return;
         }
         match self

@@ -5,9 +5,10 @@ use std::fmt::Write as _;
 use super::read::read;
 use super::{COLLECTIVES, Rules};
 use crate::catalogue::Catalogue;
-use crate::formats::export::{Plans, Written};
+use crate::formats::export::{Plans, Written, origin, provenance};
 use crate::formats::lint::{Finding, Severity};
 use crate::formats::plan::Block;
+use crate::table::Source;
 use crate::target::Target;
 use crate::{Choice, Collective};
 
@@ -19,7 +20,7 @@ const CANARY: &str = "99";
 pub(in crate::formats) fn write(
     plans: &Plans,
     catalogue: &Catalogue,
-    about: &[String],
+    source: &Source,
     existing: Option<&str>,
 ) -> Result<Written, Finding> {
     let mut written = Written::default();
@@ -50,11 +51,12 @@ pub(in crate::formats) fn write(
         .iter()
         .filter(|(_, blocks)| !blocks.iter().all(Block::is_default));
     // Each section says where it came from, since it may outlive the head.
-    let origin = about[1..3].join("; ");
+    let origin = origin(source).join("; ");
     sections
         .extend(tuned.map(|(collective, blocks)| section(collective, blocks, catalogue, &origin)));
 
     let legend = "a rule is: from bytes, algorithm (0 is the default), fan-out, segment bytes";
+    let about = provenance(source, catalogue.target());
     let about = about.iter().map(String::as_str).chain([legend]);
     head.extend(about.map(|line| format!("{MARK}{line}\n")));
     written.text = format!(
