@@ -195,7 +195,7 @@ fn failures_are_not_asked_for_again() {
 #[test]
 fn asks_that_get_no_rows_do_not_stall_a_sweep() {
     let mut sampler = Sampler::new(plan(2..5), options(Some(0.3), Answers::Live));
-    assert!((0..7).any(|_| sampler.next(&[]).is_empty()));
+    assert!((0..8).any(|_| sampler.next(&[]).is_empty()));
 }
 
 #[test]

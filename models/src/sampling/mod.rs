@@ -6,6 +6,7 @@
 mod between;
 mod coarse;
 mod ledger;
+mod outlook;
 mod refine;
 mod repeat;
 mod space;
@@ -20,13 +21,6 @@ use space::Space;
 
 /// The most rows that one live ask gives a candidate. One with more was measured again.
 pub const ROWS_PER_ASK: u32 = 3;
-
-/// The part of a budget that is spread evenly, before anything is known.
-const COARSE_PART: f64 = 0.4;
-/// The batches over which the rest is spent. Each may cost launches.
-const REFINEMENTS: u32 = 3;
-/// The part of a budget that is kept for sizes between the plan's.
-const BETWEEN_PART: f64 = 0.05;
 
 /// Candidates to time against each other in one cell.
 #[derive(Clone, Debug, PartialEq)]
@@ -56,46 +50,40 @@ pub struct Options {
     pub answers: Answers,
 }
 
-/// A stage's number is the count of pairs that may have been measured when it ends.
+/// A stage's number is the part of the budget that may be spent when it ends.
 #[derive(Clone, Copy, Debug)]
 enum Stage {
     Whole,
-    Coarse(usize),
-    Refine(usize),
-    Between(usize),
+    Coarse(f64),
+    Refine(f64),
+    Between(f64),
     Repeat,
 }
 
+const UNBUDGETED: &[Stage] = &[Stage::Whole, Stage::Repeat];
+/// More stages would learn faster, but each may cost launches.
+const BUDGETED: &[Stage] = &[
+    Stage::Coarse(0.2),
+    Stage::Refine(0.4),
+    Stage::Refine(0.6),
+    Stage::Refine(0.8),
+    Stage::Between(0.85),
+    Stage::Refine(1.0),
+    Stage::Repeat,
+];
+
 pub struct Sampler {
     spaces: Vec<Space>,
-    stages: std::vec::IntoIter<Stage>,
+    stages: std::slice::Iter<'static, Stage>,
+    answers: Answers,
     most_pairs: usize,
 }
 
 impl Sampler {
     /// `plan` has each cell once, with the candidates that apply there.
     pub fn new(plan: Vec<Ask>, options: Options) -> Self {
-        let all_pairs = pairs(&plan);
         let share = options.share.filter(|&share| share < 1.0);
-        let part = |part: f64| (all_pairs as f64 * share.unwrap_or(1.0) * part) as usize;
-        let mut stages = vec![Stage::Whole];
-        if share.is_some() {
-            let sizes_are_free = options.answers != Answers::Recorded;
-            let planned = if sizes_are_free {
-                1.0 - BETWEEN_PART
-            } else {
-                1.0
-            };
-            let step = (planned - COARSE_PART) / f64::from(REFINEMENTS);
-            let ends = (0..REFINEMENTS)
-                .rev()
-                .map(|left| planned - step * f64::from(left));
-            stages = vec![Stage::Coarse(part(COARSE_PART))];
-            stages.extend(ends.map(|end| Stage::Refine(part(end))));
-            stages.extend(sizes_are_free.then(|| Stage::Between(part(1.0))));
-        }
-        stages.extend((options.answers == Answers::Live).then_some(Stage::Repeat));
-
+        let most_pairs = (pairs(&plan) as f64 * share.unwrap_or(1.0)) as usize;
         let mut by_collective = BTreeMap::<_, Vec<_>>::new();
         // A candidate without a rival decides nothing, so no budget is spent on it.
         let fewest = if share.is_some() { 2 } else { 1 };
@@ -108,8 +96,9 @@ impl Sampler {
         let space = |asks| Space::new(asks, options.seed);
         Self {
             spaces: by_collective.into_values().map(space).collect(),
-            stages: stages.into_iter(),
-            most_pairs: part(1.0),
+            stages: share.map_or(UNBUDGETED, |_| BUDGETED).iter(),
+            answers: options.answers,
+            most_pairs,
         }
     }
 
@@ -125,13 +114,20 @@ impl Sampler {
         let ledger = |space| Ledger::new(space, rows);
         let ledgers: Vec<Ledger> = self.spaces.iter().map(ledger).collect();
         let spent: usize = ledgers.iter().map(Ledger::spent).sum();
-        let left = self.most_pairs.saturating_sub(spent);
-        let batch = |stage| match stage {
+        let (budget, answers) = (self.most_pairs, self.answers);
+        let pairs = |part: f64| (budget as f64 * part) as usize;
+        let room = |part| pairs(part).saturating_sub(spent);
+        let batch = |stage: &Stage| match *stage {
             Stage::Whole => interleave(ledgers.iter().map(coarse::whole)),
-            Stage::Coarse(end) => within(left, coarse::spread(&ledgers, end, self.most_pairs)),
-            Stage::Refine(end) => refine::batch(&ledgers, end.saturating_sub(spent)),
-            Stage::Between(end) => within(end.saturating_sub(spent), between::batch(&ledgers)),
-            Stage::Repeat => interleave(ledgers.iter().map(repeat::close_calls)),
+            Stage::Coarse(end) => within(room(1.0), coarse::spread(&ledgers, pairs(end), budget)),
+            Stage::Refine(end) => refine::batch(&ledgers, spent, pairs(end)),
+            Stage::Between(end) if answers != Answers::Recorded => {
+                within(room(end), between::batch(&ledgers))
+            }
+            Stage::Repeat if answers == Answers::Live => {
+                interleave(ledgers.iter().map(repeat::close_calls))
+            }
+            Stage::Between(_) | Stage::Repeat => Vec::new(),
         };
         let mut batches = self.stages.by_ref().map(batch);
         batches.find(|batch| !batch.is_empty()).unwrap_or_default()

@@ -9,6 +9,10 @@ use super::Ask;
 /// Beyond this many cells, an even spread is a shuffle: finding the farthest cell is quadratic.
 const MOST_SPREAD: usize = 2048;
 
+/// The lengths of the axes of sizes, process counts and node counts. The winner changes most
+/// often with the size, and node counts mostly follow process counts.
+const LENGTHS: [f32; 3] = [1.0, 0.7, 0.3];
+
 /// A cell's place among the plan's sizes, process counts and node counts.
 #[derive(Clone, Copy, Debug)]
 pub(super) struct Point([f32; 3]);
@@ -60,12 +64,10 @@ fn coordinates(cell: Cell) -> [u64; 3] {
 impl Space {
     /// `asks` are of one collective, and not empty.
     pub fn new(mut asks: Vec<Ask>, seed: u64) -> Self {
-        // The winner changes with the size more often than with the layout.
-        let lengths = [1.0, 0.7, 0.3];
         let axes = [0, 1, 2].map(|axis| {
             Axis::new(
                 asks.iter().map(|ask| coordinates(ask.cell)[axis]),
-                lengths[axis],
+                LENGTHS[axis],
             )
         });
         asks.sort_by_key(|ask| ask.cell);

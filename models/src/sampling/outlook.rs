@@ -1,0 +1,158 @@
+//! What the measured cells nearby suggest about an unmeasured one.
+//!
+//! A *loss* is the logarithm of a time over its cell's best time, so 0.1 is about 10%.
+
+use colltune_decision_tables::Choice;
+
+use super::Ask;
+use super::ledger::Ledger;
+use super::space::{Point, Site};
+use crate::grid::{self, Timing};
+
+/// The cells that speak for an unmeasured one: in a plane, one on each side.
+const NEIGHBOURS: usize = 4;
+/// A candidate that none of this many nearest cells has timed counts as untried.
+const MEMORY: usize = 64;
+/// Twice as slow is as hopeless as a hundred times, which is often a spike.
+const WORST_LOSS: f64 = std::f64::consts::LN_2;
+/// A candidate that loses less than this in some neighbour may win here.
+const HOPEFUL_LOSS: f64 = 0.15;
+/// Two candidates whose losses differ by less than this everywhere nearby are twins, as all
+/// trees are at two ranks, and as the default is of the algorithm that it runs.
+const TWIN_DIFFERENCE: f64 = 0.05;
+const MOST_RIVALS: usize = 3;
+
+/// A measured cell.
+pub(super) struct Known<'a> {
+    point: Point,
+    timings: &'a [(usize, Timing)],
+    best: f64,
+}
+
+impl<'a> Known<'a> {
+    pub fn all(ledger: &'a Ledger) -> Vec<Self> {
+        let known = |site: &Site| {
+            Some(Self {
+                point: site.point,
+                timings: ledger.grid.cells.get(&site.ask.cell)?,
+                best: ledger.grid.winner(site.ask.cell)?.1.median.0,
+            })
+        };
+        ledger.space.sites.iter().filter_map(known).collect()
+    }
+
+    fn loss(&self, choice: usize) -> Option<f64> {
+        let time = grid::find(self.timings, choice)?.median.0;
+        Some((time / self.best).ln().min(WORST_LOSS))
+    }
+}
+
+/// A candidate's losses in the neighbouring cells.
+struct Form<'a> {
+    choice: &'a Choice,
+    losses: Vec<f64>,
+}
+
+impl Form<'_> {
+    fn mean(&self) -> f64 {
+        self.losses.iter().sum::<f64>() / self.losses.len() as f64
+    }
+
+    fn is_hopeful(&self) -> bool {
+        self.losses.iter().any(|&loss| loss <= HOPEFUL_LOSS)
+    }
+
+    fn is_twin_of(&self, other: &Self) -> bool {
+        let mut pairs = self.losses.iter().zip(&other.losses);
+        pairs.all(|(mine, theirs)| (mine - theirs).abs() < TWIN_DIFFERENCE)
+    }
+}
+
+pub(super) struct Outlook<'a> {
+    /// The best first.
+    tried: Vec<Form<'a>>,
+    untried: Vec<&'a Choice>,
+    /// The distance to the nearest measured cell.
+    pub gap: f32,
+}
+
+impl<'a> Outlook<'a> {
+    pub fn new(ledger: &Ledger, site: &'a Site, known: &[Known]) -> Self {
+        let near = nearest(site.point, known);
+        let losses = |choice| {
+            let index = ledger.grid.index_of(choice)?;
+            // Where a candidate was left out, its nearest loss stands in.
+            let stand_in = near.iter().find_map(|(_, cell)| cell.loss(index))?;
+            let neighbours = near.iter().take(NEIGHBOURS);
+            Some(
+                neighbours
+                    .map(|(_, cell)| cell.loss(index).unwrap_or(stand_in))
+                    .collect(),
+            )
+        };
+        let (mut tried, mut untried) = (Vec::new(), Vec::new());
+        let Ask { cell, choices, .. } = &site.ask;
+        for choice in choices
+            .iter()
+            .filter(|choice| ledger.is_open(*cell, choice))
+        {
+            match losses(choice) {
+                Some(losses) => tried.push(Form { choice, losses }),
+                None => untried.push(choice),
+            }
+        }
+        tried.sort_by(|a, b| a.mean().total_cmp(&b.mean()));
+        Self {
+            tried,
+            untried,
+            gap: near.first().map_or(1.0, |&(distance, _)| distance),
+        }
+    }
+
+    /// The mean loss of the candidate that suits the neighbours best.
+    pub fn least_loss(&self) -> f64 {
+        self.tried.first().map_or(0.0, Form::mean)
+    }
+
+    /// The default, its hopeful rivals without their twins, and one untried candidate.
+    /// If that makes no contest, the best of the rest.
+    pub fn worth_timing(&self) -> Vec<&'a Choice> {
+        let (mut forms, rivals): (Vec<&Form>, Vec<&Form>) =
+            self.tried.iter().partition(|form| form.choice.is_default());
+        let most = forms.len() + MOST_RIVALS;
+        for &rival in &rivals {
+            let wanted = forms.len() < 2 || rival.is_hopeful() && forms.len() < most;
+            if wanted && !forms.iter().any(|form| form.is_twin_of(rival)) {
+                forms.push(rival);
+            }
+        }
+        let mut choices: Vec<&Choice> = forms.iter().map(|form| form.choice).collect();
+        let (default, untried): (Vec<&Choice>, Vec<&Choice>) =
+            self.untried.iter().partition(|choice| choice.is_default());
+        choices.extend(default);
+        choices.extend(untried.first());
+        let rest = untried
+            .into_iter()
+            .chain(rivals.iter().map(|form| form.choice));
+        if choices.len() == 1 {
+            let only = choices[0];
+            choices.extend(rest.filter(|&choice| choice != only).take(1));
+        }
+        choices
+    }
+}
+
+/// The nearest measured cells with their distances, the nearest first.
+fn nearest<'a>(point: Point, known: &'a [Known]) -> Vec<(f32, &'a Known<'a>)> {
+    let mut near: Vec<_> = known
+        .iter()
+        .map(|cell| (cell.point.distance(point), cell))
+        .collect();
+    let closer = |a: &(f32, _), b: &(f32, _)| a.0.total_cmp(&b.0);
+    if near.len() > MEMORY {
+        near.select_nth_unstable_by(MEMORY, closer);
+        near.truncate(MEMORY);
+    }
+    near.sort_by(closer);
+    near
+}
