@@ -2,7 +2,7 @@
 //!
 //! A *loss* is the logarithm of a time over its cell's best time, so 0.1 is about 10%.
 
-use colltune_decision_tables::Choice;
+use colltune_decision_tables::{Bytes, Choice};
 
 use super::Ask;
 use super::ledger::Ledger;
@@ -17,9 +17,9 @@ const MEMORY: usize = 64;
 const WORST_LOSS: f64 = std::f64::consts::LN_2;
 /// A candidate that loses less than this in some neighbour may win here.
 const HOPEFUL_LOSS: f64 = 0.15;
-/// Two candidates whose losses differ by less than this everywhere nearby are twins, as all
-/// trees are at two ranks, and as the default is of the algorithm that it runs.
-const TWIN_DIFFERENCE: f64 = 0.05;
+/// Two candidates whose losses differ by less than this on average are twins, as all trees are
+/// at two ranks.
+const TWIN_DIFFERENCE: f64 = 0.03;
 const MOST_RIVALS: usize = 3;
 
 /// A measured cell.
@@ -47,30 +47,44 @@ impl<'a> Known<'a> {
     }
 }
 
-/// A candidate's losses in the neighbouring cells.
+/// How a candidate did nearby.
 struct Form<'a> {
     choice: &'a Choice,
-    losses: Vec<f64>,
+    /// Its loss in each remembered cell that timed it, the nearest cell first.
+    losses: Vec<Option<f64>>,
+    /// The mean and the least of its losses in the neighbours.
+    mean: f64,
+    least: f64,
 }
 
-impl Form<'_> {
-    fn mean(&self) -> f64 {
-        self.losses.iter().sum::<f64>() / self.losses.len() as f64
-    }
-
-    fn is_hopeful(&self) -> bool {
-        self.losses.iter().any(|&loss| loss <= HOPEFUL_LOSS)
+impl<'a> Form<'a> {
+    /// `None` if there is no loss.
+    fn new(choice: &'a Choice, losses: Vec<Option<f64>>) -> Option<Self> {
+        // Where the candidate was left out, its nearest loss stands in.
+        let stand_in = *losses.iter().flatten().next()?;
+        let neighbours = losses
+            .iter()
+            .take(NEIGHBOURS)
+            .map(|loss| loss.unwrap_or(stand_in));
+        Some(Self {
+            choice,
+            mean: neighbours.clone().sum::<f64>() / neighbours.len() as f64,
+            least: neighbours.fold(WORST_LOSS, f64::min),
+            losses,
+        })
     }
 
     fn is_twin_of(&self, other: &Self) -> bool {
-        let mut pairs = self.losses.iter().zip(&other.losses);
-        pairs.all(|(mine, theirs)| (mine - theirs).abs() < TWIN_DIFFERENCE)
+        let pairs = self.losses.iter().zip(&other.losses);
+        let differences = pairs.filter_map(|(mine, theirs)| Some(((*mine)? - (*theirs)?).abs()));
+        differences.clone().sum::<f64>() < TWIN_DIFFERENCE * differences.count() as f64
     }
 }
 
 pub(super) struct Outlook<'a> {
     /// The best first.
     tried: Vec<Form<'a>>,
+    /// The candidates of which the cells nearby say nothing.
     untried: Vec<&'a Choice>,
     /// The distance to the nearest measured cell.
     pub gap: f32,
@@ -79,15 +93,11 @@ pub(super) struct Outlook<'a> {
 impl<'a> Outlook<'a> {
     pub fn new(ledger: &Ledger, site: &'a Site, known: &[Known]) -> Self {
         let near = nearest(site.point, known);
-        let losses = |choice| {
+        let form = |choice| {
             let index = ledger.grid.index_of(choice)?;
-            // Where a candidate was left out, its nearest loss stands in.
-            let stand_in = near.iter().find_map(|(_, cell)| cell.loss(index))?;
-            let neighbours = near.iter().take(NEIGHBOURS);
-            Some(
-                neighbours
-                    .map(|(_, cell)| cell.loss(index).unwrap_or(stand_in))
-                    .collect(),
+            Form::new(
+                choice,
+                near.iter().map(|(_, cell)| cell.loss(index)).collect(),
             )
         };
         let (mut tried, mut untried) = (Vec::new(), Vec::new());
@@ -96,12 +106,16 @@ impl<'a> Outlook<'a> {
             .iter()
             .filter(|choice| ledger.is_open(*cell, choice))
         {
-            match losses(choice) {
-                Some(losses) => tried.push(Form { choice, losses }),
+            match form(choice) {
+                Some(form) => tried.push(form),
                 None => untried.push(choice),
             }
         }
-        tried.sort_by(|a, b| a.mean().total_cmp(&b.mean()));
+        tried.sort_by(|a, b| a.mean.total_cmp(&b.mean));
+        let mut best_first = tried.iter().map(|form| form.choice);
+        if let Some(choice) = best_first.find(|choice| just_splits(choice, cell.bytes)) {
+            untried.insert(0, choice);
+        }
         Self {
             tried,
             untried,
@@ -111,7 +125,7 @@ impl<'a> Outlook<'a> {
 
     /// The mean loss of the candidate that suits the neighbours best.
     pub fn least_loss(&self) -> f64 {
-        self.tried.first().map_or(0.0, Form::mean)
+        self.tried.first().map_or(0.0, |form| form.mean)
     }
 
     /// The default, its hopeful rivals without their twins, and one untried candidate.
@@ -121,7 +135,7 @@ impl<'a> Outlook<'a> {
             self.tried.iter().partition(|form| form.choice.is_default());
         let most = forms.len() + MOST_RIVALS;
         for &rival in &rivals {
-            let wanted = forms.len() < 2 || rival.is_hopeful() && forms.len() < most;
+            let wanted = forms.len() < 2 || rival.least <= HOPEFUL_LOSS && forms.len() < most;
             if wanted && !forms.iter().any(|form| form.is_twin_of(rival)) {
                 forms.push(rival);
             }
@@ -130,7 +144,7 @@ impl<'a> Outlook<'a> {
         let (default, untried): (Vec<&Choice>, Vec<&Choice>) =
             self.untried.iter().partition(|choice| choice.is_default());
         choices.extend(default);
-        choices.extend(untried.first());
+        choices.extend(untried.first().filter(|choice| !choices.contains(choice)));
         let rest = untried
             .into_iter()
             .chain(rivals.iter().map(|form| form.choice));
@@ -140,6 +154,13 @@ impl<'a> Outlook<'a> {
         }
         choices
     }
+}
+
+/// Whether `choice` cuts this size into two segments. That can keep a message below a library's
+/// switch of protocol, a gain that neither smaller nor larger sizes show.
+fn just_splits(choice: &Choice, Bytes(size): Bytes) -> bool {
+    let segment = choice.parameters.number("segment");
+    segment.is_some_and(|segment| segment < size && size <= segment.saturating_mul(2))
 }
 
 /// The nearest measured cells with their distances, the nearest first.
