@@ -7,7 +7,7 @@ use colltune_models::verification::{SpeedUp, Verification};
 use maud::{Markup, html};
 
 use super::opening::caution;
-use super::parts::{self, ratio_cell};
+use super::parts::{self, prose, ratio_cell};
 use crate::run::{Diagnosis, Severity};
 use crate::{Run, slice, words};
 
@@ -36,7 +36,7 @@ pub fn render(run: &Run) -> Markup {
             h3 { "Caveats" }
             ul {
                 @for &caveat in &run.caveats { li { (caution(caveat)) } }
-                @for warning in &run.warnings { li.lines { (warning) } }
+                @for warning in &run.warnings { li.lines { (prose(warning)) } }
                 @for limit in LIMITS { li { (limit) } }
             }
         }
@@ -64,11 +64,11 @@ fn verified(verification: &Verification) -> Markup {
         section {
             h3 { "Fresh launches" (parts::badges(&verification.caveats)) }
             ul {
-                @for fault in &verification.faults { li.lines { "Fault: " (fault) } }
-                @for proof in &verification.obeyed { li { "Obeyed: " (proof) } }
+                @for fault in &verification.faults { li.lines { "Fault: " (prose(fault)) } }
+                @for proof in &verification.obeyed { li { "Obeyed: " (prose(proof)) } }
                 li { "Results were checked in " (cases) "." }
-                @for rule in &verification.dropped { li { "Dropped: " (rule) } }
-                @for note in &verification.notes { li.lines { (note) } }
+                @for rule in &verification.dropped { li { "Pruned: " (prose(rule)) } }
+                @for note in &verification.notes { li.lines { (prose(note)) } }
             }
             @if !verification.cells.is_empty() {
                 details {
@@ -97,9 +97,9 @@ fn findings(diagnosis: &Diagnosis) -> Markup {
                 li {
                     span.badge.(tone) { (tone) }
                     div {
-                        (finding.summary)
-                        @for evidence in &finding.evidence { p.note { (evidence) } }
-                        @if let Some(remedy) = &finding.remedy { p { "Remedy: " (remedy) } }
+                        (prose(&finding.summary))
+                        @for evidence in &finding.evidence { p.note { (prose(evidence)) } }
+                        @if let Some(remedy) = &finding.remedy { p { "Remedy: " (prose(remedy)) } }
                     }
                 }
             }
@@ -124,18 +124,21 @@ fn left_out(run: &Run) -> Markup {
             }
         }
     };
+    let mut excluded: BTreeMap<_, Vec<&str>> = BTreeMap::new();
+    for each in &run.settings.excluded {
+        excluded
+            .entry((&each.collective, &each.reason))
+            .or_default()
+            .push(&each.algorithm);
+    }
     let barred = html! {
         (failed(true))
-        @for excluded in &run.settings.excluded {
-            tr {
-                th { (excluded.collective) }
-                td { (excluded.algorithm) }
-                td.wide { (excluded.reason) }
-            }
+        @for ((collective, reason), algorithms) in excluded {
+            tr { th { (collective) } td { (algorithms.join(", ")) } td.wide { (prose(reason)) } }
         }
     };
     let skipped = failed(false);
-    let table = |rows| parts::table(&["Collective", "Candidate", "Why"], &[], rows);
+    let table = |rows| parts::table(&["Collective", "Candidates", "Why"], &[], rows);
     html! {
         section {
             h3 { "Failed and excluded candidates" }

@@ -1,6 +1,6 @@
 //! One collective's part of the page.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use colltune_decision_tables::table::Leaf;
 use colltune_models::cost::Accuracy;
@@ -46,6 +46,7 @@ pub fn panel(study: &Study, looks: &Looks) -> Markup {
             section {
                 h3 { "The table" }
                 (rules(study, looks))
+                (barred(study))
                 (parts::gallery(&table::figures(study, looks)))
             }
         }
@@ -132,6 +133,24 @@ fn rules(study: &Study, looks: &Looks) -> Markup {
             p { "The table has no rule for " (study.collective()) ", so the library decides." }
         } @else {
             (parts::table(&["Rule", "Applies to", "Picks"], numbers, rows))
+        }
+    }
+}
+
+/// Says why the table passes over algorithms that win in the plots.
+fn barred(study: &Study) -> Markup {
+    let winners = study.cells.iter().filter_map(|&cell| study.winner(cell));
+    let winners: BTreeSet<_> = winners.map(|(winner, _)| winner.to_string()).collect();
+    let names: Vec<&str> = (study.run.settings.excluded.iter())
+        .filter(|it| it.collective == study.collective().name() && winners.contains(&it.algorithm))
+        .map(|it| it.algorithm.as_str())
+        .collect();
+    html! {
+        @if !names.is_empty() {
+            p.note {
+                "These win somewhere, but are excluded for the reasons at the end of the page: "
+                (names.join(", ")) "."
+            }
         }
     }
 }

@@ -77,9 +77,11 @@ fn run_panel(run: &Run, studies: &[Study], looks: &Looks) -> Markup {
             collective::panel(study, looks),
         )
     };
+    let mut changed_first = Vec::from_iter(studies);
+    changed_first.sort_by_key(|study| study.rules().next().is_none());
     html! {
         (opening::render(run, studies))
-        (parts::tabs("Collective", studies.iter().map(panel).collect()))
+        (parts::tabs("Collective", changed_first.into_iter().map(panel).collect()))
         (appendix::render(run))
     }
 }

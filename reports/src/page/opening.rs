@@ -29,7 +29,7 @@ pub fn render(run: &Run, studies: &[Study]) -> Markup {
             }
             h2 { (verdict.headline()) }
             p { (verdict.basis()) }
-            @for fault in faults { p.alarm { (fault) } }
+            @for fault in faults { p.alarm { (parts::prose(fault)) } }
             @for &caveat in &run.caveats { p.caution { (caution(caveat)) } }
             (conditions(run.table.source()))
             dl.figures { (key_figures(&verdict)) }

@@ -158,6 +158,15 @@ pub fn named(Key { name, look }: &Key) -> Markup {
     }
 }
 
+/// One of colltune's messages, with what it puts in backticks set as code.
+pub fn prose(message: &str) -> Markup {
+    html! {
+        @for (index, part) in message.split('`').enumerate() {
+            @if index % 2 == 1 { code { (part) } } @else { (part) }
+        }
+    }
+}
+
 pub fn badges(caveats: &BTreeSet<Caveat>) -> Markup {
     html! { @for caveat in caveats { " " span.badge.warning { (caveat.name()) } } }
 }
