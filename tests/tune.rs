@@ -1,0 +1,191 @@
+//! `tune`, `sweep` and `verify` on the built-in runtime, which needs no MPI.
+
+mod common;
+
+use std::fs;
+
+use anyhow::Result;
+use assert_cmd::prelude::*;
+use common::interrupt::{Ending, check_resume_after};
+use common::{json, run};
+use predicates::str::contains;
+
+const SMALL: &str = "--runtime builtin --procs 2 --sizes 8,4K --collectives bcast,allreduce";
+
+#[test]
+fn tune_fills_a_run_folder_that_verify_accepts() -> Result<()> {
+    let dir = tempfile::tempdir()?;
+    let summary = json(&mut run(dir.path(), &format!("tune {SMALL}")));
+    assert_eq!(summary["verification"]["faults"], serde_json::json!([]));
+    for file in [
+        "run.yaml",
+        "timings.csv",
+        "table.yaml",
+        "ship/env.sh",
+        "report.html",
+        "verify.json",
+        "doctor.json",
+    ] {
+        assert!(
+            dir.path().join("colltune-run").join(file).is_file(),
+            "{file}"
+        );
+    }
+    let plots = fs::read_dir(dir.path().join("colltune-run/plots"))?;
+    assert!(
+        plots
+            .flatten()
+            .any(|plot| plot.path().extension().is_some_and(|kind| kind == "svg"))
+    );
+    json(&mut run(
+        dir.path(),
+        "lookup colltune-run/table.yaml --collective bcast --procs 2 --bytes 8",
+    ));
+    Ok(())
+}
+
+/// A table with one rule for 3 ranks. Oversubscribed or not, its timing can be no fault.
+fn ship_a_rule(dir: &std::path::Path) -> Result<()> {
+    let timings = "collective,algorithm,procs,nodes,bytes,time_us\nreduce,chain,3,1,64,1\nreduce,linear,3,1,64,9\n";
+    fs::write(dir.join("made-up.csv"), timings)?;
+    run(dir, "fit made-up.csv --out table.yaml")
+        .assert()
+        .success();
+    run(dir, "ship table.yaml --to builtin --out ship")
+        .assert()
+        .success();
+    Ok(())
+}
+
+#[test]
+fn verify_shows_that_a_rule_runs_on_every_rank() -> Result<()> {
+    let dir = tempfile::tempdir()?;
+    ship_a_rule(dir.path())?;
+    let output = run(dir.path(), "verify ship --budget 1s --json").output()?;
+    let verification: serde_json::Value = serde_json::from_slice(&output.stdout)?;
+    assert!(
+        verification["obeyed"][0]
+            .as_str()
+            .is_some_and(|how| how.contains("3 ranks")),
+        "{verification}"
+    );
+    assert_eq!(verification["safety_cases"], 16);
+    assert_eq!(verification["cells"][0]["algorithm"], "chain");
+    Ok(())
+}
+
+#[test]
+fn verify_fails_a_table_that_jobs_would_not_load() -> Result<()> {
+    let dir = tempfile::tempdir()?;
+    ship_a_rule(dir.path())?;
+    fs::write(dir.path().join("ship/env.sh"), "true\n")?;
+    run(dir.path(), "verify ship")
+        .assert()
+        .code(1)
+        .stdout(contains("is ignored: rank 0 ran"));
+    Ok(())
+}
+
+#[test]
+fn a_changed_cluster_makes_the_table_stale_and_stops_a_resume() -> Result<()> {
+    let dir = tempfile::tempdir()?;
+    run(
+        dir.path(),
+        &format!("tune {SMALL} --algorithms default,binomial --out r"),
+    )
+    .assert()
+    .success();
+    for file in ["r/run.yaml", "r/ship/table.yaml"] {
+        let text = fs::read_to_string(dir.path().join(file))?;
+        fs::write(
+            dir.path().join(file),
+            text.replace("processors: ", "processors: older "),
+        )?;
+    }
+    run(dir.path(), "verify r")
+        .assert()
+        .code(1)
+        .stdout(contains("stale: the processors changed"));
+    run(dir.path(), "sweep --resume --out r")
+        .assert()
+        .code(2)
+        .stderr(contains("the cluster has changed"));
+    Ok(())
+}
+
+#[test]
+fn a_killed_or_interrupted_sweep_leaves_no_rank_and_resumes() -> Result<()> {
+    for ending in [Ending::Killed, Ending::Interrupted] {
+        check_resume_after(
+            ending,
+            "--runtime builtin --procs 2 --sizes 8:4K --collectives bcast",
+        )?;
+    }
+    Ok(())
+}
+
+#[test]
+fn a_torn_last_row_is_measured_again() -> Result<()> {
+    let dir = tempfile::tempdir()?;
+    run(
+        dir.path(),
+        &format!("sweep {SMALL} --algorithms default --out r"),
+    )
+    .assert()
+    .success();
+    let path = dir.path().join("r/timings.csv");
+    let whole: String = fs::read_to_string(&path)?
+        .split_inclusive('\n')
+        .take(4)
+        .collect();
+    fs::write(&path, format!("{whole}bcast,default,2,1,4096,1"))?;
+    run(dir.path(), "sweep --resume --out r")
+        .assert()
+        .success()
+        .stderr(contains("cut off"));
+    let after = fs::read_to_string(&path)?;
+    assert!(after.starts_with(&whole));
+    assert!(
+        after.lines().skip(1).all(|row| row.ends_with(",ok")) && after.lines().count() >= 13,
+        "{after}"
+    );
+    Ok(())
+}
+
+#[test]
+fn more_ranks_than_cores_are_warned_of_and_marked() -> Result<()> {
+    let dir = tempfile::tempdir()?;
+    let procs = std::thread::available_parallelism()?.get() + 1;
+    run(dir.path(), &format!("sweep --runtime builtin --procs {procs} --sizes 8 --algorithms default --transport tcp --out r"))
+        .assert()
+        .success()
+        .stderr(contains("ranks outnumber cores"));
+    let timings = fs::read_to_string(dir.path().join("r/timings.csv"))?;
+    assert!(
+        timings
+            .lines()
+            .skip(1)
+            .all(|row| row.ends_with(",oversubscribed,ok")),
+        "{timings}"
+    );
+    Ok(())
+}
+
+#[test]
+fn a_silent_fallback_gets_no_time_and_an_excluded_algorithm_no_row() -> Result<()> {
+    let dir = tempfile::tempdir()?;
+    run(dir.path(), "sweep --runtime builtin --procs 2 --sizes 4 --collectives allreduce --exclude recursive_doubling --out r").assert().success();
+    let timings = fs::read_to_string(dir.path().join("r/timings.csv"))?;
+    let ring: Vec<_> = timings
+        .lines()
+        .filter(|row| row.starts_with("allreduce,ring,"))
+        .collect();
+    assert!(
+        ring.len() == 1
+            && ring[0].starts_with("allreduce,ring,2,1,4,,")
+            && ring[0].ends_with("not-applicable"),
+        "{ring:?}"
+    );
+    assert!(!timings.contains("recursive_doubling"));
+    Ok(())
+}
