@@ -15,7 +15,7 @@ use colltune_decision_tables::{Bytes, Collective, Table};
 use colltune_models::stats::{geometric_mean, median};
 use colltune_models::timings;
 
-const ROUNDS: usize = 7;
+const ROUNDS: usize = 5;
 const GRID: [&str; 4] = ["--procs", "2", "--sizes", "8:4M"];
 
 struct Fabric {

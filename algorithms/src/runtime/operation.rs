@@ -2,7 +2,7 @@
 
 use std::marker::PhantomData;
 
-use bytemuck::{Pod, bytes_of, pod_read_unaligned};
+use bytemuck::{Pod, Zeroable, cast_slice, cast_slice_mut};
 
 use super::simd;
 use crate::steps::Order;
@@ -144,21 +144,27 @@ impl<T: Pod, O: Operation<T>> Kernel for Elementwise<T, O> {
     }
 }
 
+/// An element at any address.
+#[derive(Clone, Copy, Pod, Zeroable)]
+#[repr(C, packed)]
+struct Unaligned<T>(T);
+
+/// Plain indexing keeps this loop quick in a program built with little optimisation.
 #[inline(always)]
 fn each<T: Pod>(own: Option<&[u8]>, other: &[u8], into: &mut [u8], apply: impl Fn(T, T) -> T) {
-    let size = size_of::<T>();
-    let pairs = into.chunks_exact_mut(size).zip(other.chunks_exact(size));
-    let result = |own: &[u8], other| apply(pod_read_unaligned(own), pod_read_unaligned(other));
+    let into: &mut [Unaligned<T>] = cast_slice_mut(into);
+    let len = into.len();
+    let other: &[Unaligned<T>] = &cast_slice(other)[..len];
     match own {
         Some(own) => {
-            for ((into, other), own) in pairs.zip(own.chunks_exact(size)) {
-                into.copy_from_slice(bytes_of(&result(own, other)));
+            let own: &[Unaligned<T>] = &cast_slice(own)[..len];
+            for i in 0..len {
+                into[i].0 = apply(own[i].0, other[i].0);
             }
         }
         None => {
-            for (into, other) in pairs {
-                let element = result(into, other);
-                into.copy_from_slice(bytes_of(&element));
+            for i in 0..len {
+                into[i].0 = apply(into[i].0, other[i].0);
             }
         }
     }

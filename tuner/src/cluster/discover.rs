@@ -13,7 +13,10 @@ const DEFAULT_TIMEOUT: Duration = Duration::from_secs(20);
 
 impl Cluster {
     pub fn open(flags: &RuntimeFlags) -> Result<Self> {
-        let pool = Pool::discover(flags.hostfile.as_deref())?;
+        Self::on(Pool::discover(flags.hostfile.as_deref())?, flags)
+    }
+
+    pub fn on(pool: Pool, flags: &RuntimeFlags) -> Result<Self> {
         let given = flags.launcher.as_deref().map(launcher_words).transpose()?;
         let runtime = Runtime::find(flags, given.as_deref().unwrap_or_default())?;
         let launcher = given

@@ -17,7 +17,7 @@ use colltune_algorithms::LocalJob;
 pub use discover::launcher_words;
 pub use flags::{RuntimeFlags, RuntimeName, Span};
 pub use job::{Job, Lost};
-pub use launcher::Launcher;
+pub use launcher::{Launcher, apply};
 pub use layout::{Layout, by_host};
 pub use process::Processes;
 pub use runtime::Runtime;
@@ -184,6 +184,10 @@ impl Cluster {
             .placement(layout)
             .with_context(|| self.too_few_hosts(layout))?;
         let program = std::env::current_exe()?;
+        // The built-in runtime's default is its own rules, whatever table the user's shell has loaded.
+        let mut environment = environment.clone();
+        environment.entry("COLLTUNE_TABLE".into()).or_default();
+        let environment = &environment;
         let as_worker = |command: &mut Command| {
             command.arg("worker");
             match &self.runtime {
@@ -206,7 +210,7 @@ impl Cluster {
         let rank = |rank| {
             let mut command = Command::new(&program);
             as_worker(&mut command);
-            launcher::apply(environment, &mut command);
+            apply(environment, &mut command);
             command
                 .envs(job.environment(rank))
                 .args(roomy.then(|| format!("--pin={rank}")));

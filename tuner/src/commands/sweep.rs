@@ -4,7 +4,7 @@ use anyhow::Result;
 
 use crate::cluster::RuntimeFlags;
 use crate::output::{Output, Status};
-use crate::sweep::{self, Begun, GridFlags, RunFlags, Settings};
+use crate::sweep::{self, Begun, GridFlags, Purpose, RunFlags, Settings};
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -26,11 +26,11 @@ pub fn run(args: Args, output: &Output) -> Result<Status> {
         ..Settings::default()
     };
     settings.fit.seed = args.seed;
-    let mut run = match sweep::begin("sweep", &args.run, &settings, output)? {
+    let mut run = match sweep::begin(Purpose::Sweep, &args.run, &settings, output)? {
         Begun::Ready(run) => run,
         Begun::Ended(status) => return Ok(status),
     };
-    let swept = run.sweep().map_err(|error| run.resumable("sweep", error))?;
+    let swept = run.sweep().map_err(|error| run.resumable(error))?;
     output.result(
         &swept,
         format_args!(

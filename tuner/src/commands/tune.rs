@@ -6,7 +6,7 @@ use super::fit::FitFlags;
 use super::report;
 use crate::cluster::RuntimeFlags;
 use crate::output::{self, Output, Status, Stop};
-use crate::sweep::{self, Begun, GridFlags, Meter, Run, RunFlags, Settings};
+use crate::sweep::{self, Begun, GridFlags, Purpose, Meter, Run, RunFlags, Settings};
 use crate::tune::{self, Summary};
 
 #[derive(clap::Args)]
@@ -27,11 +27,11 @@ pub fn run(args: Args, output: &Output) -> Result<Status> {
         grid: args.grid,
         fit: args.fit,
     };
-    let mut run = match sweep::begin("tune", &args.run, &settings, output)? {
+    let mut run = match sweep::begin(Purpose::Tune, &args.run, &settings, output)? {
         Begun::Ready(run) => run,
         Begun::Ended(status) => return Ok(status),
     };
-    let summary = tune(&mut run).map_err(|error| run.resumable("tune", error))?;
+    let summary = tune(&mut run).map_err(|error| run.resumable(error))?;
     output.result(&summary, &summary)?;
     Ok(match (summary.has_fault(), summary.is_complete()) {
         (true, _) => Status::Problem,

@@ -1,6 +1,9 @@
 //! `colltune verify`.
 
+use std::env;
+use std::os::unix::process::CommandExt;
 use std::path::PathBuf;
+use std::process::Command;
 use std::time::Instant;
 
 use anyhow::{Context, Result};
@@ -10,10 +13,10 @@ use colltune_decision_tables::target::Target;
 use colltune_models::timings;
 use colltune_models::verification::Verification;
 
-use crate::cluster::{Cluster, Layout, RuntimeFlags, RuntimeName, Span};
+use crate::cluster::{self, Cluster, Layout, RuntimeFlags, RuntimeName, Span};
 use crate::doctor;
 use crate::library::Family;
-use crate::output::{Output, Status};
+use crate::output::{self, Output, Status};
 use crate::sweep::{Folder, Room, Settings};
 use crate::verify::{Shipped, Verifier, verdict_text};
 use crate::worker::Environment;
@@ -77,6 +80,9 @@ pub fn run(args: Args, output: &Output) -> Result<Status> {
         flags.runtime = Some(runtime_of(shipment.manifest.target));
     }
     let (mut cluster, shipped) = (Cluster::open(&flags)?, Shipped::new(shipment)?);
+    if let Some(undoing) = shipped.undoing(cluster.runtime.library())? {
+        start_over_with(&undoing)?;
+    }
     check_fresh(&mut cluster, &shipped, &mut verification)?;
     let mut verifier = Verifier::new(&mut cluster, &rows);
     verifier.deadline = Some(deadline);
@@ -102,6 +108,19 @@ pub fn run(args: Args, output: &Output) -> Result<Status> {
     };
     output.result(&verification, verdict_text(&verification) + verdict)?;
     Ok(status)
+}
+
+/// A table that is already in force would be compared with itself. So this process is replaced,
+/// once, by one in whose environment it is not.
+fn start_over_with(changes: &Environment) -> Result<()> {
+    const DONE: &str = "COLLTUNE_VERIFY_UNLOADED";
+    if env::var_os(DONE).is_some() {
+        return Ok(());
+    }
+    output::note("This table is in force already; the default is timed without it.");
+    let mut again = Command::new(env::current_exe()?);
+    cluster::apply(changes, &mut again);
+    Err(again.args(env::args_os().skip(1)).env(DONE, "1").exec().into())
 }
 
 /// Each step needs the one before it to have found nothing.

@@ -25,8 +25,8 @@ pub use self::fingerprint::{Identity, changes};
 use self::node::Node;
 use self::path::Carrier;
 use self::survey::{Inspect, Survey};
-use crate::cluster::{self, Cluster, Job, Runtime, WrongLauncher};
-use crate::worker::{Environment, Handler};
+use crate::cluster::{self, Cluster, Job, Launcher, Runtime, WrongLauncher};
+use crate::worker::Handler;
 
 pub const TASKS: &[Handler] = &[
     Handler::of::<Inspect>(),
@@ -75,14 +75,7 @@ pub fn fingerprint(cluster: &Cluster, job: &mut Job) -> Result<Identity> {
 
 fn survey(root: &Path, cluster: &Cluster, job: &mut Job) -> Result<Survey> {
     let hosts = cluster::by_host(job.seats().iter().zip(0..));
-    let launch = cluster.launcher.as_ref().map(|launcher| {
-        launcher.command(
-            &cluster.pool,
-            cluster.runtime.target(),
-            &[],
-            &Environment::new(),
-        )
-    });
+    let program = cluster.launcher.as_ref().map(Launcher::program);
     job.ask(&Inspect {
         hosts: hosts
             .into_iter()
@@ -92,7 +85,7 @@ fn survey(root: &Path, cluster: &Cluster, job: &mut Job) -> Result<Survey> {
             Runtime::Mpi(library) => Some(library.path.clone()),
             Runtime::Builtin { .. } => None,
         },
-        launcher: launch.and_then(|launch| which::which(launch.get_program()).ok()),
+        launcher: program.and_then(|program| which::which(program).ok()),
         root: root.into(),
     })
 }

@@ -5,19 +5,20 @@ use std::path::PathBuf;
 
 use anyhow::{Result, bail, ensure};
 use colltune_decision_tables::table::Caveat;
+use colltune_decision_tables::{Nodes, Procs};
 
 use super::estimate::Outline;
 use super::journal::Journal;
 use super::layouts::Room;
 use super::lists::Budget;
 use super::plan::Plan;
-use super::{Folder, Live, Meter, Record, Run, Settings};
+use super::{Folder, GridFlags, Live, Meter, Record, Run, Series, Settings};
 use crate::cluster::{Cluster, Job, Layout, Runtime, RuntimeName, by_host};
 use crate::doctor;
 use crate::output::{self, Output, Status};
 use crate::replay::Replay;
 use crate::simulate::Simulator;
-use crate::slurm::SubmitArgs;
+use crate::slurm::{Pool, SubmitArgs};
 use crate::worker::Environment;
 
 #[derive(clap::Args)]
@@ -47,89 +48,107 @@ pub enum Begun {
     Ended(Status),
 }
 
-/// `command` is `sweep` or `tune`. Only `tune` has the fabric checked.
-pub fn begin(command: &str, flags: &RunFlags, given: &Settings, output: &Output) -> Result<Begun> {
+/// The command that a run serves.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Purpose {
+    Sweep,
+    /// Also has the fabric checked first.
+    Tune,
+}
+
+impl Purpose {
+    pub fn command(self) -> &'static str {
+        match self {
+            Self::Sweep => "sweep",
+            Self::Tune => "tune",
+        }
+    }
+}
+
+pub fn begin(purpose: Purpose, flags: &RunFlags, given: &Settings, output: &Output) -> Result<Begun> {
     let folder = Folder::choose(flags.out.as_deref(), flags.resume)?;
-    let (settings, mut record) = flags.settings(&folder, given)?;
-    let (mut meter, mut plan) = open(&settings, &record)?;
-    let batch = flags.batch_arguments(command, &folder)?;
-    let needed = plan.asks.iter().map(|ask| Layout::of(ask.cell).nodes).max();
-    let needed = needed.filter(|_| {
-        settings.grid.nodes.is_some()
-            || settings.grid.procs.is_some() && settings.grid.ranks_per_node.is_some()
-    });
+    let (settings, record) = flags.settings(&folder, given)?;
+    let batch = flags.submit.submit.then(|| Batch::new(&flags.submit, &settings.grid, &record.layouts));
+    let (meter, plan) = open(&settings, &record, batch.as_ref())?;
+    let rerun = || flags.batch_arguments(purpose, &folder);
     if flags.dry_run {
         let mut outline = outline(&settings, &meter, &plan)?;
-        outline.batch_script = flags
-            .submit
-            .submit
-            .then(|| flags.submit.script(&folder.0, &batch, needed))
-            .transpose()?;
+        outline.batch_script = batch.map(|batch| flags.submit.script(&folder.0, &rerun()?, batch.nodes())).transpose()?;
         output.result(&outline, &outline)?;
         return Ok(Begun::Ended(Status::Done));
     }
     folder.create()?;
     let journal = Journal::open(&folder.timings())?;
-    if record.fingerprint.is_empty() {
+    // From here on `--resume` finds the settings. A run that has begun keeps its own until the cluster is seen to be the same.
+    if record.fingerprint.is_empty() || batch.is_some() {
         folder.write(&settings, &record)?;
     }
-    if flags.submit.submit {
+    if let Some(batch) = batch {
         drop(journal);
-        folder.write(&settings, &record)?;
-        let job = flags.submit.submit(&folder.0, &batch, needed)?;
+        let job = flags.submit.submit(&folder.0, &rerun()?, batch.nodes())?;
         output.result(&job, &job)?;
-        return Ok(Begun::Ended(if job.exit_status == 0 {
-            Status::Done
-        } else {
-            Status::Incomplete
-        }));
+        return Ok(Begun::Ended(if job.exit_status == 0 { Status::Done } else { Status::Incomplete }));
     }
-    let mut stop_by = None;
-    if let Meter::Live(live) = &mut meter {
-        stop_by = live.cluster.pool.stop_by();
-        let mut job = survey(live, flags.resume)?;
-        let identity = if command == "tune" {
+    let mut run = Run { folder, settings, record, meter, stop_by: None, plan, journal, purpose };
+    if !run.look_at_cluster(flags)? {
+        output::note("error: timings taken now would be worthless; mend the fault, or give --force");
+        return Ok(Begun::Ended(Status::Problem));
+    }
+    run.record.excluded = run.plan.excluded.clone();
+    run.folder.write(&run.settings, &run.record)?;
+    Ok(Begun::Ready(Box::new(run)))
+}
+
+impl Run {
+    /// Takes the fingerprint and the real placement from a first launch. False on a fault that was not forced.
+    fn look_at_cluster(&mut self, flags: &RunFlags) -> Result<bool> {
+        let Meter::Live(live) = &mut self.meter else { return Ok(true) };
+        self.stop_by = live.cluster.pool.stop_by();
+        let mut job = survey(live, !self.record.layouts.is_empty())?;
+        let identity = if self.purpose == Purpose::Tune {
             let diagnosis = doctor::examine(&live.cluster, &mut job)?;
-            folder.write_json("doctor.json", &diagnosis)?;
+            self.folder.write_json("doctor.json", &diagnosis)?;
             diagnosis.problems().for_each(output::note);
             if diagnosis.has_fault() && !flags.force {
-                output::note(
-                    "error: timings taken now would be worthless; mend the fault, or give --force",
-                );
-                return Ok(Begun::Ended(Status::Problem));
+                return Ok(false);
             }
             diagnosis.identity
         } else {
             let library = live.cluster.runtime.library();
-            library
-                .iter()
-                .flat_map(|library| library.site_warnings())
-                .for_each(output::warn);
+            library.iter().flat_map(|library| library.site_warnings()).for_each(output::warn);
             doctor::fingerprint(&live.cluster, &mut job)?
         };
-        let changes = doctor::changes(&record.fingerprint, &identity.fingerprint);
+        let changes = doctor::changes(&self.record.fingerprint, &identity.fingerprint);
         ensure!(
-            record.fingerprint.is_empty() || changes.is_empty(),
+            changes.is_empty() || self.journal.rows().is_empty(),
             "cannot resume {}: the cluster has changed, and its timings must not be mixed\n  cause: {}\n  remedy: start a new run",
-            folder.0.display(),
+            self.folder.0.display(),
             changes.join("; ")
         );
-        live.caveats
-            .extend(identity.emulated.then_some(Caveat::Emulated));
-        plan = Plan::new(&settings.grid, &live.cluster.runtime, &live.layouts)?;
-        (record.fingerprint, record.layouts) = (identity.fingerprint, live.layouts.clone());
+        live.caveats.extend(identity.emulated.then_some(Caveat::Emulated));
+        self.plan = Plan::new(&self.settings.grid, &live.cluster.runtime, &live.layouts)?;
+        // A smaller job cannot see all that an earlier one saw, such as the route between nodes.
+        self.record.fingerprint.extend(identity.fingerprint);
+        self.record.layouts = live.layouts.clone();
+        Ok(true)
     }
-    record.excluded = plan.excluded.clone();
-    folder.write(&settings, &record)?;
-    Ok(Begun::Ready(Box::new(Run {
-        folder,
-        settings,
-        record,
-        meter,
-        stop_by,
-        plan,
-        journal,
-    })))
+}
+
+/// The hosts that a batch job will get, as a login node foresees them.
+struct Batch(Pool);
+
+impl Batch {
+    fn new(submit: &SubmitArgs, grid: &GridFlags, earlier: &[Layout]) -> Self {
+        let ends = |series: &Option<Series>| series.as_ref().map(Series::counts).and_then(|counts| Some((*counts.first()?, *counts.last()?)));
+        let procs = ends(&grid.procs).map(|(_, most)| most);
+        let sparsest = procs.zip(ends(&grid.ranks_per_node)).map(|(procs, (fewest, _))| procs.div_ceil(fewest));
+        let nodes = earlier.iter().map(|layout| layout.nodes.0).max().or(ends(&grid.nodes).map(|(_, most)| most)).or(sparsest);
+        Self(submit.pool(nodes.map(Nodes), procs.map(Procs)))
+    }
+
+    fn nodes(&self) -> Option<Nodes> {
+        Some(Nodes(self.0.hosts().len() as u32))
+    }
 }
 
 impl RunFlags {
@@ -172,12 +191,9 @@ impl RunFlags {
         Ok((now, record))
     }
 
-    fn batch_arguments(&self, command: &str, folder: &Folder) -> Result<Vec<String>> {
-        if !self.submit.submit {
-            return Ok(Vec::new());
-        }
+    fn batch_arguments(&self, purpose: Purpose, folder: &Folder) -> Result<Vec<String>> {
         let words = [
-            command.into(),
+            purpose.command().into(),
             "--resume".into(),
             format!("--out={}", folder.word()?),
         ];
@@ -188,7 +204,7 @@ impl RunFlags {
     }
 }
 
-fn open(settings: &Settings, record: &Record) -> Result<(Meter, Plan)> {
+fn open(settings: &Settings, record: &Record, batch: Option<&Batch>) -> Result<(Meter, Plan)> {
     if let Some(RuntimeName::Replay(path)) = &settings.runtime.runtime {
         let replay = Replay::open(path)?;
         let plan = Plan::of_recording(&settings.grid, replay.plan())?;
@@ -204,7 +220,10 @@ fn open(settings: &Settings, record: &Record) -> Result<(Meter, Plan)> {
         )?;
         return Ok((Meter::Simulated(Box::new(simulator)), plan));
     }
-    let cluster = Cluster::open(&settings.runtime)?;
+    let cluster = match batch {
+Some(Batch(pool)) => Cluster::on(pool.clone(), &settings.runtime)?,
+None => Cluster::open(&settings.runtime)?,
+};
     let layouts = match record.layouts.as_slice() {
         [] => settings.grid.layouts(&Room::of(&cluster.pool))?,
         earlier => earlier.to_vec(),

@@ -20,7 +20,7 @@ use colltune_models::sampling::{self, Answers, Ask, Sampler};
 use colltune_models::timings::{Failure, Row};
 use serde::Serialize;
 
-pub use begin::{Begun, RunFlags, begin};
+pub use begin::{Begun, Purpose, RunFlags, begin};
 pub use folder::{Excluded, Folder, Record};
 pub use layouts::Room;
 pub use lists::Series;
@@ -52,6 +52,7 @@ pub struct Run {
     pub meter: Meter,
     /// When the allocation ends, less a margin.
     pub stop_by: Option<Instant>,
+    purpose: Purpose,
     plan: Plan,
     pub journal: Journal,
 }
@@ -218,9 +219,9 @@ impl Run {
     }
 
     /// Adds the way to go on to an error that leaves the run resumable.
-    pub fn resumable(&self, command: &str, error: anyhow::Error) -> anyhow::Error {
+    pub fn resumable(&self, error: anyhow::Error) -> anyhow::Error {
         if error.is::<Stop>() {
-            let folder = self.folder.0.to_string_lossy();
+            let (command, folder) = (self.purpose.command(), self.folder.0.to_string_lossy());
             let folder = shlex::try_quote(&folder).unwrap_or_default();
             crate::output::note(format_args!(
                 "The measurements so far are kept. Continue with: colltune {command} --resume --out {folder}"

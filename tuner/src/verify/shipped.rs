@@ -1,6 +1,8 @@
 //! A `ship/` folder, as a job that sources its `env.sh` meets it.
 
 use std::collections::BTreeMap;
+use std::fs;
+use std::path::Path;
 use std::process::Command;
 
 use anyhow::{Context, Result};
@@ -9,6 +11,7 @@ use colltune_decision_tables::ship::{ENV, Shipment};
 use colltune_decision_tables::target::Target;
 use colltune_decision_tables::{Cell, Choice, Collective, Procs, Table};
 
+use crate::library::Library;
 use crate::library::inspect::capture;
 use crate::worker::Environment;
 
@@ -56,10 +59,27 @@ impl Shipped {
         self.source(procs).map(|(changes, _)| changes)
     }
 
+    /// If today's jobs already load this very table, the changes that make them stop.
+    pub fn undoing(&self, library: Option<&Library>) -> Result<Option<Environment>> {
+        let mut bare = Command::new("bash");
+        bare.env_clear().envs(std::env::var_os("PATH").map(|path| ("PATH", path))).env(UNPIN.0, UNPIN.1);
+        let largest = self.table.trees().values().filter_map(|tree| Some(*tree.swept.as_ref()?.procs.end())).max();
+        let (own, _) = self.source_in(bare, largest.unwrap_or(Procs(2)))?;
+        let file = self.shipment.tuning_file();
+        let loaded = library.and_then(Library::site_file).is_some_and(|site| fs::read(site).ok() == fs::read(&file).ok());
+        let inherited = own.iter().all(|(name, value)| std::env::var(name).ok() == *value);
+        // Only an empty name overrides a file that the library's own configuration names.
+        let undo = |(name, value): (String, Option<String>)| (name, value.filter(|value| Path::new(value) == file).map(|_| String::new()));
+        Ok((!own.is_empty() && (loaded || inherited)).then(|| own.into_iter().map(undo).collect()))
+    }
+
     /// The changes, and what the script said.
     pub fn source(&self, procs: Procs) -> Result<(Environment, String)> {
+        self.source_in(Command::new("bash"), procs)
+    }
+
+    fn source_in(&self, mut shell: Command, procs: Procs) -> Result<(Environment, String)> {
         let script = self.shipment.folder.join(ENV);
-        let mut shell = Command::new("bash");
         shell
             .args(["-c", SOURCE, "bash"])
             .arg(&script)
