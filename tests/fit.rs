@@ -16,7 +16,10 @@ use tempfile::TempDir;
 fn folder_with(runtime: &str, algorithms: &[(&str, &str, [f64; 2])]) -> TempDir {
     let mut text = String::from("collective,algorithm,procs,bytes,time_us,runtime\n");
     for (collective, algorithm, times) in algorithms {
-        for (procs, shift) in [2, 4, 8].into_iter().flat_map(|p| (7..15).map(move |s| (p, s))) {
+        for (procs, shift) in [2, 4, 8]
+            .into_iter()
+            .flat_map(|p| (7..15).map(move |s| (p, s)))
+        {
             let (bytes, time) = (1 << shift, times[usize::from(shift > 10)]);
             text += &format!("{collective},{algorithm},{procs},{bytes},{time},{runtime}\n");
         }
@@ -44,8 +47,12 @@ const UNSAFE_WINNERS: [(&str, &str, [f64; 2]); 6] = [
 /// What `table.yaml` picks at 4 processes, for a small and for a large message.
 fn picks(folder: &Path, collective: &str) -> [String; 2] {
     ["256", "8K"].map(|bytes| {
-        let lookup = format!("lookup table.yaml --collective {collective} --procs 4 --bytes {bytes}");
-        json(&mut run(folder, &lookup))["algorithm"].as_str().unwrap().to_owned()
+        let lookup =
+            format!("lookup table.yaml --collective {collective} --procs 4 --bytes {bytes}");
+        json(&mut run(folder, &lookup))["algorithm"]
+            .as_str()
+            .unwrap()
+            .to_owned()
     })
 }
 
@@ -62,7 +69,10 @@ fn fit_shows_three_models_and_score_confirms_the_table() {
     assert_eq!(picks(folder, "bcast"), ["binomial", "chain"]);
 
     let scores = json(&mut run(folder, "score table.yaml timings.csv"));
-    assert_eq!((&scores["cells"], &scores["slowdown"]), (&24.into(), &1.0.into()));
+    assert_eq!(
+        (&scores["cells"], &scores["slowdown"]),
+        (&24.into(), &1.0.into())
+    );
     assert!((scores["default_slowdown"].as_f64().unwrap() - 8_f64.sqrt()).abs() < 1e-9);
 }
 
@@ -74,11 +84,20 @@ fn flags_bound_the_size_and_the_gain() {
         ("--model cart --max-depth 0", ["chain", "chain"]),
         ("--min-gain 150%", ["binomial", "default"]),
     ] {
-        run(folder.path(), &format!("{FIT} {flags}")).assert().success();
+        run(folder.path(), &format!("{FIT} {flags}"))
+            .assert()
+            .success();
         assert_eq!(picks(folder.path(), "bcast"), expected, "{flags}");
     }
-    for flags in ["--max-leaves 0", "--min-gain 0.05", "--min-gain=-5%", "--model forest"] {
-        run(folder.path(), &format!("{FIT} {flags}")).assert().code(2);
+    for flags in [
+        "--max-leaves 0",
+        "--min-gain 0.05",
+        "--min-gain=-5%",
+        "--model forest",
+    ] {
+        run(folder.path(), &format!("{FIT} {flags}"))
+            .assert()
+            .code(2);
     }
 }
 
@@ -88,12 +107,19 @@ fn unsafe_winners_need_a_promise() {
         let folder = folder_with(runtime, &UNSAFE_WINNERS);
         let folder = folder.path();
         (run(folder, &format!("{FIT} {flags}")).assert().success())
-            .stdout(contains("`--assume commutative` would gain 5.66x on reduce"))
-            .stdout(contains("`--assume same-datatypes` would gain 8.00x on bcast"));
+            .stdout(contains(
+                "`--assume commutative` would gain 5.66x on reduce",
+            ))
+            .stdout(contains(
+                "`--assume same-datatypes` would gain 8.00x on bcast",
+            ));
         assert_eq!(picks(folder, "reduce"), ["linear", "default"]);
         assert_eq!(picks(folder, "bcast"), ["default", "default"]);
 
-        let promised = json(&mut run(folder, &format!("{FIT} {flags} --assume commutative")));
+        let promised = json(&mut run(
+            folder,
+            &format!("{FIT} {flags} --assume commutative"),
+        ));
         assert_eq!(promised["assume"][0], "commutative");
         assert_eq!(picks(folder, "reduce"), ["binomial", "binomial"]);
         assert_eq!(picks(folder, "bcast"), ["default", "default"]);
@@ -104,7 +130,9 @@ fn unsafe_winners_need_a_promise() {
 fn one_librarys_timings_fit_no_other() {
     let folder = folder_with("openmpi4", &CROSSOVER);
     let mut fit = run(folder.path(), &format!("{FIT} --for mpich"));
-    fit.assert().code(2).stderr(contains("the timings are of openmpi4, not of mpich"));
+    fit.assert()
+        .code(2)
+        .stderr(contains("the timings are of openmpi4, not of mpich"));
 }
 
 #[test]
@@ -121,12 +149,21 @@ fn bad_timings_and_a_slip_of_the_hand_lose_nothing() {
     let folder = folder_with("", &CROSSOVER);
     let folder = folder.path();
     let timings = fs::read(folder.join("timings.csv")).unwrap();
-    run(folder, "fit timings.csv --out ./timings.csv").assert().code(2);
+    run(folder, "fit timings.csv --out ./timings.csv")
+        .assert()
+        .code(2);
     assert_eq!(fs::read(folder.join("timings.csv")).unwrap(), timings);
 
     fs::write(folder.join("table.yaml"), "old table").unwrap();
-    for (rows, message) in [("bcast,chain,4,8,-2\n", "bad.csv:2"), ("", "no successful measurement")] {
-        fs::write(folder.join("bad.csv"), format!("collective,algorithm,procs,bytes,time_us\n{rows}")).unwrap();
+    for (rows, message) in [
+        ("bcast,chain,4,8,-2\n", "bad.csv:2"),
+        ("", "no successful measurement"),
+    ] {
+        fs::write(
+            folder.join("bad.csv"),
+            format!("collective,algorithm,procs,bytes,time_us\n{rows}"),
+        )
+        .unwrap();
         let mut fit = run(folder, "fit bad.csv --out table.yaml");
         fit.assert().code(2).stderr(contains(message));
     }
@@ -138,10 +175,16 @@ fn score_reads_a_librarys_file_and_names_what_was_not_measured() {
     let folder = folder_with("", &CROSSOVER);
     let folder = folder.path();
     // Binomial below 2 KiB, and from there the pipeline, which has no timings.
-    fs::write(folder.join("rules.conf"), "1\n7\n1\n1 2\n0 6 0 0\n2048 3 0 0\n").unwrap();
-    (run(folder, "score rules.conf timings.csv --for openmpi4").assert().success())
-        .stdout(contains("1.414").and(contains("not measured in 12 of 24 cells")))
-        .stderr(contains("pipeline for bcast, which has no timings"));
+    fs::write(
+        folder.join("rules.conf"),
+        "1\n7\n1\n1 2\n0 6 0 0\n2048 3 0 0\n",
+    )
+    .unwrap();
+    (run(folder, "score rules.conf timings.csv --for openmpi4")
+        .assert()
+        .success())
+    .stdout(contains("1.414").and(contains("not measured in 12 of 24 cells")))
+    .stderr(contains("pipeline for bcast, which has no timings"));
 }
 
 #[test]
@@ -150,7 +193,11 @@ fn the_same_timings_and_seed_give_the_same_bytes_on_any_number_of_threads() {
     let mut text = String::from("collective,algorithm,procs,bytes,time_us\n");
     for (procs, shift) in (2..12).flat_map(|procs| (0..8).map(move |shift| (procs, shift))) {
         for algorithm in ["a", "b", "c", "d", "e"] {
-            text += &format!("bcast,{algorithm},{procs},{},{}\n", 1 << shift, rng.u8(1..4));
+            text += &format!(
+                "bcast,{algorithm},{procs},{},{}\n",
+                1 << shift,
+                rng.u8(1..4)
+            );
         }
     }
     let folder = tempfile::tempdir().unwrap();
@@ -161,7 +208,10 @@ fn the_same_timings_and_seed_give_the_same_bytes_on_any_number_of_threads() {
             let summary = json(fit.env("RAYON_NUM_THREADS", threads));
             (summary, fs::read(folder.path().join("table.yaml")).unwrap())
         });
-        assert!(outputs.iter().all(|output| *output == outputs[0]), "{flags}");
+        assert!(
+            outputs.iter().all(|output| *output == outputs[0]),
+            "{flags}"
+        );
     }
 }
 
@@ -180,8 +230,15 @@ fn every_real_set_is_fitted_and_scores_as_its_table_says() {
         assert_eq!(fitted.len(), scored.len());
         for (fitted, scored) in fitted.iter().zip(scored) {
             let slowdown = scored["slowdown"].as_f64().unwrap();
-            assert!((fitted["slowdown"].as_f64().unwrap() - slowdown).abs() < 1e-6, "{file:?}");
-            assert!(scored["default_slowdown"].as_f64().is_none_or(|default| slowdown <= default));
+            assert!(
+                (fitted["slowdown"].as_f64().unwrap() - slowdown).abs() < 1e-6,
+                "{file:?}"
+            );
+            assert!(
+                scored["default_slowdown"]
+                    .as_f64()
+                    .is_none_or(|default| slowdown <= default)
+            );
         }
     }
 }

@@ -1,9 +1,12 @@
 //! Tests on a Soft-RoCE device, in an emulated guest. Its timings mean nothing.
 #![cfg(feature = "verbs")]
 
+#[path = "../common/mod.rs"]
+mod common;
 mod doctor;
 #[path = "../../algorithms/tests/runtime/job.rs"]
 mod job;
+mod report;
 mod runtime;
 #[path = "../../algorithms/tests/runtime/scenes.rs"]
 mod scenes;

@@ -6,7 +6,7 @@ use super::fit::FitFlags;
 use super::report;
 use crate::cluster::RuntimeFlags;
 use crate::output::{self, Output, Status, Stop};
-use crate::sweep::{self, Begun, GridFlags, Purpose, Meter, Run, RunFlags, Settings};
+use crate::sweep::{self, Begun, GridFlags, Meter, Purpose, Run, RunFlags, Settings};
 use crate::tune::{self, Summary};
 
 #[derive(clap::Args)]

@@ -120,7 +120,11 @@ fn start_over_with(changes: &Environment) -> Result<()> {
     output::note("This table is in force already; the default is timed without it.");
     let mut again = Command::new(env::current_exe()?);
     cluster::apply(changes, &mut again);
-    Err(again.args(env::args_os().skip(1)).env(DONE, "1").exec().into())
+    Err(again
+        .args(env::args_os().skip(1))
+        .env(DONE, "1")
+        .exec()
+        .into())
 }
 
 /// Each step needs the one before it to have found nothing.

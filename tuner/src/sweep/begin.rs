@@ -65,15 +65,25 @@ impl Purpose {
     }
 }
 
-pub fn begin(purpose: Purpose, flags: &RunFlags, given: &Settings, output: &Output) -> Result<Begun> {
+pub fn begin(
+    purpose: Purpose,
+    flags: &RunFlags,
+    given: &Settings,
+    output: &Output,
+) -> Result<Begun> {
     let folder = Folder::choose(flags.out.as_deref(), flags.resume)?;
     let (settings, record) = flags.settings(&folder, given)?;
-    let batch = flags.submit.submit.then(|| Batch::new(&flags.submit, &settings.grid, &record.layouts));
+    let batch = flags
+        .submit
+        .submit
+        .then(|| Batch::new(&flags.submit, &settings.grid, &record.layouts));
     let (meter, plan) = open(&settings, &record, batch.as_ref())?;
     let rerun = || flags.batch_arguments(purpose, &folder);
     if flags.dry_run {
         let mut outline = outline(&settings, &meter, &plan)?;
-        outline.batch_script = batch.map(|batch| flags.submit.script(&folder.0, &rerun()?, batch.nodes())).transpose()?;
+        outline.batch_script = batch
+            .map(|batch| flags.submit.script(&folder.0, &rerun()?, batch.nodes()))
+            .transpose()?;
         output.result(&outline, &outline)?;
         return Ok(Begun::Ended(Status::Done));
     }
@@ -87,11 +97,26 @@ pub fn begin(purpose: Purpose, flags: &RunFlags, given: &Settings, output: &Outp
         drop(journal);
         let job = flags.submit.submit(&folder.0, &rerun()?, batch.nodes())?;
         output.result(&job, &job)?;
-        return Ok(Begun::Ended(if job.exit_status == 0 { Status::Done } else { Status::Incomplete }));
+        return Ok(Begun::Ended(if job.exit_status == 0 {
+            Status::Done
+        } else {
+            Status::Incomplete
+        }));
     }
-    let mut run = Run { folder, settings, record, meter, stop_by: None, plan, journal, purpose };
+    let mut run = Run {
+        folder,
+        settings,
+        record,
+        meter,
+        stop_by: None,
+        plan,
+        journal,
+        purpose,
+    };
     if !run.look_at_cluster(flags)? {
-        output::note("error: timings taken now would be worthless; mend the fault, or give --force");
+        output::note(
+            "error: timings taken now would be worthless; mend the fault, or give --force",
+        );
         return Ok(Begun::Ended(Status::Problem));
     }
     run.record.excluded = run.plan.excluded.clone();
@@ -102,7 +127,9 @@ pub fn begin(purpose: Purpose, flags: &RunFlags, given: &Settings, output: &Outp
 impl Run {
     /// Takes the fingerprint and the real placement from a first launch. False on a fault that was not forced.
     fn look_at_cluster(&mut self, flags: &RunFlags) -> Result<bool> {
-        let Meter::Live(live) = &mut self.meter else { return Ok(true) };
+        let Meter::Live(live) = &mut self.meter else {
+            return Ok(true);
+        };
         self.stop_by = live.cluster.pool.stop_by();
         let mut job = survey(live, !self.record.layouts.is_empty())?;
         let identity = if self.purpose == Purpose::Tune {
@@ -115,7 +142,10 @@ impl Run {
             diagnosis.identity
         } else {
             let library = live.cluster.runtime.library();
-            library.iter().flat_map(|library| library.site_warnings()).for_each(output::warn);
+            library
+                .iter()
+                .flat_map(|library| library.site_warnings())
+                .for_each(output::warn);
             doctor::fingerprint(&live.cluster, &mut job)?
         };
         let changes = doctor::changes(&self.record.fingerprint, &identity.fingerprint);
@@ -125,7 +155,8 @@ impl Run {
             self.folder.0.display(),
             changes.join("; ")
         );
-        live.caveats.extend(identity.emulated.then_some(Caveat::Emulated));
+        live.caveats
+            .extend(identity.emulated.then_some(Caveat::Emulated));
         self.plan = Plan::new(&self.settings.grid, &live.cluster.runtime, &live.layouts)?;
         // A smaller job cannot see all that an earlier one saw, such as the route between nodes.
         self.record.fingerprint.extend(identity.fingerprint);
@@ -139,10 +170,22 @@ struct Batch(Pool);
 
 impl Batch {
     fn new(submit: &SubmitArgs, grid: &GridFlags, earlier: &[Layout]) -> Self {
-        let ends = |series: &Option<Series>| series.as_ref().map(Series::counts).and_then(|counts| Some((*counts.first()?, *counts.last()?)));
+        let ends = |series: &Option<Series>| {
+            series
+                .as_ref()
+                .map(Series::counts)
+                .and_then(|counts| Some((*counts.first()?, *counts.last()?)))
+        };
         let procs = ends(&grid.procs).map(|(_, most)| most);
-        let sparsest = procs.zip(ends(&grid.ranks_per_node)).map(|(procs, (fewest, _))| procs.div_ceil(fewest));
-        let nodes = earlier.iter().map(|layout| layout.nodes.0).max().or(ends(&grid.nodes).map(|(_, most)| most)).or(sparsest);
+        let sparsest = procs
+            .zip(ends(&grid.ranks_per_node))
+            .map(|(procs, (fewest, _))| procs.div_ceil(fewest));
+        let nodes = earlier
+            .iter()
+            .map(|layout| layout.nodes.0)
+            .max()
+            .or(ends(&grid.nodes).map(|(_, most)| most))
+            .or(sparsest);
         Self(submit.pool(nodes.map(Nodes), procs.map(Procs)))
     }
 
@@ -221,9 +264,9 @@ fn open(settings: &Settings, record: &Record, batch: Option<&Batch>) -> Result<(
         return Ok((Meter::Simulated(Box::new(simulator)), plan));
     }
     let cluster = match batch {
-Some(Batch(pool)) => Cluster::on(pool.clone(), &settings.runtime)?,
-None => Cluster::open(&settings.runtime)?,
-};
+        Some(Batch(pool)) => Cluster::on(pool.clone(), &settings.runtime)?,
+        None => Cluster::open(&settings.runtime)?,
+    };
     let layouts = match record.layouts.as_slice() {
         [] => settings.grid.layouts(&Room::of(&cluster.pool))?,
         earlier => earlier.to_vec(),

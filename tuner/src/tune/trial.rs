@@ -115,8 +115,16 @@ pub fn ship_what_holds(
 fn pack(cluster: &Cluster, table: &Table, folder: &Path) -> Result<Shipped> {
     let library = cluster.runtime.library();
     let site = library.map(Library::site_tuning).unwrap_or_default();
-    let kept = library.and_then(Library::site_file).filter(|file| file.is_file());
-    let mut shipped = Shipped::new(ship::ship(table, cluster.runtime.target(), library, kept.as_deref(), folder)?)?;
+    let kept = library
+        .and_then(Library::site_file)
+        .filter(|file| file.is_file());
+    let mut shipped = Shipped::new(ship::ship(
+        table,
+        cluster.runtime.target(),
+        library,
+        kept.as_deref(),
+        folder,
+    )?)?;
     // The summary then gives the line that unpins, with what it replaces.
     shipped.unpin = !site.is_empty() && shipped.environment(Procs(2))?.is_empty();
     Ok(shipped)

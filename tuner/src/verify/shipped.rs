@@ -62,14 +62,32 @@ impl Shipped {
     /// If today's jobs already load this very table, the changes that make them stop.
     pub fn undoing(&self, library: Option<&Library>) -> Result<Option<Environment>> {
         let mut bare = Command::new("bash");
-        bare.env_clear().envs(std::env::var_os("PATH").map(|path| ("PATH", path))).env(UNPIN.0, UNPIN.1);
-        let largest = self.table.trees().values().filter_map(|tree| Some(*tree.swept.as_ref()?.procs.end())).max();
+        bare.env_clear()
+            .envs(std::env::var_os("PATH").map(|path| ("PATH", path)))
+            .env(UNPIN.0, UNPIN.1);
+        let largest = self
+            .table
+            .trees()
+            .values()
+            .filter_map(|tree| Some(*tree.swept.as_ref()?.procs.end()))
+            .max();
         let (own, _) = self.source_in(bare, largest.unwrap_or(Procs(2)))?;
         let file = self.shipment.tuning_file();
-        let loaded = library.and_then(Library::site_file).is_some_and(|site| fs::read(site).ok() == fs::read(&file).ok());
-        let inherited = own.iter().all(|(name, value)| std::env::var(name).ok() == *value);
+        let loaded = library
+            .and_then(Library::site_file)
+            .is_some_and(|site| fs::read(site).ok() == fs::read(&file).ok());
+        let inherited = own
+            .iter()
+            .all(|(name, value)| std::env::var(name).ok() == *value);
         // Only an empty name overrides a file that the library's own configuration names.
-        let undo = |(name, value): (String, Option<String>)| (name, value.filter(|value| Path::new(value) == file).map(|_| String::new()));
+        let undo = |(name, value): (String, Option<String>)| {
+            (
+                name,
+                value
+                    .filter(|value| Path::new(value) == file)
+                    .map(|_| String::new()),
+            )
+        };
         Ok((!own.is_empty() && (loaded || inherited)).then(|| own.into_iter().map(undo).collect()))
     }
 
