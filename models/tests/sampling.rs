@@ -138,11 +138,13 @@ fn a_budget_goes_to_the_crossover_and_not_to_hopeless_candidates() {
     );
     let later: Vec<&Ask> = batches[1..].iter().flatten().collect();
     assert!(later.iter().all(|ask| !names(ask).contains("hopeless")));
-    // Four of the 21 sizes.
+    // Four of the 21 sizes, which must be measured more than twice as densely as the rest.
     let near = later
         .iter()
         .filter(|ask| (2048..=16384).contains(&ask.cell.bytes.0));
-    assert!(near.count() * 5 > later.len() * 2);
+    let near = near.count();
+    let far = later.len() - near;
+    assert!(near / 4 > 2 * far / 17, "{near} near, {far} far");
 }
 
 #[test]

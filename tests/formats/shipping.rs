@@ -23,6 +23,10 @@ struct Moved {
 
 impl Moved {
     fn new(table: &str, target: &str) -> Self {
+        Self::to(AWKWARD, table, target)
+    }
+
+    fn to(name: &str, table: &str, target: &str) -> Self {
         let home = folder_with(&[("t.yaml", table)]);
         printed(
             &mut run(
@@ -31,7 +35,7 @@ impl Moved {
             ),
             0,
         );
-        let ship = home.path().canonicalize().unwrap().join(AWKWARD);
+        let ship = home.path().canonicalize().unwrap().join(name);
         fs::rename(home.path().join("ship"), &ship).unwrap();
         Self { home, ship }
     }
@@ -166,11 +170,11 @@ fn the_site_wide_block_is_undone_by_its_own_command() {
 }
 
 /// `command` is a module system's program, and `module` what it is asked to load.
-fn check_modules(command: &str, module: &str) {
+fn check_modules(command: &str, folder: &str, module: &str) {
     let function = format!("module() {{ eval \"$({command} bash \"$@\")\"; }}");
     let load = format!("{function}\nexport MODULEPATH=$SHIP/modulefiles\nmodule load {module}");
     let unload = format!("{load}\nmodule unload {module}");
-    let moved = Moved::new(TABLE, "openmpi4");
+    let moved = Moved::to(folder, TABLE, "openmpi4");
     let (variables, message) = moved.after("bash", &load);
     assert_eq!(variables, moved.open_mpi_variables(), "{message}");
     assert_eq!(moved.after("bash", &unload).0, "");
@@ -180,7 +184,7 @@ fn check_modules(command: &str, module: &str) {
         "{message}"
     );
 
-    let moved = Moved::new(PRESETS, "intel");
+    let moved = Moved::to(folder, PRESETS, "intel");
     let in_job = |procs: u32, script: &str| {
         moved
             .after("bash", &format!("export SLURM_NTASKS={procs}\n{script}"))
@@ -198,16 +202,23 @@ fn check_modules(command: &str, module: &str) {
 #[test]
 #[ignore = "needs Lmod"]
 fn the_lua_modulefile_loads_and_unloads() {
-    check_modules("/usr/share/lmod/lmod/libexec/lmod", "colltune-table");
+    check_modules(
+        "/usr/share/lmod/lmod/libexec/lmod",
+        AWKWARD,
+        "colltune-table",
+    );
 }
 
 #[test]
 #[ignore = "needs Environment Modules under COLLTUNE_TEST_MPIS/modules"]
 fn the_tcl_modulefile_loads_and_unloads() {
     let command = folder_from("COLLTUNE_TEST_MPIS").join("modules/bin/modulecmd");
-    // Environment Modules itself expands a `$NAME` in its search path.
+    let command = command.to_string_lossy();
+    // Environment Modules itself expands `$NAME` in its search path, and splits a name at spaces.
+    check_modules(&command, r#"it's a "b" $ `x` [y]"#, "colltune-table");
     check_modules(
-        &command.to_string_lossy(),
+        &command,
+        r#"it's"$HOME"`x`[y]"#,
         r#""$SHIP/modulefiles/colltune-table""#,
     );
 }

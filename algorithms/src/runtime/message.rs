@@ -106,10 +106,9 @@ impl Fold<'_> {
         }
         let (whole, rest) = fragment.split_at(fragment.len() - fragment.len() % element);
         combine(offset, whole);
-        if !rest.is_empty() {
-            self.partial.reserve(element);
-            self.partial.extend_from_slice(rest);
-        }
+        // Room is made in the first call, since it is chance that splits an element.
+        self.partial.reserve(element - self.partial.len());
+        self.partial.extend_from_slice(rest);
     }
 }
 

@@ -34,6 +34,8 @@ struct Channel {
     peer: u32,
     link: Box<dyn Link>,
     sends: VecDeque<(Envelope, Span)>,
+    /// The wait that the latest send followed, and the number of sends since.
+    burst: (u64, usize),
     receives: VecDeque<Receive>,
     partial: Vec<u8>,
 }
@@ -80,6 +82,8 @@ pub(super) struct Network {
     channel_of: Vec<Option<u32>>,
     /// The channels that have messages in flight.
     busy: Vec<usize>,
+    /// The number of waits so far.
+    waits: u64,
     pub mesh: Mesh,
     pub deadline: Duration,
     /// Whether the ranks at work on this node have a core each.
@@ -94,6 +98,7 @@ impl Network {
             channels: Vec::new(),
             channel_of: vec![None; mesh.cards.len()],
             busy: Vec::new(),
+            waits: 0,
             mesh,
             deadline,
             may_spin: false,
@@ -135,10 +140,12 @@ impl Network {
         let link = link.map_err(|error| self.fail(error))?;
         let index = self.channels.len();
         self.channel_of[peer as usize] = Some(index as u32);
+        self.busy.reserve(index + 1 - self.busy.len());
         self.channels.push(Channel {
             peer,
             link,
             sends: VecDeque::new(),
+            burst: (0, 0),
             receives: VecDeque::new(),
             partial: Vec::new(),
         });
@@ -170,6 +177,12 @@ impl Network {
         let channel = &mut self.channels[index];
         let was_idle = channel.is_idle();
         envelope.len = data.len as u64;
+        // How many sends leave at once is chance, so a warm call finds room for them all.
+        if channel.burst.0 != self.waits {
+            channel.burst = (self.waits, 0);
+        }
+        channel.burst.1 += 1;
+        channel.sends.reserve(channel.burst.1 - channel.sends.len());
         channel.sends.push_back((envelope, data));
         if channel.sends.len() == 1
             && let Err(fault) = channel.push(memory, lending)
@@ -217,6 +230,7 @@ impl Network {
         may_spin: bool,
         deadline: Duration,
     ) -> Result<(), StepError> {
+        self.waits += 1;
         let mut patience = Patience::new(may_spin);
         while !self.busy.is_empty() {
             if self.advance(memory)? {

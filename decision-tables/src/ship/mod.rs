@@ -139,13 +139,14 @@ impl Shipment {
 
     /// Why the tuning file would be ignored, be misread or break a program, under the table's
     /// own assumptions. A missing file is such a fault.
-    pub fn faults(&self) -> Vec<String> {
+    /// What the library in `library_file` would do untuned is not the folder's fault.
+    pub fn faults(&self, library_file: Option<&Path>) -> Vec<String> {
         let path = self.tuning_file();
         let report = self.table().and_then(|table| {
             let options = Options {
                 target: Some(self.manifest.target),
                 library: self.manifest.library.as_deref(),
-                library_file: None,
+                library_file,
                 assume: &table.source().assume,
                 builtin_refuses: |_, _| None,
             };

@@ -20,7 +20,8 @@ value_of() {
             ;;
         *) return ;;
     esac
-    cat "$2" "$3" 2>/dev/null |
+    # Debian's site file has no final newline.
+    { cat "$2"; echo; cat "$3"; } 2>/dev/null |
         sed -n "s/^[[:space:]]*$1[[:space:]]*=[[:space:]]*\(.*[^[:space:]]\).*/\1/p" | tail -n 1
 }
 

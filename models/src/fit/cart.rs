@@ -12,7 +12,7 @@ use linfa_trees::DecisionTree;
 use ndarray::{Array1, Array2};
 
 use super::greedy::Grown;
-use super::lattice::{Block, Cut};
+use super::lattice::{Block, Cut, Rows};
 use super::problem::Problem;
 
 /// The commonest winners in a block, each of which proposes a cut.
@@ -48,12 +48,39 @@ pub fn grow(problem: &Problem, depth: usize) -> Grown {
 }
 
 impl Cart<'_> {
+    /// The rows with a winner other than the default, if the others must be cut off first. Some
+    /// formats can keep the default only for whole rows, which a cut by size would rule out.
+    fn rows_to_set_apart(&self, block: &Block) -> Option<Rows> {
+        let Problem {
+            lattice,
+            default,
+            default_ranges,
+            ..
+        } = *self.problem;
+        if default_ranges || block.columns.len() < lattice.columns.len() {
+            return None;
+        }
+        let beaten =
+            |&(row, column): &(usize, usize)| self.winners[lattice.index(row, column)] != default;
+        let tuned = block
+            .places()
+            .filter(beaten)
+            .fold(0, |rows, (row, _)| rows | 1 << row);
+        (tuned != 0 && tuned != block.rows).then_some(tuned)
+    }
+
     /// Of the proposed cuts, the one after which the least time is lost.
     fn best_cut(&self, block: &Block) -> Option<Cut> {
         let timed = |&(row, column): &(usize, usize)| self.problem.weight(row, column) > 0.0;
         let places: Vec<_> = block.places().filter(timed).collect();
         let winner = |&(row, column)| self.winners[self.problem.lattice.index(row, column)];
-        let winners: Vec<usize> = places.iter().map(winner).collect();
+        let mut winners: Vec<usize> = places.iter().map(winner).collect();
+        if let Some(tuned) = self.rows_to_set_apart(block) {
+            winners = places
+                .iter()
+                .map(|(row, _)| (tuned >> row & 1) as usize)
+                .collect();
+        }
         let mut sorted = winners.clone();
         sorted.sort_unstable();
         let mut classes: Vec<&[usize]> = sorted.chunk_by(|a, b| a == b).collect();

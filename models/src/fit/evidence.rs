@@ -50,9 +50,9 @@ impl Hurdle {
             Self::Mean(least) => cells > 0.5 && gain >= least * cells,
             Self::Chance { .. } if cells < 0.5 || gain <= 0.0 => false,
             Self::Chance { tries, margin } => {
-                // The largest of n normal scores is near √(2 ln n), and there are fewer large
-                // rules to try than small ones.
-                let luckiest = (2.0 * (tries / cells).max(1.0).ln()).sqrt();
+                // The largest of n normal scores is near √(2 ln n). There are fewer large rules to
+                // try than small ones, though more than fit side by side, since they may overlap.
+                let luckiest = (2.0 * (tries / cells.sqrt()).max(1.0).ln()).sqrt();
                 gain > (luckiest + margin) * variance.sqrt()
             }
         }

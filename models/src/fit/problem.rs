@@ -28,8 +28,9 @@ pub struct Problem<'a> {
     /// Weighted losses, by place and then by choice, with the penalties of rules.
     costs: Vec<f32>,
     evidence: &'a Evidence,
-    default: usize,
-    default_ranges: bool,
+    pub default: usize,
+    /// Whether the format can keep the default for only some sizes.
+    pub default_ranges: bool,
 }
 
 impl<'a> Problem<'a> {

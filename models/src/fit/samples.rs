@@ -3,6 +3,7 @@
 use colltune_decision_tables::tree::Node;
 use colltune_decision_tables::{Cell, Nodes};
 
+use super::study::Study;
 use crate::grid::{Grid, Timing};
 use crate::noise::Noise;
 
@@ -87,10 +88,34 @@ impl Sample {
     }
 }
 
-/// The sum of the losses of `root` on `samples`, which it reorders.
-pub fn total_loss(grid: &Grid, root: &Node, samples: &mut [&Sample]) -> f64 {
+/// A tree's mean loss on some samples.
+#[derive(Clone, Copy, Default)]
+pub struct MeanLoss {
+    /// As a score counts it.
+    pub plain: f64,
+    /// With the handicap of its rules, by which trees are compared.
+    pub rated: f64,
+}
+
+/// The mean loss of `root` on `samples`, which it reorders.
+pub fn mean_loss(study: &Study, root: &Node, samples: &mut [&Sample]) -> MeanLoss {
+    let (loss, ruled) = total_loss(study.grid, root, samples);
+    let cells = samples.len() as f64;
+    MeanLoss {
+        plain: loss / cells,
+        rated: (loss + f64::from(study.handicap()) * ruled as f64) / cells,
+    }
+}
+
+/// The sum of the losses, and the number of samples under a rule.
+fn total_loss(grid: &Grid, root: &Node, samples: &mut [&Sample]) -> (f64, usize) {
     match root {
         Node::Leaf(choice) => {
+            let ruled = if choice.is_default() {
+                0
+            } else {
+                samples.len()
+            };
             let none = grid.choices.len();
             let choice = grid.index_of(choice).unwrap_or(none);
             let default = grid.default_index().unwrap_or(none);
@@ -98,7 +123,7 @@ pub fn total_loss(grid: &Grid, root: &Node, samples: &mut [&Sample]) -> f64 {
                 Some(entry) => f64::from(entry.loss),
                 None => f64::from(sample.unmeasured_loss(default)),
             };
-            samples.iter().map(loss).sum()
+            (samples.iter().map(loss).sum(), ruled)
         }
         Node::Split { test, yes, no } => {
             let mut passed = 0;
@@ -110,7 +135,8 @@ pub fn total_loss(grid: &Grid, root: &Node, samples: &mut [&Sample]) -> f64 {
                 }
             }
             let (passed, failed) = samples.split_at_mut(passed);
-            total_loss(grid, yes, passed) + total_loss(grid, no, failed)
+            let (yes, no) = (total_loss(grid, yes, passed), total_loss(grid, no, failed));
+            (yes.0 + no.0, yes.1 + no.1)
         }
     }
 }

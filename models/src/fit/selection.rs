@@ -3,7 +3,7 @@
 use rayon::prelude::*;
 
 use super::budget::PRICES;
-use super::samples::{self, Reading, Sample};
+use super::samples::{self, MeanLoss, Reading, Sample};
 use super::study::{Effort, Ladder, Study};
 use super::validation::{Method, Trial, Validation};
 use super::{Contender, HeldOut, Model, Point};
@@ -96,7 +96,7 @@ struct Candidate<'a> {
     model: Model,
     ladder: Ladder,
     /// Each tree's mean loss on the timings that it was fitted to.
-    losses: Vec<f64>,
+    losses: Vec<MeanLoss>,
     trial: Option<&'a Trial>,
     slot: usize,
 }
@@ -165,7 +165,7 @@ impl<'a> Candidate<'a> {
         scored: &[Sample],
     ) -> Self {
         let mut samples: Vec<&Sample> = scored.iter().collect();
-        let loss = |root| samples::total_loss(study.grid, root, &mut samples) / scored.len() as f64;
+        let loss = |root| samples::mean_loss(study, root, &mut samples);
         let slot = if study.has_size_limit() {
             0
         } else {
@@ -188,7 +188,7 @@ impl<'a> Candidate<'a> {
 
     fn standing(&self, slot: usize) -> Option<Standing<'a>> {
         let trial = self.trial?;
-        let seen = self.losses[slot] * SEEN_UNITS / trial.units() as f64;
+        let seen = self.losses[slot].rated * SEEN_UNITS / trial.units() as f64;
         Some(Standing {
             trial,
             slot,
@@ -199,8 +199,8 @@ impl<'a> Candidate<'a> {
     fn contender(&self) -> Contender {
         let point = |slot: usize| Point {
             leaves: self.ladder.trees[slot].leaf_count(),
-            slowdown: self.losses[slot].exp(),
-            held_out_slowdown: self.trial.map(|trial| trial.loss(slot).exp()),
+            slowdown: self.losses[slot].plain.exp(),
+            held_out_slowdown: self.trial.map(|trial| trial.slowdown(slot)),
         };
         let chosen = point(self.slot);
         let mut curve = vec![chosen];

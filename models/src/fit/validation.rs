@@ -6,7 +6,7 @@ use colltune_decision_tables::Cell;
 use rayon::prelude::*;
 
 use super::budget::PRICES;
-use super::samples::{self, Reading, Sample};
+use super::samples::{self, MeanLoss, Reading, Sample};
 use super::study::{Effort, Study};
 use super::{HeldOut, Model};
 
@@ -26,18 +26,27 @@ pub struct Method {
 pub struct Trial {
     pub method: Method,
     /// By unit, and then by price.
-    units: Vec<[f64; PRICES]>,
+    units: Vec<[MeanLoss; PRICES]>,
     /// The cells of each unit.
     cells: Vec<f64>,
 }
 
 impl Trial {
+    /// The loss by which trees are compared.
     pub fn loss(&self, slot: usize) -> f64 {
+        self.mean(|unit| unit[slot].rated)
+    }
+
+    pub fn slowdown(&self, slot: usize) -> f64 {
+        self.mean(|unit| unit[slot].plain).exp()
+    }
+
+    fn mean(&self, of: impl Fn(&[MeanLoss; PRICES]) -> f64) -> f64 {
         let weighted = self
             .units
             .iter()
             .zip(&self.cells)
-            .map(|(unit, cells)| unit[slot] * cells);
+            .map(|(unit, cells)| of(unit) * cells);
         weighted.sum::<f64>() / self.cells.iter().sum::<f64>()
     }
 
@@ -46,7 +55,7 @@ impl Trial {
         let mean = self.loss(slot) - other.loss(other_slot);
         let pairs = self.units.iter().zip(&other.units);
         let squares: f64 = pairs
-            .map(|(a, b)| (a[slot] - b[other_slot] - mean).powi(2))
+            .map(|(a, b)| (a[slot].rated - b[other_slot].rated - mean).powi(2))
             .sum();
         match self.units.len() {
             0 | 1 => f64::INFINITY,
@@ -142,10 +151,9 @@ impl<'a> Validation<'a> {
                 (training.as_ref()).map(|t| t.ladder(method.model, method.reach, Effort::Trial));
             let (mut units, mut cells) = (Vec::new(), Vec::new());
             for samples in hidden.chunk_by_mut(|a, b| unit(a) == unit(b)) {
-                let mut losses = [0.0; PRICES];
+                let mut losses = [MeanLoss::default(); PRICES];
                 for (loss, tree) in losses.iter_mut().zip(ladder.iter().flat_map(|l| &l.trees)) {
-                    *loss =
-                        samples::total_loss(self.study.grid, tree, samples) / samples.len() as f64;
+                    *loss = samples::mean_loss(self.study, tree, samples);
                 }
                 units.push(losses);
                 cells.push(samples.len() as f64);

@@ -159,7 +159,9 @@ fn a_format_without_default_ranges_tunes_a_count_wholly_or_not_at_all() {
         let asked = [cell(2, 4), cell(2, 512), cell(8, 4), cell(8, 512)];
         assert_eq!(
             asked.map(|cell| picks(&table, cell)),
-            ["default", "default", "a2", "a1"]
+            ["default", "default", "a2", "a1"],
+            "{}",
+            table.to_yaml()
         );
     }
 }
@@ -210,6 +212,7 @@ fn oversubscribed_timings_leave_the_other_rules_as_they_are() {
         }
     };
     let mut rows = sweep(&real, 0.01).rows(0, gain);
+    let alone = table(&rows);
     let origin = Arc::new(Origin {
         caveats: [Caveat::Oversubscribed].into(),
         ..Origin::default()
@@ -224,7 +227,7 @@ fn oversubscribed_timings_leave_the_other_rules_as_they_are() {
     for &cell in &crowded {
         let expected = match (cell.procs.0, cell.bytes.0) {
             (2, 256) => "a1",
-            (2, _) => "default",
+            (2, _) => picks(&alone, cell),
             _ => "a2",
         };
         assert_eq!(picks(&table, cell), expected, "{cell:?}");

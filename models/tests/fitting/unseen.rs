@@ -136,7 +136,7 @@ fn powers_of_two_are_told_from_other_counts() {
 
 #[test]
 fn ranks_per_node_are_told_apart() {
-    let layouts = [2, 3, 5, 9]
+    let layouts = [2, 3, 5, 9, 17]
         .into_iter()
         .flat_map(|nodes| [1, 2, 16, 32].map(|each| (nodes, each)));
     let cells: Vec<Cell> = layouts

@@ -46,14 +46,6 @@ pub fn run(args: Args, output: &Output) -> Result<Status> {
         format!("{} is no ship/ folder, and holds none\n  remedy: make one with `colltune tune` or `colltune ship`", args.folder.display())
     })?;
     let shipment = Shipment::read(ship)?;
-    let mut verification = Verification {
-        faults: shipment.faults(),
-        ..Verification::default()
-    };
-    if !verification.faults.is_empty() {
-        output.result(&verification, verdict_text(&verification) + REFUSED)?;
-        return Ok(Status::Problem);
-    }
     // A ship/ folder has the run's launcher and timings only while it lies where `tune` put it.
     let run = shipment
         .folder
@@ -79,7 +71,17 @@ pub fn run(args: Args, output: &Output) -> Result<Status> {
     {
         flags.runtime = Some(runtime_of(shipment.manifest.target));
     }
-    let (mut cluster, shipped) = (Cluster::open(&flags)?, Shipped::new(shipment)?);
+    let mut cluster = Cluster::open(&flags)?;
+    let library_file = cluster.runtime.library().map(|library| &*library.path);
+    let mut verification = Verification {
+        faults: shipment.faults(library_file),
+        ..Verification::default()
+    };
+    if !verification.faults.is_empty() {
+        output.result(&verification, verdict_text(&verification) + REFUSED)?;
+        return Ok(Status::Problem);
+    }
+    let shipped = Shipped::new(shipment)?;
     if let Some(undoing) = shipped.undoing(cluster.runtime.library())? {
         start_over_with(&undoing)?;
     }
