@@ -31,8 +31,8 @@ int MPI_T_cvar_write(MPI_T_cvar_handle handle, const void *value) {
     return getenv("FAULTY_MPI_DEAF") ? MPI_SUCCESS : PMPI_T_cvar_write(handle, value);
 }
 
-int MPI_Comm_split(MPI_Comm comm, int colour, int key, MPI_Comm *copy) {
-    int code = PMPI_Comm_split(comm, colour, key, copy);
+int MPI_Comm_create(MPI_Comm comm, MPI_Group group, MPI_Comm *copy) {
+    int code = PMPI_Comm_create(comm, group, copy);
     if (count == MOST) abort();
     made[count].comm = *copy;
     made[count++].algorithm = forced_algorithm();

@@ -45,25 +45,23 @@ exec {} "${{words[@]}}""#,
     rig.launcher = launcher.display().to_string();
 }
 
+/// What `verify` prints. A test's rules are not chosen for speed, so only the timing may find fault.
+pub fn verify_but_for_speed(rig: &Rig) -> String {
+    let (_, text) = outcome(&mut rig.colltune("verify ship --budget 1s"));
+    let mut faults = text.lines().filter(|line| line.starts_with("FAULT"));
+    assert!(faults.all(|line| line.contains("slower")), "{text}");
+    text
+}
+
 on_each!(an_intact_table_is_proven_obeyed: openmpi4 openmpi5 mpich4 mpich5 mvapich intel);
 fn an_intact_table_is_proven_obeyed(rig: Rig) {
     ship(&rig);
-    // Its rules were not chosen for speed, so the timing may find fault with them.
-    let (_, text) = outcome(&mut rig.colltune("verify ship --budget 1s"));
-    assert!(
-        text.contains(if rig.target == Target::Intel {
-            "fingerprints"
-        } else {
-            "reached a canary"
-        }),
-        "{text}"
-    );
-    assert!(
-        text.lines()
-            .filter(|line| line.starts_with("FAULT"))
-            .all(|line| line.contains("slower")),
-        "{text}"
-    );
+    let evidence = match rig.target {
+        Target::Intel => "fingerprints",
+        _ => "reached a canary",
+    };
+    let text = verify_but_for_speed(&rig);
+    assert!(text.contains(evidence), "{text}");
 }
 
 on_each!(a_file_that_one_rank_lacks_is_named: openmpi4 mpich4);

@@ -9,6 +9,7 @@ use colltune_decision_tables::tree::Node;
 use colltune_decision_tables::{Choice, Collective};
 
 use crate::common;
+use crate::faults::verify_but_for_speed;
 use crate::rig::{Rig, expect, outcome, succeed};
 
 /// Which of a collective's candidates may be exported without `--assume`, and which not.
@@ -71,7 +72,7 @@ fn every_exportable_algorithm_is_right(rig: Rig) {
     }
 }
 
-on_each!(every_barred_algorithm_really_fails: openmpi4 openmpi5 mvapich);
+on_each!(every_barred_algorithm_really_fails: openmpi4 openmpi5 mvapich intel);
 fn every_barred_algorithm_really_fails(rig: Rig) {
     let catalogue = rig.catalogue();
     let mut barred: Vec<_> = (Collective::SWEPT.iter())
@@ -169,10 +170,8 @@ fn a_failure_without_the_table_is_the_librarys(rig: Rig) {
         outcome(rig.job(None, 2, "safety").arg(broken.name())).0,
         Some(0)
     );
-    rig.ship([(broken, Node::Leaf(Choice::default()))]);
-    expect(
-        &mut rig.colltune("verify ship"),
-        0,
-        "that is the library's fault",
-    );
+    let choices = [(broken, Choice::DEFAULT), (Collective::Gather, "binomial")];
+    rig.ship(choices.map(|(collective, name)| (collective, Node::Leaf(Choice::named(name)))));
+    let text = verify_but_for_speed(&rig);
+    assert!(text.contains("that is the library's fault"), "{text}");
 }

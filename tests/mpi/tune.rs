@@ -7,7 +7,7 @@ use colltune_decision_tables::target::Target;
 use colltune_decision_tables::{Collective, Table};
 
 use crate::common;
-use crate::rig::{Rig, expect};
+use crate::rig::{Rig, expect, succeed};
 use crate::safety::assert_safe;
 
 on_each!(all_ten_collectives_are_tuned: openmpi4 openmpi5 mpich4 mpich5 mvapich intel);
@@ -19,8 +19,13 @@ fn all_ten_collectives_are_tuned(rig: Rig) {
     if rig.target == Target::Intel && !common::full() {
         tune.args(["--algorithms", "default,preset2"]);
     }
-    expect(&mut tune, 0, "cases gave the right result");
+    let summary = succeed(&mut tune);
     let table = Table::load(rig.path("run/table.yaml")).unwrap();
+    let verdict = match table.rules().count() {
+        0 => "The defaults are already right here",
+        _ => "cases gave the right result",
+    };
+    assert!(summary.contains(verdict), "{summary}");
     assert_eq!(table.trees().len(), 10);
     assert!(
         table

@@ -1,6 +1,6 @@
 //! Intel MPI's presets, as of 2021.18. The library gives them numbers and no names.
 
-use super::Entry;
+use super::{Entry, Hazard};
 use crate::Collective;
 
 pub(super) fn entries(collective: &Collective) -> Vec<Entry> {
@@ -16,6 +16,14 @@ pub(super) fn entries(collective: &Collective) -> Vec<Entry> {
         Collective::Other(_) => return Vec::new(),
     };
     (0..=highest)
-        .map(|id| Entry::new(format!("preset{id}"), Some(id)))
+        .map(|id| Entry::new(format!("preset{id}"), Some(id)).hazard(hazard(collective, id)))
         .collect()
+}
+
+fn hazard(collective: &Collective, preset: u32) -> Hazard {
+    match (collective, preset) {
+        (Collective::ReduceScatterBlock, 2) => Hazard::NonCommutative,
+        (Collective::Gather, 4) => Hazard::MixedTypes,
+        _ => Hazard::None,
+    }
 }

@@ -50,10 +50,10 @@ fn since_4_0(collective: &Collective) -> Vec<Entry> {
             .guards(guards)
             .needs(Needs::PowerOfTwoProcs, Refused)
     };
-    let reduce_scatter = |noncommutative| {
+    let reduce_scatter = |noncommutative, pairwise| {
         vec![
             power_of_two("noncommutative", noncommutative),
-            plain("pairwise").guards(&[Commutative]),
+            plain("pairwise").guards(pairwise),
             plain("recursive_doubling"),
             plain("recursive_halving").guards(&[Commutative]),
         ]
@@ -88,8 +88,11 @@ fn since_4_0(collective: &Collective) -> Vec<Entry> {
                 .sweep(&[]),
             plain("scattered").guards(&[NotInPlace]),
         ],
-        Collective::ReduceScatter => reduce_scatter(&[PowerOfTwo, RegularBlocks]),
-        Collective::ReduceScatterBlock => reduce_scatter(&[PowerOfTwo]),
+        // In 4.0, `pairwise` crashes on uneven shares in place, and a tree cannot test for in place.
+        Collective::ReduceScatter => {
+            reduce_scatter(&[PowerOfTwo, RegularBlocks], &[Commutative, RegularBlocks])
+        }
+        Collective::ReduceScatterBlock => reduce_scatter(&[PowerOfTwo], &[Commutative]),
         Collective::Gather | Collective::Scatter => vec![plain("binomial")],
         Collective::Barrier => vec![smp(&[Parent])],
         Collective::Other(_) => return Vec::new(),

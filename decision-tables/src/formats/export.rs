@@ -12,7 +12,7 @@ use crate::catalogue::{Catalogue, Library};
 use crate::files::{self, ReadError};
 use crate::table::{Caveat, Source};
 use crate::target::Target;
-use crate::{Collective, Table};
+use crate::{Choice, Collective, Table};
 
 /// Where a table is going.
 #[derive(Clone, Copy, Debug)]
@@ -237,6 +237,22 @@ pub fn check_origin(source: &Source, to: Destination) -> Result<(), ExportError>
     })
 }
 
+pub const UNNAMEABLE: &str = "this library's tuning file has no way to name it";
+
+/// Whether a rule can pick `choice`. A library may have algorithms that can only be forced.
+pub fn can_name(
+    catalogue: &Catalogue,
+    installed: Option<&Installed>,
+    collective: &Collective,
+    choice: &Choice,
+) -> bool {
+    let name = catalogue.canonical(collective, choice).algorithm;
+    match installed {
+        Some(installed) => installed.has_leaf(collective, &name),
+        None => catalogue.id(collective, &name).is_some(),
+    }
+}
+
 fn check_rules(
     table: &Table,
     catalogue: &Catalogue,
@@ -245,16 +261,8 @@ fn check_rules(
     let refusals = table.rules().filter_map(|(collective, leaf)| {
         let why = match catalogue.admit_from(table.source(), collective, &leaf.choice) {
             Err(refusal) => refusal.to_string(),
-            Ok(()) => {
-                let name = catalogue.canonical(collective, &leaf.choice).algorithm;
-                let nameable = match installed {
-                    Some(installed) => installed.has_leaf(collective, &name),
-                    None => catalogue.id(collective, &name).is_some(),
-                };
-                (!nameable)
-                    .then_some("this library's tuning file has no way to name it")?
-                    .to_owned()
-            }
+            Ok(()) if can_name(catalogue, installed, collective, &leaf.choice) => return None,
+            Ok(()) => UNNAMEABLE.into(),
         };
         Some(format!("{} uses {}: {why}", leaf.rule, leaf.choice))
     });

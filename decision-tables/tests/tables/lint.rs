@@ -226,6 +226,7 @@ fn intel_values_are_read_as_the_library_reads_them() {
         1,
         "the shell ends the value",
     );
+    assert_fault("export I_MPI_ADJUST_GATHER=4", 1, "preset 4 is unsafe");
     assert_fault(
         "export I_MPI_ADJUST_BCSAT=1",
         1,

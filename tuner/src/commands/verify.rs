@@ -139,7 +139,7 @@ fn examine(
         verifier.prove_obeyed(shipped, verification)?;
     }
     if verification.faults.is_empty() {
-        verifier.check_safety(shipped, verification)?;
+        verifier.check_safety(shipped)?.record(verification);
     }
     if verification.faults.is_empty() {
         let mut results = verifier.time("Timing table against default", shipped)?;

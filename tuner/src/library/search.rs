@@ -70,7 +70,12 @@ pub fn launcher(family: Family, library: &Path) -> Option<PathBuf> {
         Family::OpenMpi => ["mpirun.openmpi", "mpirun"],
         Family::Mpich | Family::Intel => ["mpiexec.mpich", "mpiexec"],
     };
-    let prefixes = library.ancestors().skip(2).take(2);
+    // Open MPI refuses to run as /bin/mpirun, whose prefix is only a slash.
+    let prefixes = library
+        .ancestors()
+        .skip(2)
+        .take(2)
+        .filter(|prefix| prefix.parent().is_some());
     let beside = prefixes.flat_map(|prefix| names.map(|name| prefix.join("bin").join(name)));
     let on_path = names.into_iter().flat_map(which::which_all).flatten();
     let fits =

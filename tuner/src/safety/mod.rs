@@ -11,7 +11,7 @@ use anyhow::Result;
 use colltune_decision_tables::catalogue::key_factor;
 use colltune_decision_tables::target::Assumption;
 use colltune_decision_tables::{Choice, Collective, Procs};
-use serde::Serialize;
+use colltune_models::verification::Verification;
 
 use kinds::{COUNTS, Case, Kind};
 pub use trial::Trial;
@@ -21,14 +21,24 @@ use crate::cluster::{Cluster, Layout};
 use crate::library::{LARGEST_BUFFER, Library, Shipped, communicator_sizes};
 use crate::worker::{Forcing, Switch};
 
-#[derive(Debug, Default, Serialize)]
+#[derive(Debug, Default)]
 pub struct Safety {
     /// The cases that gave the right result.
     pub cases: usize,
-    /// Failures that only happen under the table.
-    pub faults: Vec<String>,
+    /// Failures that only happen under the table, each with the collective that was called.
+    pub faults: Vec<(Collective, String)>,
     /// Failures that also happen without it.
     pub library_faults: Vec<String>,
+}
+
+impl Safety {
+    pub fn record(self, verification: &mut Verification) {
+        verification.safety_cases += self.cases as u64;
+        verification
+            .faults
+            .extend(self.faults.into_iter().map(|(_, fault)| fault));
+        verification.notes.extend(self.library_faults);
+    }
 }
 
 /// Runs the cases under a shipped table on `layout`, and on smaller communicators of its ranks.
@@ -109,7 +119,7 @@ fn fitting_cases(kind: &Kind, procs: u32, counts: &BTreeSet<usize>) -> Vec<Case>
 }
 
 /// The collectives that libraries build from this one, and that an unsafe rule therefore reaches.
-fn callers(collective: &Collective) -> &'static [Collective] {
+pub fn callers(collective: &Collective) -> &'static [Collective] {
     use Collective::*;
     match collective {
         Reduce => &[Allreduce, ReduceScatter, ReduceScatterBlock],
@@ -156,9 +166,10 @@ impl Audit<'_> {
         let mut replay = vec![Case { count: 1, root: 0 }; index.min(5)];
         replay.push(cases[index]);
         if self.untuned.first_failure(kind, procs, &replay)?.is_none() {
-            self.found
-                .faults
-                .push(format!("under the table, {failure}"));
+            self.found.faults.push((
+                kind.collective.clone(),
+                format!("under the table, {failure}"),
+            ));
             return Ok(Verdict::TableFails);
         }
         let report = format!("also without the table, {failure}: that is the library's fault");

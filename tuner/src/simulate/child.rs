@@ -12,7 +12,7 @@ use nix::sys::resource::{Resource, setrlimit};
 
 use super::overheads::Overheads;
 use super::protocol::{Act, Part, Play};
-use super::simgrid::{Actor, Host, SimGrid};
+use super::simgrid::{Actor, Host, SimGrid, uncaught};
 
 /// Like a socket's buffer: a sender waits rather than have more than this many bytes on their
 /// way. A longer message travels alone.
@@ -28,6 +28,10 @@ const NANOSECOND: f64 = 1e-9;
 
 /// Answers plays until standard input ends.
 pub fn serve(platform: &Path) -> Result<()> {
+    uncaught(|| answer_plays(platform))?
+}
+
+fn answer_plays(platform: &Path) -> Result<()> {
     // SimGrid reports a bad platform by aborting.
     setrlimit(Resource::RLIMIT_CORE, 0, 0)?;
     let overheads = Overheads::parse(&files::read_text(platform)?);

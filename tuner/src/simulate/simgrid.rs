@@ -3,6 +3,7 @@
 
 use std::cell::Cell;
 use std::ffi::{CStr, CString, c_char, c_int, c_long, c_void};
+use std::mem::{MaybeUninit, transmute};
 use std::os::unix::ffi::OsStrExt;
 use std::path::Path;
 use std::ptr::{NonNull, null, null_mut};
@@ -117,6 +118,32 @@ fn open() -> Result<Functions> {
              libsimgrid-dev), or set {VARIABLE} to the path of libsimgrid.so"
         )
     })
+}
+
+/// Runs `body` on a thread whose stack catches nothing. SimGrid gives the reason for a C++
+/// exception only if none is caught, and Rust's own threads catch them all.
+pub fn uncaught<T: Send>(body: impl FnOnce() -> T + Send) -> Result<T> {
+    type Job<'a> = &'a mut (dyn FnMut() + Send);
+    extern "C-unwind" fn start(job: *mut c_void) -> *mut c_void {
+        // SAFETY: `uncaught` lends its job to this thread alone, and waits for its end.
+        unsafe { (*job.cast::<Job>())() };
+        null_mut()
+    }
+    let (mut body, mut result) = (Some(body), None);
+    let mut job: Job = &mut || result = body.take().map(|body| body());
+    let mut thread = MaybeUninit::uninit();
+    // SAFETY: the two function types differ only in what Rust's side may assume of unwinding.
+    // The thread is joined before `job` goes out of scope, and only if it was created.
+    unsafe {
+        let start = transmute::<
+            extern "C-unwind" fn(Handle) -> Handle,
+            extern "C" fn(Handle) -> Handle,
+        >(start);
+        if libc::pthread_create(thread.as_mut_ptr(), null(), start, (&raw mut job).cast()) == 0 {
+            libc::pthread_join(thread.assume_init(), null_mut());
+        }
+    }
+    result.context("cannot start a thread for SimGrid")
 }
 
 impl SimGrid {

@@ -8,6 +8,9 @@ use std::collections::{BTreeMap, BTreeSet};
 use anyhow::Result;
 use colltune_decision_tables::Collective;
 use colltune_decision_tables::files::write_atomically;
+use colltune_decision_tables::formats::export::{UNNAMEABLE, can_name};
+use colltune_decision_tables::formats::mpich::Installed;
+use colltune_decision_tables::target::Target;
 use colltune_models::grid::Grid;
 use colltune_models::timings::Row;
 
@@ -66,6 +69,10 @@ pub fn vet(run: &mut Run) -> Result<BTreeMap<Collective, BTreeSet<String>>> {
         .copied()
         .find(|layout| layout.procs.0 >= SAFETY_RANKS && live.cluster.holds(*layout));
     let layout = large.unwrap_or(Layout::new(SAFETY_RANKS, 1));
+    let has_tree = library.target() == Target::Mpich;
+    let installed = has_tree
+        .then(|| Installed::read(&library.path))
+        .transpose()?;
     for grid in Grid::all(run.rows()) {
         let collective = &grid.collective;
         let winners: BTreeSet<_> = grid
@@ -83,6 +90,8 @@ pub fn vet(run: &mut Run) -> Result<BTreeMap<Collective, BTreeSet<String>>> {
                 .is_some()
             {
                 Some(refusal.to_string())
+            } else if !can_name(&library.catalogue, installed.as_ref(), collective, choice) {
+                Some(UNNAMEABLE.into())
             } else if winners.contains(&index) {
                 safety::objection(
                     &live.cluster,

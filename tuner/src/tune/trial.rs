@@ -16,7 +16,7 @@ use crate::cluster::Cluster;
 use crate::commands::ship;
 use crate::library::Library;
 use crate::sweep::{Folder, Live};
-use crate::verify::prune::{Rigour, prune};
+use crate::verify::prune::{Rigour, prune, prune_unsafe};
 use crate::verify::{Results, Shipped, UNPIN, Verifier};
 
 pub struct Outcome {
@@ -66,10 +66,16 @@ pub fn ship_what_holds(
             verification.dropped.extend(reasons);
             continue;
         }
+        let safety = verifier.check_safety(&shipped)?;
+        if let Some((pruned, reasons)) = prune_unsafe(&table, &safety.faults) {
+            table = pruned;
+            verification.dropped.extend(reasons);
+            continue;
+        }
         if round > 1 {
             verifier.prove_obeyed(&shipped, &mut verification)?;
         }
-        verifier.check_safety(&shipped, &mut verification)?;
+        safety.record(&mut verification);
         results.record(&mut verification);
         let manifest = &shipped.shipment.manifest;
         verification

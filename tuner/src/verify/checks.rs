@@ -9,7 +9,8 @@ use colltune_models::verification::Verification;
 use super::probes::Probe;
 use super::{Audit, Shipped, Verifier};
 use crate::cluster::{Job, Layout, Lost};
-use crate::{library, proof, safety};
+use crate::safety::{self, Safety};
+use crate::{library, proof};
 
 impl Verifier<'_> {
     /// Shows that every rank follows the table, or says why not.
@@ -51,13 +52,10 @@ impl Verifier<'_> {
     }
 
     /// Runs the safety cases on an MPI library. The built-in runtime's are part of its proof.
-    pub fn check_safety(
-        &mut self,
-        shipped: &Shipped,
-        verification: &mut Verification,
-    ) -> Result<()> {
+    pub fn check_safety(&mut self, shipped: &Shipped) -> Result<Safety> {
+        let mut all = Safety::default();
         let Some(library) = self.cluster.runtime.library() else {
-            return Ok(());
+            return Ok(all);
         };
         for layout in self.layouts_to_check(&self.probes(shipped)) {
             let environment = shipped.environment(layout.procs)?;
@@ -70,11 +68,11 @@ impl Verifier<'_> {
                     table: shipped.table(),
                 },
             )?;
-            verification.safety_cases += safety.cases as u64;
-            verification.faults.extend(safety.faults);
-            verification.notes.extend(safety.library_faults);
+            all.cases += safety.cases;
+            all.faults.extend(safety.faults);
+            all.library_faults.extend(safety.library_faults);
         }
-        Ok(())
+        Ok(all)
     }
 
     /// The largest layout, whose sub-communicators stand for the smaller ones where they can.

@@ -7,6 +7,7 @@ use colltune_decision_tables::tree::{Node, Test};
 use colltune_decision_tables::{Bytes, Choice, Collective, Table};
 
 use super::race::{Lane, Results, speed_up};
+use crate::safety::callers;
 
 /// The least gain for which a rule is worth its risk.
 const LEAST_GAIN: f64 = 1.03;
@@ -66,6 +67,28 @@ pub fn prune(table: &Table, results: &Results, rigour: Rigour) -> Option<(Table,
             .iter()
             .all(|choice| choice.is_default())
         {
+            source.switch_off.remove(collective);
+        }
+    }
+    (!reasons.is_empty()).then(|| (Table::new(source, trees), reasons))
+}
+
+/// The table without the rules behind each of these failed calls, and the reasons. A collective
+/// without rules of its own fails through those that it is built from. `None` if no rule is to blame.
+pub fn prune_unsafe(
+    table: &Table,
+    faults: &[(Collective, String)],
+) -> Option<(Table, Vec<String>)> {
+    let ruled: BTreeSet<_> = table.rules().map(|(collective, _)| collective).collect();
+    let (mut source, mut trees) = table.clone().into_parts();
+    let mut reasons = Vec::new();
+    for (collective, tree) in trees.iter_mut().filter(|(it, _)| ruled.contains(it)) {
+        let blames = |called| {
+            called == collective || !ruled.contains(called) && callers(collective).contains(called)
+        };
+        if let Some((_, fault)) = faults.iter().find(|(called, _)| blames(called)) {
+            reasons.push(format!("all of {collective}: {fault}"));
+            (tree.root, tree.score) = (Node::Leaf(Choice::default()), None);
             source.switch_off.remove(collective);
         }
     }
@@ -248,6 +271,33 @@ mod tests {
     #[test]
     fn in_the_last_round_a_notch_costs_the_rule() {
         assert_eq!(pruned(&NOTCHED, Rigour::Last).unwrap().rules().count(), 0);
+    }
+
+    #[test]
+    fn a_wrong_result_costs_the_rules_that_reach_the_call() {
+        use Collective::{Allreduce, Barrier, Bcast, Reduce, ReduceScatter};
+        let ruled = |collective| {
+            let root = Node::Leaf(Choice::named("linear"));
+            (
+                collective,
+                Tree {
+                    root,
+                    swept: None,
+                    score: None,
+                },
+            )
+        };
+        let table = Table::new(
+            Source::default(),
+            [Bcast, Reduce, Allreduce].map(ruled).into(),
+        );
+        let left = |called| {
+            let (table, _) = prune_unsafe(&table, &[(called, "wrong".into())])?;
+            Some(Vec::from_iter(table.rules().map(|(it, _)| it.clone())))
+        };
+        assert_eq!(left(Allreduce), Some(vec![Bcast, Reduce]));
+        assert_eq!(left(ReduceScatter), Some(vec![Bcast, Allreduce]));
+        assert_eq!(left(Barrier), None);
     }
 
     #[test]

@@ -1,10 +1,11 @@
 //! Where Intel MPI reads a value otherwise than its manual says.
 
-use std::collections::HashMap;
+use std::collections::{BTreeSet, HashMap};
 
 use super::{Bounds, MAX_LENGTH, PREFIX, PresetRange, Setting, Settings};
-use crate::Collective;
+use crate::catalogue::Refusal;
 use crate::formats::lint::{Context, Finding};
+use crate::{Choice, Collective};
 
 const INT_MAX: u64 = i32::MAX as u64;
 
@@ -96,6 +97,17 @@ fn value_findings(setting: &Setting, collective: &Collective, context: &Context)
     {
         let cause = format!("there is no preset {}, so preset 0 runs", range.preset);
         findings.push(fault(&cause, &format!("use 0 to {}", presets - 1)));
+    }
+    for preset in BTreeSet::from_iter(ranges.iter().map(|range| range.preset)) {
+        let choice = Choice::named(preset.to_string());
+        if let Err(why @ Refusal::Unsafe { .. }) =
+            context.catalogue.admit(collective, &choice, context.assume)
+        {
+            findings.push(fault(
+                &format!("preset {preset} is unsafe: {why}"),
+                "choose another",
+            ));
+        }
     }
     let by_procs = ranges.iter().any(|range| range.procs.is_some());
     if by_procs
