@@ -162,7 +162,7 @@ fn the_site_wide_block_is_undone_by_its_own_command() {
         .lines()
         .find_map(|line| line.strip_prefix("#   "))
         .unwrap();
-    moved.after("bash", &format!("cd; echo 'a = 1' > FILE; cat \"$SHIP/site-wide.txt\" >> FILE; echo 'b = 2' >> FILE; {undo}"));
+    moved.after("bash", &format!("cd; printf 'a = 1' > FILE; cat \"$SHIP/site-wide.txt\" >> FILE; echo 'b = 2' >> FILE; {undo}"));
     assert_eq!(
         fs::read_to_string(moved.home.path().join("FILE")).unwrap(),
         "a = 1\nb = 2\n"

@@ -225,3 +225,27 @@ fn doctor_names_a_slow_node_a_wrong_plugin_and_a_library_that_differs() {
         ],
     );
 }
+
+#[test]
+#[ignore = "needs Slurm and Debian's Open MPI"]
+fn the_walk_through_runs_as_written() {
+    let blocks = include_str!("../../docs/walkthrough.md")
+        .split("```sh\n")
+        .skip(1);
+    let commands: String = blocks
+        .filter_map(|block| block.split("```").next())
+        .collect();
+    // Only the rig's login host sees the copy of the site's settings.
+    let outcome = on_cluster(&format!(
+        "export OMPI_ALLOW_RUN_AS_ROOT=1 OMPI_ALLOW_RUN_AS_ROOT_CONFIRM=1
+         cp -r /etc/openmpi before; cp -r before after; mount --bind after /etc/openmpi
+         exec >printed\n{commands}"
+    ));
+    let printed = outcome.text("printed");
+    assert_holds(
+        &printed,
+        &["node-hours", "no faults", "node2", "run/ship/rules.conf\""],
+    );
+    let site = |when: &str| outcome.text(&format!("{when}/openmpi-mca-params.conf"));
+    assert_eq!(site("before").trim_end(), site("after").trim_end());
+}

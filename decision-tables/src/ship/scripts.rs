@@ -69,8 +69,9 @@ impl<'a> Scripts<'a> {
             ),
             (
                 SITE_WIDE.into(),
+                // The file that it is appended to may lack a final newline, as Debian's does.
                 format!(
-                    "# colltune: begin\n{hashes}{}# colltune: end\n",
+                    "\n# colltune: begin\n{hashes}{}# colltune: end\n",
                     self.site_wide()
                 ),
             ),

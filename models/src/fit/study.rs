@@ -21,6 +21,7 @@ const MOST_HANDICAP: f64 = 0.02;
 
 /// The additions that the optimal fitter may spend.
 #[derive(Clone, Copy)]
+#[repr(u64)]
 pub enum Effort {
     /// For one of the many fits of a validation.
     Trial = 40_000_000,

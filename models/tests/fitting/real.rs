@@ -12,8 +12,11 @@ use colltune_models::{stats, timings};
 
 use crate::made_up::exactly;
 
-/// Each grid, with its file's name and its published optima by the number of leaves.
-fn grids() -> Vec<(String, Grid, Vec<(usize, f64)>)> {
+/// The least slowdown for each number of leaves.
+type Optima = Vec<(usize, f64)>;
+
+/// Each grid, with its file's name and its published optima.
+fn grids() -> Vec<(String, Grid, Optima)> {
     let folder = PathBuf::from(
         std::env::var_os("COLLTUNE_TEST_TIMINGS").expect("set COLLTUNE_TEST_TIMINGS"),
     );

@@ -32,6 +32,9 @@ use self::protocol::Play;
 /// Each child holds the whole platform, and one cell has only so much to share out.
 const MOST_ENGINES: usize = 8;
 
+/// A play's hash, the play, and how often it occurs in its call.
+type Weighted = (u64, Play, f64);
+
 pub struct Simulator {
     engines: Vec<Engine>,
     hosts: u32,
@@ -91,7 +94,7 @@ impl Simulator {
         let plays: Vec<Result<_, TooLong>> = algorithms.par_iter().map(plays).collect();
         self.simulate(plays.iter().flatten().flatten().map(|it| (it.0, &it.1)))?;
 
-        let row = |(choice, plays): (&Choice, &Result<Vec<(u64, Play, f64)>, TooLong>)| {
+        let row = |(choice, plays): (&Choice, &Result<Vec<Weighted>, TooLong>)| {
             let time = plays.as_ref().map(|plays| {
                 let time: f64 = plays.iter().map(|it| self.known[&it.0] * it.2).sum();
                 // SimGrid counts nanoseconds, and a timing is never zero.

@@ -14,6 +14,9 @@ const PATIENCE: Duration = Duration::from_secs(10);
 /// Failed groups split this many ways, so 4096 hosts take three rounds of few launches.
 const GROUPS: usize = 16;
 
+/// Makes the command that starts ranks on some hosts.
+type Launch<'a> = &'a dyn Fn(&[Host]) -> Command;
+
 impl Pool {
     /// Removes from the pool those `suspects` that are dead, and returns their names.
     ///
@@ -25,7 +28,7 @@ impl Pool {
         suspects: &[Host],
         launcher: impl Fn(&[Host]) -> Command,
     ) -> Vec<String> {
-        let (mut dead, launcher): (_, &dyn Fn(&[Host]) -> Command) = match &self.source {
+        let (mut dead, launcher): (_, Launch) = match &self.source {
             Source::Planned | Source::ThisMachine => return Vec::new(),
             Source::Allocation(allocation) => (allocation.nodes_down(), &srun_on),
             Source::HostFile => (BTreeSet::new(), &launcher),
@@ -56,7 +59,7 @@ fn srun_on(hosts: &[Host]) -> Command {
     command
 }
 
-fn silent_hosts(hosts: &[Host], launcher: &dyn Fn(&[Host]) -> Command) -> BTreeSet<String> {
+fn silent_hosts(hosts: &[Host], launcher: Launch) -> BTreeSet<String> {
     let groups = hosts.chunks(hosts.len().div_ceil(GROUPS).max(1));
     let start = |group| {
         let mut command = launcher(group);

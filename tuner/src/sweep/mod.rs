@@ -117,7 +117,7 @@ impl Run {
             check_time_limit(stop_by)
                 .map(|()| deadline.is_none_or(|deadline| Instant::now() < deadline))
         };
-        let mut answer: Box<dyn FnMut(&Ask) -> Result<Vec<Row>>> = match &mut self.meter {
+        let mut answer: Box<dyn FnMut(&Ask) -> _> = match &mut self.meter {
             Meter::Replay(replay) => Box::new(|ask| Ok(replay.answer(ask))),
             Meter::Simulated(simulator) => Box::new(|ask| simulator.answer(ask)),
             Meter::Live(live) => {

@@ -67,7 +67,7 @@ impl Task for Audit {
 /// Composes maps x ↦ ax + b modulo 16, a nibble each: associative, but not commutative.
 fn compose(first: u8, second: u8) -> u8 {
     let (a, b, c, d) = (first >> 4, first & 15, second >> 4, second & 15);
-    (a * c % 16) << 4 | (b * c + d) % 16
+    ((a * c % 16) << 4) | ((b * c + d) % 16)
 }
 
 fn is_right(

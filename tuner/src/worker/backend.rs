@@ -42,7 +42,9 @@ impl Element {
     pub fn of(collective: &Collective, bytes: Bytes) -> Self {
         use Collective::{Allreduce, Reduce, ReduceScatter, ReduceScatterBlock};
         match collective {
-            Reduce | Allreduce | ReduceScatter | ReduceScatterBlock if bytes.0 % 4 == 0 => {
+            Reduce | Allreduce | ReduceScatter | ReduceScatterBlock
+                if bytes.0.is_multiple_of(4) =>
+            {
                 Self::Float
             }
             _ => Self::Byte,

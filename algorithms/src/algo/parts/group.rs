@@ -116,7 +116,7 @@ impl<'a> Seating<'a> {
 
     /// The rank that the caller acts for.
     pub fn guest(&self) -> Option<Rank> {
-        self.mate().filter(|_| self.group.me % 2 == 0)
+        self.mate().filter(|_| self.group.me.is_multiple_of(2))
     }
 
     fn mate(&self) -> Option<Rank> {
