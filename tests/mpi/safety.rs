@@ -72,7 +72,7 @@ fn every_exportable_algorithm_is_right(rig: Rig) {
     }
 }
 
-on_each!(every_barred_algorithm_really_fails: openmpi4 openmpi5 mvapich intel);
+on_each!(every_barred_algorithm_really_fails: openmpi4 openmpi5 mpich5 mvapich intel);
 fn every_barred_algorithm_really_fails(rig: Rig) {
     let catalogue = rig.catalogue();
     let mut barred: Vec<_> = (Collective::SWEPT.iter())
@@ -90,14 +90,14 @@ fn every_barred_algorithm_really_fails(rig: Rig) {
     for (collective, choice) in barred {
         let mut job = rig.job(None, 5, "safety");
         job.arg(collective.name())
-            .envs(rig.pin(collective, &choice.algorithm))
-            .env("SAFETY_STEP_SECONDS", "5");
+            .envs(rig.pin(collective, &choice.algorithm));
         for (parameter, value) in catalogue
             .entry(collective, &choice.algorithm)
             .unwrap()
             .settings(&choice)
         {
-            job.env(format!("OMPI_MCA_{}", parameter.variable), value);
+            let prefix = if rig.is_open_mpi() { "OMPI_MCA_" } else { "" };
+            job.env(format!("{prefix}{}", parameter.variable), value);
         }
         let sign = match catalogue.admit(collective, &choice, &BTreeSet::new()) {
             Err(Refusal::Unsafe { needs }) if needs.name() == "commutative" => "non-commutative",

@@ -150,7 +150,11 @@ fn after_4_0(collective: &Collective) -> Vec<Entry> {
             exchange("recexch_doubling"),
             exchange("recexch_halving"),
         ],
-        Collective::Alltoall => vec![with_radix("k_brucks", "BRUCKS_KVAL").guards(&[NotInPlace])],
+        Collective::Alltoall => vec![
+            with_radix("k_brucks", "BRUCKS_KVAL")
+                .guards(&[NotInPlace])
+                .hazard(Hazard::MixedTypes),
+        ],
         Collective::Barrier => vec![
             with_radix("k_dissemination", "DISSEM_KVAL"),
             exchange("recexch"),

@@ -1,7 +1,7 @@
 //! The algorithms of Open MPI's `tuned` component.
 
 use super::Fallback::{Refused, Runs};
-use super::Hazard::{MixedTypes, NonCommutative, SegmentedMixedTypes};
+use super::Hazard::{Broken, MixedTypes, NonCommutative, SegmentedMixedTypes};
 use super::{Entry, Needs, Parameter};
 use crate::Collective;
 use crate::target::Target;
@@ -124,7 +124,11 @@ pub(super) fn entries(collective: &Collective, target: Target) -> Vec<Entry> {
         Collective::Other(_) => Vec::new(),
     };
     if (collective, target) == (&Collective::Allgather, Target::OpenMpi5) {
-        entries.push(plain(7, "sparbit"));
+        entries.push(
+            plain(7, "sparbit")
+                .hazard(Broken("gives wrong results in place"))
+                .sweep(&[]),
+        );
     }
     entries
 }

@@ -40,7 +40,9 @@ pub fn figures(study: &Study, slice: &Slice, looks: &Looks) -> Vec<Figure> {
         let key = looks.key(&grid.choices[choice]);
         let strong = present.len() <= CROWD || prominent.contains(&choice);
         let time = |&cell: &_| grid.timing(cell, choice).map(Value::from);
-        let ratio = |cell| Some(time(cell)?.over(grid.winner(*cell)?.1.median.0));
+        // A candidate that was timed alone would seem to be the best.
+        let best = |cell: &_| grid.winner(*cell).filter(|_| grid.cells[cell].len() > 1);
+        let ratio = |cell| Some(time(cell)?.over(best(cell)?.1.median.0));
         times.add(key.clone(), strong, cells.iter().map(time));
         relative.add(key, strong, cells.iter().map(ratio));
         if grid.choices[choice].is_default() {
@@ -48,7 +50,7 @@ pub fn figures(study: &Study, slice: &Slice, looks: &Looks) -> Vec<Figure> {
             relative.ceiling = ratios.fold(CEILINGS.0, f64::max).min(CEILINGS.1);
         }
     }
-    let contested = present.len() > 1;
+    let contested = cells.iter().any(|cell| grid.cells[cell].len() > 1);
     if contested {
         for curves in [&mut times, &mut relative] {
             curves.crossings = crossover::crossovers(&stretches)

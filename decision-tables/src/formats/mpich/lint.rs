@@ -5,7 +5,7 @@ use std::ops::Range;
 
 use super::key::{Flag, Key, Measure};
 use super::{Branch, Selection, leaf_prefix, parameter_keys};
-use crate::catalogue::{Entry, Guard, Hazard};
+use crate::catalogue::{Entry, Guard};
 use crate::formats::lint::{Context, Finding};
 use crate::formats::openmpi::COLLECTIVES;
 use crate::target::Assumption;
@@ -272,8 +272,11 @@ impl Checks<'_> {
     }
 
     fn entry(&mut self, leaf: &Branch, entry: &Entry, known: &Known) {
-        if let Hazard::Broken(how) = entry.hazard {
-            self.fault(leaf, how, "name another algorithm");
+        let Context {
+            catalogue, assume, ..
+        } = self.context;
+        if let Err(why) = catalogue.admit(self.collective, &Choice::named(&entry.name), assume) {
+            self.fault(leaf, &format!("is unsafe: {why}"), "name another algorithm");
         }
         let keys = parameter_keys();
         let fixed = entry
