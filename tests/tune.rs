@@ -3,6 +3,8 @@
 mod common;
 
 use std::fs;
+use std::path::Path;
+use std::process::Command;
 
 use anyhow::Result;
 use assert_cmd::prelude::*;
@@ -44,8 +46,33 @@ fn tune_fills_a_run_folder_that_verify_accepts() -> Result<()> {
     Ok(())
 }
 
+#[test]
+#[ignore = "takes minutes on a machine with many cores"]
+fn without_flags_or_mpi_tune_gives_a_table_that_the_example_loads() -> Result<()> {
+    let dir = tempfile::tempdir()?;
+    run(dir.path(), "tune")
+        .env("PATH", dir.path())
+        .assert()
+        .success()
+        .stderr(contains("Using the built-in runtime"));
+    run(dir.path(), "verify colltune-run")
+        .assert()
+        .stdout(contains("The table"));
+    Command::new(env!("CARGO"))
+        .args(["build", "--workspace", "--examples"])
+        .assert()
+        .success();
+    let example = Path::new(env!("CARGO_BIN_EXE_colltune")).with_file_name("examples/collectives");
+    Command::new(example)
+        .arg(dir.path().join("colltune-run/table.yaml"))
+        .assert()
+        .success()
+        .stdout(contains("allreduce"));
+    Ok(())
+}
+
 /// A table with one rule for 3 ranks. Oversubscribed or not, its timing can be no fault.
-fn ship_a_rule(dir: &std::path::Path) -> Result<()> {
+fn ship_a_rule(dir: &Path) -> Result<()> {
     let timings = "collective,algorithm,procs,nodes,bytes,time_us\nreduce,chain,3,1,64,1\nreduce,linear,3,1,64,9\n";
     fs::write(dir.join("made-up.csv"), timings)?;
     run(dir, "fit made-up.csv --out table.yaml")

@@ -5,6 +5,7 @@ use std::collections::{BTreeMap, BTreeSet, HashMap};
 use colltune_decision_tables::table::Caveat;
 use colltune_decision_tables::{Cell, Choice, Collective};
 
+use crate::drift::{self, Rounds};
 use crate::stats;
 use crate::timings::{Failure, Micros, Row};
 
@@ -16,12 +17,14 @@ pub struct Timing {
     pub low: Micros,
     pub high: Micros,
     pub repeats: u32,
-    /// The repeats without their spikes.
+    /// The repeats without their spikes, and without the drift that they share with their rivals'.
     pub steady: Steady,
 }
 
 /// A repeat that takes this many times as long as is usual was disturbed.
 const SPIKE: f64 = 4.0;
+/// The most cells that are looked at to tell whether a grid drifts.
+const DRIFT_SAMPLE: usize = 256;
 
 /// The repeats that are no spikes. Unlike the median of all, it survives a spike in one of two.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -125,33 +128,33 @@ impl Grid {
         let indexed = |row: &'a Row| Some((row.cell, *indices.get(&*row.choice)?, row));
         let mut rows: Vec<_> = rows.into_iter().filter_map(indexed).collect();
         rows.sort_by_key(|&(cell, choice, _)| (cell, choice));
-        for rows in rows.chunk_by(|a, b| a.0 == b.0) {
-            grid.add_cell(rows);
+        let cells = Vec::from_iter(rows.chunk_by(|a, b| a.0 == b.0));
+        let sample = cells.iter().step_by(cells.len() / DRIFT_SAMPLE + 1);
+        let drifts = drift::is_present(sample.map(|rows| Repeats::of(rows).times));
+        for rows in cells {
+            grid.add_cell(rows[0].0, Repeats::of(rows), drifts);
         }
         grid
     }
 
-    /// Adds the rows of one cell, which are sorted by candidate.
-    fn add_cell(&mut self, rows: &[(Cell, usize, &Row)]) {
-        let cell = rows[0].0;
-        let crowded = |row: &Row| row.origin.caveats.contains(&Caveat::Oversubscribed);
-        let only_crowded = rows.iter().all(|(.., r)| r.time.is_err() || crowded(r));
-        let mut timings = Vec::new();
-        for repeats in rows.chunk_by(|a, b| a.1 == b.1) {
-            let choice = repeats[0].1;
-            let repeats = repeats.iter().map(|&(.., row)| row);
-            if (repeats.clone()).any(|row| row.time == Err(Failure::NotApplicable)) {
-                self.inapplicable.insert((cell, choice));
-                continue;
+    fn add_cell(&mut self, cell: Cell, repeats: Repeats, drifts: bool) {
+        let inapplicable = repeats.inapplicable.iter().map(|&choice| (cell, choice));
+        self.inapplicable.extend(inapplicable);
+        let candidates = repeats.times.iter().map(Vec::as_slice);
+        let rounds = drifts.then(|| Rounds::of(candidates.clone())).flatten();
+        let timing = |(&choice, times): (&usize, &[f64])| {
+            let mut timing = Timing::of(times)?;
+            if let Some(rounds) = &rounds {
+                timing.steady = Timing::of(&rounds.levelled(times))?.steady;
+                timing.steady.noise = rounds.noise(times).unwrap_or(0.0) as f32;
             }
-            let counted = repeats.filter(|row| only_crowded || !crowded(row));
-            let times: Vec<f64> = counted.filter_map(|row| Some(row.time.ok()?.0)).collect();
-            timings.extend(Timing::of(&times).map(|timing| (choice, timing)));
-        }
+            Some((choice, timing))
+        };
+        let mut timings = Vec::from_iter(repeats.choices.iter().zip(candidates).filter_map(timing));
         if !timings.is_empty() {
             timings.shrink_to_fit();
             self.cells.insert(cell, timings);
-            self.oversubscribed.extend(only_crowded.then_some(cell));
+            self.oversubscribed.extend(repeats.crowded.then_some(cell));
         }
     }
 
@@ -195,6 +198,41 @@ impl Grid {
             disqualified: self.disqualified.clone(),
             oversubscribed: oversubscribed.copied().collect(),
         }
+    }
+}
+
+/// The times that count in one cell.
+#[derive(Default)]
+struct Repeats {
+    choices: Vec<usize>,
+    /// For each of `choices`, in the order of their measurement.
+    times: Vec<Vec<f64>>,
+    inapplicable: Vec<usize>,
+    /// Whether ranks outnumbered cores. Such times count only where there are no others.
+    crowded: bool,
+}
+
+impl Repeats {
+    /// `rows` are sorted by candidate.
+    fn of(rows: &[(Cell, usize, &Row)]) -> Self {
+        let crowded = |row: &Row| row.origin.caveats.contains(&Caveat::Oversubscribed);
+        let mut all = Self {
+            crowded: rows.iter().all(|(.., r)| r.time.is_err() || crowded(r)),
+            ..Self::default()
+        };
+        for repeats in rows.chunk_by(|a, b| a.1 == b.1) {
+            let choice = repeats[0].1;
+            let repeats = repeats.iter().map(|&(.., row)| row);
+            if (repeats.clone()).any(|row| row.time == Err(Failure::NotApplicable)) {
+                all.inapplicable.push(choice);
+                continue;
+            }
+            let counted = repeats.filter(|row| all.crowded || !crowded(row));
+            let times = counted.filter_map(|row| Some(row.time.ok()?.0)).collect();
+            all.choices.push(choice);
+            all.times.push(times);
+        }
+        all
     }
 }
 

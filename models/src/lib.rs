@@ -4,6 +4,7 @@
 #![doc(hidden)]
 
 pub mod cost;
+mod drift;
 pub mod effect;
 pub mod fit;
 pub mod grid;

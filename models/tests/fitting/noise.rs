@@ -74,6 +74,34 @@ fn narrow_wins_at_one_process_count_are_found_and_little_else() {
 }
 
 #[test]
+fn drift_that_all_candidates_share_hides_no_gain_and_makes_none() {
+    const REPEATS: usize = 6;
+    let cells = ladder([2], 21);
+    let sweep = Sweep {
+        cells: &cells,
+        algorithms: 5,
+        repeats: REPEATS,
+        noise: 0.03,
+    };
+    for seed in 0..20 {
+        let mut rng = fastrand::Rng::with_seed(seed);
+        let mut rows = sweep.rows(seed, notched);
+        for cell in rows.chunks_mut(sweep.algorithms * REPEATS) {
+            let launches = [(); 2].map(|()| 1.0 + 1.5 * rng.f64());
+            for (at, row) in cell.iter_mut().enumerate() {
+                let drift = launches[2 * (at % REPEATS) / REPEATS];
+                row.time = row.time.map(|Micros(time)| Micros(drift * time));
+            }
+        }
+        let table = table(&rows);
+        for kib in [4, 16, 256] {
+            assert_eq!(picks(&table, cell(2, kib << 10)), "a1", "seed {seed}");
+        }
+        assert_eq!(picks(&table, cell(2, 64 << 10)), "default", "seed {seed}");
+    }
+}
+
+#[test]
 fn a_spike_among_repeats_changes_nothing() {
     let cells = ladder([2, 4, 8, 16, 32], 10);
     let winner =

@@ -99,9 +99,11 @@ impl Folder {
 
     pub fn write(&self, settings: &Settings, record: &Record) -> Result<()> {
         let recorded: Map<String, Value> = serde_json::from_value(serde_json::to_value(record)?)?;
+        // An empty mapping would be written as `{}`, which no key may follow.
+        let settings = Some(settings.entries()).filter(|entries| !entries.is_empty());
         let text = format!(
             "# The settings of a colltune run. Usable as --config.\n{}\n# What the run found. --config ignores it.\n{}",
-            yaml::to_string(&settings.entries()),
+            settings.as_ref().map(yaml::to_string).unwrap_or_default(),
             yaml::to_string(&recorded),
         );
         Ok(write_atomically(&self.0.join("run.yaml"), text)?)
