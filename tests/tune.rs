@@ -67,7 +67,7 @@ fn without_flags_or_mpi_tune_gives_a_table_that_the_example_loads() -> Result<()
         .arg(dir.path().join("colltune-run/table.yaml"))
         .assert()
         .success()
-        .stdout(contains("allreduce"));
+        .stdout(contains("2 ranks find π = 3.14159"));
     Ok(())
 }
 

@@ -102,6 +102,10 @@ impl Shipped {
             .args(["-c", SOURCE, "bash"])
             .arg(&script)
             .arg(procs.to_string());
+        // The script needs the system's tools, also where PATH was cut down to hide an MPI.
+        let mut path = std::env::var_os("PATH").unwrap_or_default();
+        path.push(":/usr/bin:/bin");
+        shell.env("PATH", path);
         shell.envs(self.unpin.then_some(UNPIN));
         let (printed, said) = capture(&mut shell)
             .with_context(|| format!("cannot source {} in bash", script.display()))?;
