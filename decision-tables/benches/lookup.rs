@@ -47,9 +47,9 @@ fn tree(tests: &[fn(u32) -> Test], place: u32) -> Node {
     }
 }
 
-/// The median of 21 rounds over `calls`, in nanoseconds a call.
+/// The median of 301 rounds over `calls`, in nanoseconds a call.
 fn time<T>(calls: &[Cell], each: impl Fn(Cell) -> T) -> f64 {
-    let mut rounds = [(); 21].map(|()| {
+    let mut rounds = [(); 301].map(|()| {
         let start = Instant::now();
         for &call in calls {
             black_box(each(call));

@@ -190,11 +190,7 @@ impl Tuning {
     /// The message sizes at which a choice can change.
     pub fn size_cuts(&self, collective: &Collective, procs: Procs) -> Vec<u64> {
         match self {
-            Self::Table(table) => table
-                .size_cuts(collective)
-                .iter()
-                .map(|size| size.0)
-                .collect(),
+            Self::Table(table) => table.size_cuts(collective).map(|size| size.0).collect(),
             Self::OpenMpi(rules) => rules.size_cuts(collective, procs),
             Self::Mpich(selection) => selection.size_cuts(collective, procs),
             Self::Intel(settings) => settings.size_cuts(collective, procs),

@@ -90,11 +90,12 @@ struct Planner<'a> {
 impl Plan {
     pub fn new(table: &Table, collective: &Collective, catalogue: &Catalogue) -> Self {
         let tests_layout = counts::tests_layout(table, collective);
+        let sizes = Vec::from_iter(table.size_cuts(collective));
         let mut planner = Planner {
             table,
             collective,
             catalogue,
-            sizes: table.size_cuts(collective),
+            sizes: &sizes,
             tests_layout,
             losses: BTreeMap::new(),
             counts: (Procs(1), Procs(1)),

@@ -1,17 +1,19 @@
 //! A table's trees, laid out for lookup.
 //!
 //! A tree's thresholds cut each axis into a few classes, and a grid over those classes holds the
-//! deciding leaf. A lookup then takes the same few steps at any depth, and has no branch that
-//! depends on the call.
+//! deciding leaf. A lookup then takes the same few steps at any depth, and seldom has a branch
+//! that depends on the call.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeMap;
 
+use super::classes::Classes;
 use super::{Decision, Leaf, Names, Region, Tree, UNSWEPT, UNTUNED};
 use crate::tree::{Node, Test};
 use crate::{Bytes, Cell, Choice, Collective, Nodes, Procs};
 
-/// A tree that needs a larger grid is walked instead.
+/// A tree that needs a larger grid, or tests a larger count, is walked instead.
 const MAX_CELLS: usize = 1 << 16;
+const LISTED_COUNTS: usize = 1 << 12;
 
 #[derive(Clone, Debug, Default, PartialEq)]
 pub(super) struct Index {
@@ -26,14 +28,51 @@ struct Flat {
     leaves: Vec<Leaf>,
     /// The tests in preorder, each with the place of its `no` branch.
     slots: Vec<Slot>,
-    /// Where each axis's classes start.
-    bytes: Vec<Bytes>,
-    procs: Vec<u32>,
-    nodes: Vec<u32>,
-    ranks_per_node: Vec<u32>,
-    /// A leaf for each combination of classes, with sizes changing fastest.
+    bytes: Classes,
+    procs: Offsets,
+    nodes: Offsets,
+    ranks_per_node: Offsets,
+    tests_layouts: bool,
+    /// A leaf for each combination of classes, with sizes changing fastest. Empty if too large.
     grid: Vec<u32>,
     densest: Densest,
+}
+
+/// What each count adds to a call's place in the grid. The last holds for all larger counts.
+#[derive(Clone, Debug, PartialEq)]
+struct Offsets(Vec<u32>);
+
+impl Offsets {
+    fn none() -> Self {
+        Self(vec![0])
+    }
+
+    fn new(classes: &Classes, stride: usize) -> Self {
+        let counts = 0..=classes.last_start();
+        Self(
+            counts
+                .map(|count| (classes.of(count) * stride) as u32)
+                .collect(),
+        )
+    }
+
+    /// Adds `stride` at the powers of two. If they matter without bound, a count beyond those
+    /// that are listed gets a place outside the grid.
+    fn mark_powers_of_two(&mut self, stride: usize, unbounded: bool) {
+        if unbounded {
+            let last = self.0[self.0.len() - 1];
+            self.0.resize(self.0.len().max(LISTED_COUNTS), last);
+            self.0.push(MAX_CELLS as u32);
+        }
+        for count in (0..self.0.len()).filter(|count| count.is_power_of_two()) {
+            self.0[count] += stride as u32;
+        }
+    }
+
+    #[inline]
+    fn of(&self, count: u32) -> usize {
+        self.0[(count as usize).min(self.0.len() - 1)] as usize
+    }
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -91,8 +130,11 @@ impl Index {
             .map_or(&[], |flat| &flat.leaves[..flat.leaves.len() - 1])
     }
 
-    pub fn size_cuts(&self, collective: &Collective) -> &[Bytes] {
-        self.of(collective).map_or(&[Bytes(0)], |flat| &flat.bytes)
+    pub fn size_cuts(&self, collective: &Collective) -> impl Iterator<Item = Bytes> {
+        let starts = self
+            .of(collective)
+            .map_or(&[0][..], |flat| flat.bytes.starts());
+        starts.iter().copied().map(Bytes)
     }
 }
 
@@ -101,22 +143,22 @@ impl Flat {
         let swept = tree.region();
         let mut slots = Vec::new();
         flatten(&tree.root, &mut slots, &mut 0);
-        let mut bytes = BTreeSet::from([Bytes(0), *swept.bytes.start()]);
-        bytes.extend(swept.bytes.end().0.checked_add(1).map(Bytes));
-        let mut procs = BTreeSet::from([0, swept.procs.start().0]);
+        let mut bytes = vec![swept.bytes.start().0];
+        bytes.extend(swept.bytes.end().0.checked_add(1));
+        let mut procs = vec![swept.procs.start().0];
         procs.extend(swept.procs.end().0.checked_add(1));
-        let (mut nodes, mut ranks_per_node) = (BTreeSet::from([0]), BTreeSet::from([0]));
+        let (mut nodes, mut ranks_per_node) = (Vec::new(), Vec::new());
         for slot in &slots {
             let Slot::Test { test, .. } = *slot else {
                 continue;
             };
             match test {
-                Test::BytesBelow(limit) => bytes.insert(limit),
-                Test::ProcsBelow(limit) => procs.insert(limit.0),
-                Test::NodesBelow(limit) => nodes.insert(limit.0),
-                Test::RanksPerNodeBelow(limit) => ranks_per_node.insert(limit),
-                Test::ProcsPowerOfTwo => continue,
-            };
+                Test::BytesBelow(limit) => bytes.push(limit.0),
+                Test::ProcsBelow(limit) => procs.push(limit.0),
+                Test::NodesBelow(limit) => nodes.push(limit.0),
+                Test::RanksPerNodeBelow(limit) => ranks_per_node.push(limit),
+                Test::ProcsPowerOfTwo => {}
+            }
         }
         leaves.push(Leaf {
             rule: UNSWEPT.into(),
@@ -126,76 +168,101 @@ impl Flat {
         let mut flat = Self {
             leaves,
             slots,
-            bytes: bytes.into_iter().collect(),
-            procs: procs.into_iter().collect(),
-            nodes: nodes.into_iter().collect(),
-            ranks_per_node: ranks_per_node.into_iter().collect(),
+            bytes: Classes::new(bytes),
+            procs: Offsets::none(),
+            nodes: Offsets::none(),
+            ranks_per_node: Offsets::none(),
+            tests_layouts: !(nodes.is_empty() && ranks_per_node.is_empty()),
             grid: Vec::new(),
             densest: Densest::new(tree.swept.as_ref().map_or(&[], |swept| &swept.layouts)),
         };
-        flat.grid = flat.filled_grid().unwrap_or_default();
+        let counts = [procs, ranks_per_node, nodes];
+        flat.fill_grid(counts.map(|starts| Classes::new(starts.into_iter().map(u64::from))));
         flat
     }
 
-    fn filled_grid(&self) -> Option<Vec<u32>> {
-        let classes = [
-            self.bytes.len(),
-            self.procs.len(),
-            2,
-            self.ranks_per_node.len(),
-            self.nodes.len(),
+    /// `counts` are the classes of processes, ranks per node and nodes.
+    fn fill_grid(&mut self, counts: [Classes; 3]) {
+        let [procs, per_node, nodes] = &counts;
+        let axes = [
+            self.bytes.starts(),
+            &[0, 1],
+            procs.starts(),
+            per_node.starts(),
+            nodes.starts(),
         ];
-        let cells = classes
-            .iter()
-            .try_fold(1_usize, |cells, &count| cells.checked_mul(count))?;
-        let leaf = |mut cell: usize| {
-            let [bytes, procs, power, per_node, nodes] = classes.map(|count| {
-                let class = cell % count;
-                cell /= count;
-                class
-            });
+        let mut cells = 1_usize;
+        let strides = axes.map(|starts| {
+            let stride = cells;
+            cells = cells.saturating_mul(starts.len());
+            stride
+        });
+        if cells > MAX_CELLS || counts.iter().any(|it| it.last_start() > MAX_CELLS as u64) {
+            return;
+        }
+        let leaf = |cell: usize| {
+            let start = |axis: usize| axes[axis][cell / strides[axis] % axes[axis].len()];
             self.walk(Point {
-                nodes: self.nodes[nodes],
-                ranks_per_node: self.ranks_per_node[per_node],
-                power_of_two: power == 1,
-                procs: self.procs[procs],
-                bytes: self.bytes[bytes],
+                bytes: Bytes(start(0)),
+                power_of_two: start(1) == 1,
+                procs: start(2) as u32,
+                ranks_per_node: start(3) as u32,
+                nodes: start(4) as u32,
             })
         };
-        (cells <= MAX_CELLS).then(|| (0..cells).map(leaf).collect())
+        self.grid = (0..cells).map(leaf).collect();
+        self.procs = Offsets::new(procs, strides[2]);
+        let unbounded = self.leaves[self.leaves.len() - 1].region.procs.end().0 == u32::MAX;
+        let asks = |slot: &Slot| {
+            matches!(
+                slot,
+                Slot::Test {
+                    test: Test::ProcsPowerOfTwo,
+                    ..
+                }
+            )
+        };
+        if self.slots.iter().any(asks) {
+            self.procs.mark_powers_of_two(strides[1], unbounded);
+        }
+        self.ranks_per_node = Offsets::new(per_node, strides[3]);
+        self.nodes = Offsets::new(nodes, strides[4]);
     }
 
     #[inline]
     fn find(&self, cell: Cell) -> u32 {
-        fn class<T: Ord + Copy>(starts: &[T], value: T) -> usize {
-            starts.partition_point(|&start| start <= value) - 1
-        }
-        let (procs, bytes) = (cell.procs.0, cell.bytes);
-        let power_of_two = procs.is_power_of_two();
-        let (mut nodes, mut ranks_per_node, mut layout) = (1, procs, 0);
-        if self.nodes.len() > 1 || self.ranks_per_node.len() > 1 {
-            nodes = cell
-                .nodes
-                .unwrap_or_else(|| self.densest.nodes(cell.procs))
-                .0;
-            ranks_per_node = procs.div_ceil(nodes.max(1));
-            layout = class(&self.nodes, nodes) * self.ranks_per_node.len()
-                + class(&self.ranks_per_node, ranks_per_node);
-        }
-        let row =
-            (layout * 2 + usize::from(power_of_two)) * self.procs.len() + class(&self.procs, procs);
-        match self
-            .grid
-            .get(row * self.bytes.len() + class(&self.bytes, bytes))
-        {
-            Some(&leaf) => leaf,
-            None => self.walk(Point {
+        let procs = cell.procs.0;
+        let mut place = self.bytes.of(cell.bytes.0) + self.procs.of(procs);
+        if self.tests_layouts {
+            let Point {
                 nodes,
                 ranks_per_node,
-                power_of_two,
-                procs,
-                bytes,
-            }),
+                ..
+            } = self.point(cell);
+            place += self.nodes.of(nodes) + self.ranks_per_node.of(ranks_per_node);
+        }
+        match self.grid.get(place) {
+            Some(&leaf) => leaf,
+            None => self.walk(self.point(cell)),
+        }
+    }
+
+    #[inline]
+    fn point(
+        &self,
+        Cell {
+            procs,
+            nodes,
+            bytes,
+        }: Cell,
+    ) -> Point {
+        let Nodes(nodes) = nodes.unwrap_or_else(|| self.densest.nodes(procs));
+        Point {
+            nodes,
+            ranks_per_node: procs.0.div_ceil(nodes.max(1)),
+            power_of_two: procs.0.is_power_of_two(),
+            procs: procs.0,
+            bytes,
         }
     }
 
@@ -245,6 +312,7 @@ impl Densest {
     }
 
     /// The fewest nodes that this count was swept on, or else nodes as full as any that were swept.
+    #[inline(never)]
     fn nodes(&self, procs: Procs) -> Nodes {
         match self
             .layouts

@@ -1,5 +1,6 @@
 //! A decision table: a tree for each collective, and where they came from.
 
+mod classes;
 mod index;
 mod region;
 mod source;
@@ -140,7 +141,7 @@ impl Table {
     }
 
     /// The sizes at which the deciding rule can change, rising from 0.
-    pub(crate) fn size_cuts(&self, collective: &Collective) -> &[Bytes] {
+    pub(crate) fn size_cuts(&self, collective: &Collective) -> impl Iterator<Item = Bytes> {
         self.index.size_cuts(collective)
     }
 
@@ -153,7 +154,7 @@ impl Table {
         nodes: Option<Nodes>,
     ) -> Vec<Step<'_>> {
         let mut steps: Vec<Step> = Vec::new();
-        for &from in self.size_cuts(collective) {
+        for from in self.size_cuts(collective) {
             let cell = Cell {
                 procs,
                 nodes,
@@ -173,40 +174,6 @@ impl Table {
         let mut trees = older.trees.clone();
         trees.extend(self.trees.clone());
         Self::new(self.source.clone(), trees)
-    }
-
-    /// This table with the named rules handed back to the default, and simplified. The other
-    /// rules keep their names. A tree that changes loses its score, and a collective with no
-    /// rule left switches no component off.
-    #[doc(hidden)]
-    pub fn without_rules(&self, dropped: &[impl AsRef<str>]) -> Self {
-        let is_dropped = |leaf: &Leaf| dropped.iter().any(|name| name.as_ref() == leaf.rule);
-        let (mut source, mut trees) = (self.source.clone(), self.trees.clone());
-        let mut names = Names::new();
-        for (collective, tree) in &mut trees {
-            let old = self.leaves(collective);
-            if old.iter().any(is_dropped) {
-                for (choice, leaf) in tree.root.choices_mut().into_iter().zip(old) {
-                    if is_dropped(leaf) {
-                        *choice = Choice::default();
-                    }
-                }
-                tree.root = tree.root.simplified();
-                tree.score = None;
-            }
-            let regions = tree.regions();
-            if regions.iter().all(|(choice, _)| choice.is_default()) {
-                source.switch_off.remove(collective);
-            }
-            let heir = |(choice, region): &(&Choice, Region)| {
-                let kept = old.iter().filter(|leaf| !is_dropped(leaf));
-                let mut alike = kept.filter(|leaf| leaf.choice == **choice);
-                let found = alike.find(|leaf| region.covers(&leaf.region));
-                found.map(|leaf| leaf.rule.clone())
-            };
-            names.insert(collective.clone(), regions.iter().map(heir).collect());
-        }
-        Self::with_names(source, trees, names)
     }
 }
 

@@ -87,19 +87,6 @@ impl Region {
     pub fn describe_counts(procs: RangeInclusive<Procs>) -> String {
         count(procs.start().0, procs.end().0, "proc").unwrap_or_else(|| "any procs".to_owned())
     }
-
-    /// Whether `inner` holds calls, and all of them lie inside.
-    pub(super) fn covers(&self, inner: &Self) -> bool {
-        fn within<T: Ord>(inner: &RangeInclusive<T>, outer: &RangeInclusive<T>) -> bool {
-            outer.contains(inner.start()) && outer.contains(inner.end())
-        }
-        !inner.is_empty()
-            && within(&inner.procs, &self.procs)
-            && within(&inner.nodes, &self.nodes)
-            && within(&inner.ranks_per_node, &self.ranks_per_node)
-            && within(&inner.bytes, &self.bytes)
-            && (self.power_of_two.is_none() || self.power_of_two == inner.power_of_two)
-    }
 }
 
 impl fmt::Display for Region {

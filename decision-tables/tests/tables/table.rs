@@ -54,6 +54,28 @@ fn version_1_keeps_its_meaning_and_its_text() {
 }
 
 #[test]
+fn powers_of_two_are_told_apart_at_any_count() {
+    for limit in [5, 4096, 5000, 1 << 20] {
+        let table = parse(&format!(
+            "version: 1\ncollectives: {{bcast: {{rules: [{{if: procs < {limit}, use: few}}, \
+             {{if: procs is a power of two, use: power}}, use: other]}}}}"
+        ));
+        for procs in (2..32).flat_map(|power| [(1 << power) - 1, 1 << power, (1_u32 << power) + 1])
+        {
+            let expected = match procs {
+                _ if procs < limit => "few",
+                _ if procs.is_power_of_two() => "power",
+                _ => "other",
+            };
+            assert_eq!(
+                &*table.lookup(BCAST, crate::cell(procs, 8)).choice.algorithm,
+                expected
+            );
+        }
+    }
+}
+
+#[test]
 fn lookup_and_regions_agree_with_walking_the_tree() {
     let mut rng = Rng::with_seed(1);
     // The last table is too large for a grid.
@@ -108,40 +130,6 @@ fn any_table_survives_its_yaml() {
     {
         assert_eq!(parse(&table.to_yaml()), table);
     }
-}
-
-#[test]
-fn dropping_a_rule_changes_that_rule_alone() {
-    let mut rng = Rng::with_seed(3);
-    for leaves in 1..40 {
-        let table = random_table(&mut rng, leaves);
-        let dropped = format!("bcast.{}", rng.usize(1..=leaves));
-        let pruned = table.without_rules(&[&dropped]);
-        for call in (0..300).map(|_| random::call(&mut rng)) {
-            let before = table.lookup(BCAST, call);
-            let expected = if before.rule == dropped {
-                &Choice::default()
-            } else {
-                before.choice
-            };
-            assert_eq!(pruned.lookup(BCAST, call).choice, expected);
-        }
-        assert_eq!(parse(&pruned.to_yaml()), pruned);
-    }
-    let pruned = parse(FIXTURE).without_rules(&["bcast.2", "bcast.3", "bcast.4"]);
-    let names: Vec<_> = pruned
-        .leaves(BCAST)
-        .iter()
-        .map(|leaf| &*leaf.rule)
-        .collect();
-    assert_eq!(names, ["bcast.1", "bcast.5"]);
-    assert!(
-        pruned
-            .without_rules(&["bcast.1"])
-            .source()
-            .switch_off
-            .is_empty()
-    );
 }
 
 #[test]
