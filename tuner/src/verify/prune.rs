@@ -15,7 +15,7 @@ const LEAST_GAIN: f64 = 1.03;
 /// How much doubt a rule may leave.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Rigour {
-    /// A rule must show its gain, and loses the sizes at which it even seems slower.
+    /// A rule must show its gain. It loses the sizes at which it even seems slower, and its idle ends.
     Trial,
     /// The rule has shown its gain before: it only loses sizes at which it is slower beyond noise.
     Confirmation,
@@ -150,36 +150,66 @@ fn judge(leaf: &Leaf, lanes: &[&Lane], rigour: Rigour) -> Option<(Node, String)>
         .filter(|lane| loses(lane))
         .map(|lane| lane.probe.cell.bytes)
         .collect();
+    let idle = match rigour {
+        Rigour::Trial => &idle_ends(lanes) - &lost,
+        Rigour::Confirmation | Rigour::Last => BTreeSet::new(),
+    };
+    let cut = &lost | &idle;
     let held: Vec<_> = lanes
         .iter()
         .copied()
-        .filter(|lane| !lost.contains(&lane.probe.cell.bytes))
+        .filter(|lane| !cut.contains(&lane.probe.cell.bytes))
         .collect();
     let gains = speed_up(held.iter().copied()).is_some_and(|gain| match rigour {
         Rigour::Trial => gain.low > 1.0 && gain.ratio >= LEAST_GAIN,
-        Rigour::Confirmation | Rigour::Last => gain.ratio > 1.0,
+        Rigour::Confirmation | Rigour::Last => gain.low > 1.0 || gain.ratio >= LEAST_GAIN,
     });
-    let sizes = Vec::from_iter(lost.iter().map(Bytes::to_string)).join(", ");
+    let faults = [("was slower", &lost), ("gained nothing", &idle)]
+        .into_iter()
+        .filter(|(_, sizes)| !sizes.is_empty())
+        .map(|(fault, sizes)| {
+            let sizes = Vec::from_iter(sizes.iter().map(Bytes::to_string));
+            format!("{fault} at {}", sizes.join(", "))
+        });
+    let faults = Vec::from_iter(faults).join(" and ");
     if !gains {
         let all = speed_up(lanes.iter().copied())?;
         return dropped(format!(
             "dropped, as it gave {:.2}x ({:.2} to {:.2})",
             all.ratio, all.low, all.high
         ));
-    } else if lost.is_empty() {
+    } else if cut.is_empty() {
         return None;
     } else if rigour == Rigour::Last {
-        return dropped(format!("dropped, as it was slower at {sizes}"));
+        return dropped(format!("dropped, as it {faults}"));
     }
     let holds: BTreeMap<Bytes, bool> = lanes
         .iter()
         .map(|lane| lane.probe.cell.bytes)
-        .map(|bytes| (bytes, !lost.contains(&bytes)))
+        .map(|bytes| (bytes, !cut.contains(&bytes)))
         .collect();
     Some((
         carve(&leaf.choice, &Vec::from_iter(holds)),
-        format!("narrowed, as it was slower at {sizes}"),
+        format!("narrowed, as it {faults}"),
     ))
+}
+
+/// The smallest and the largest sizes of a rule, as far as it was seen to gain on none of its layouts.
+fn idle_ends(lanes: &[&Lane]) -> BTreeSet<Bytes> {
+    let layout = |lane: &Lane| (lane.probe.cell.procs, lane.probe.cell.nodes);
+    let layouts = BTreeSet::from_iter(lanes.iter().map(|lane| layout(lane)));
+    let mut idle_on = BTreeMap::<Bytes, BTreeSet<_>>::new();
+    for lane in lanes {
+        let idle = (lane.speed_up().ratio < LEAST_GAIN).then(|| layout(lane));
+        idle_on
+            .entry(lane.probe.cell.bytes)
+            .or_default()
+            .extend(idle);
+    }
+    let everywhere = |(_, on): &(_, &BTreeSet<_>)| **on == layouts;
+    let smallest = idle_on.iter().take_while(everywhere);
+    let largest = idle_on.iter().rev().take_while(everywhere);
+    smallest.chain(largest).map(|(&bytes, _)| bytes).collect()
 }
 
 /// A tree with `choice` around the sizes that hold. All between a size that holds and one that does not is the default's.
@@ -309,6 +339,19 @@ mod tests {
                 .count(),
             0
         );
-        assert_eq!(pruned(&[(16, 1.2), (32, 1.0)], Rigour::Trial), None);
+        let faded = pruned(&[(16, 1.004), (32, 1.0)], Rigour::Confirmation);
+        assert_eq!(faded.unwrap().rules().count(), 0);
+    }
+
+    #[test]
+    fn the_default_stays_at_the_ends_that_gain_nothing() {
+        let gains = [(8, 1.0), (16, 1.2), (32, 1.0), (64, 1.2), (128, 1.01)];
+        let table = pruned(&gains, Rigour::Trial).unwrap();
+        assert_eq!(
+            gains.map(|(bytes, _)| picks(&table, bytes)),
+            ["default", "ring", "ring", "ring", "default"]
+        );
+        assert_eq!(pruned(&gains[1..4], Rigour::Trial), None);
+        assert_eq!(pruned(&gains, Rigour::Confirmation), None);
     }
 }
