@@ -66,6 +66,11 @@ fn main() -> Result<()> {
     let folder = tempfile::tempdir()?;
     let small = fit_seconds(folder.path(), SMALL)?;
     println!("100,000 rows: {small:.2} s");
+    let whole = seconds(folder.path(), "tune --runtime replay:timings.csv")?;
+    println!(
+        "all of tune on them, in a replay: {whole:.2} s, {:.0} MB",
+        peak_megabytes()?
+    );
     let mut met = true;
     for (axis, shape) in large {
         let seconds = fit_seconds(folder.path(), shape)?;
@@ -73,21 +78,31 @@ fn main() -> Result<()> {
         println!("ten times the {axis}: {seconds:.2} s, {growth:.1} times as long");
         met &= seconds < MOST_SECONDS && growth <= MOST_GROWTH;
     }
-    let megabytes = getrusage(UsageWho::RUSAGE_CHILDREN)?.max_rss() as f64 * 1024e-6;
+    let megabytes = peak_megabytes()?;
     println!("the most memory that a fit took: {megabytes:.0} MB");
     ensure!(met && megabytes < MOST_MEGABYTES, "the fit missed a target");
     Ok(())
 }
 
-/// The median of three runs of the default fit, reading the file included.
+/// The default fit, reading the file included.
 fn fit_seconds(folder: &Path, shape: Shape) -> Result<f64> {
     write_timings(&folder.join("timings.csv"), shape)?;
+    seconds(folder, "fit timings.csv --out table.yaml")
+}
+
+/// The most memory that any command has taken so far.
+fn peak_megabytes() -> Result<f64> {
+    Ok(getrusage(UsageWho::RUSAGE_CHILDREN)?.max_rss() as f64 * 1024e-6)
+}
+
+/// The median of three runs.
+fn seconds(folder: &Path, arguments: &str) -> Result<f64> {
     let mut seconds = [0.0; 3];
     for run in &mut seconds {
         let start = Instant::now();
         let output = Command::new(env!("CARGO_BIN_EXE_colltune"))
             .current_dir(folder)
-            .args(["fit", "timings.csv", "--out", "table.yaml"])
+            .args(arguments.split(' '))
             .output()?;
         ensure!(
             output.status.success(),
