@@ -18,6 +18,9 @@ collectives:
     rules: [{if: procs < 9, use: pairwise}, use: default]
 ";
 
+/// It leaves nearly all of the library's own tree in the file.
+const UNTUNED: &str = "version: 1\ncollectives: {barrier: {rules: [use: nb]}}";
+
 #[test]
 #[ignore = "needs Debian's MPICH, and MPICH 5 and MVAPICH under COLLTUNE_TEST_MPIS"]
 fn a_tree_grafted_on_a_real_default_equals_its_table_and_has_no_fault() {
@@ -38,6 +41,9 @@ fn a_tree_grafted_on_a_real_default_equals_its_table_and_has_no_fault() {
         printed(&mut with_library("ship t.yaml --to mpich --out ship"), 0);
         printed(&mut with_library("lint ship/tree.json"), 0);
         printed(&mut run(folder.path(), "lint ship/tree.json"), 0);
+        std::fs::write(folder.path().join("none.yaml"), UNTUNED).unwrap();
+        printed(&mut with_library("ship none.yaml --to mpich --out own"), 0);
+        printed(&mut run(folder.path(), "lint own/tree.json"), 0);
         let found = json(&mut with_library("diff t.yaml ship/tree.json"));
         assert_eq!(
             found["differences"],

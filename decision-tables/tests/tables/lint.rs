@@ -187,6 +187,19 @@ fn mpich_faults_have_their_line() {
 }
 
 #[test]
+fn a_guard_that_only_mvapich_omits_is_a_fault_in_other_trees() {
+    let leaf = |name: &str| serde_json::json!({format!("algorithm=MPIR_{name}"): {}});
+    let mut tree = mpich::default_tree();
+    tree["collective=allreduce"]["comm_type=intra"] = serde_json::json!({
+        "is_op_built_in=yes": leaf("Allreduce_intra_reduce_scatter_allgather"),
+        "is_op_built_in=no": leaf("Allreduce_intra_recursive_doubling"),
+    });
+    assert_fault(&tree.to_string(), 1, "`count<pow2`");
+    tree["collective=gather"]["comm_type=intra"] = leaf("Gather_intra_osu_direct");
+    assert_eq!(faults(&tree.to_string(), None, &BTreeSet::new()), [""; 0]);
+}
+
+#[test]
 fn intel_values_are_read_as_the_library_reads_them() {
     let script = |value: &str| format!("# ours\nexport I_MPI_ADJUST_ALLREDUCE='{value}'\n");
     for (value, procs, bytes, preset, fault) in [

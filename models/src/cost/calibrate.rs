@@ -145,10 +145,14 @@ impl Calibration {
         })
     }
 
-    /// The simplest model whose median error, held out if possible, is within a tenth of a
-    /// percentage point of the least.
+    /// The simplest model whose error, held out if possible, is within a tenth of a percentage
+    /// point of the least. The tail counts as much as the median: a model that is far off for a
+    /// few algorithms misplaces their crossovers.
     pub fn best(&self) -> &Fitted {
-        let error = |it: &Fitted| it.held_out.unwrap_or(it.in_sample).median_error;
+        let error = |it: &Fitted| {
+            let accuracy = it.held_out.unwrap_or(it.in_sample);
+            (accuracy.median_error * accuracy.p90_error).sqrt()
+        };
         let least = self.models.iter().map(error).fold(f64::INFINITY, f64::min);
         let best = self.models.iter().find(|it| error(it) <= least + 1e-3);
         best.unwrap_or(&self.models[0])

@@ -37,11 +37,13 @@ pub(in crate::formats) fn lint(text: &str, context: &Context) -> Vec<Finding> {
     if let Some(installed) = context.installed {
         selection.forget_defaults(installed);
     }
+    let from_mvapich = text.contains("_osu_");
     for branch in &selection.branches {
         match branch.collective() {
             Some(collective) => Checks {
                 collective,
                 context,
+                from_mvapich,
                 findings: &mut findings,
             }
             .under(branch, Known::default()),
@@ -116,6 +118,8 @@ impl Known {
 struct Checks<'a> {
     collective: &'a Collective,
     context: &'a Context<'a>,
+    /// The file names algorithms that only MVAPICH has.
+    from_mvapich: bool,
     findings: &'a mut Vec<Finding>,
 }
 
@@ -321,8 +325,26 @@ impl Checks<'_> {
             // The libraries' own trees send empty messages to `smp` unguarded.
             if !met && known.range(Measure::Size).end > 1 {
                 let cause = format!("is unsafe outside {test}: a leaf gets no fallback");
-                self.fault(leaf, &cause, "put it under that test");
+                if self.may_be_untuned(entry, *guard) {
+                    let remedy = "name the library with --library, as its own tree does the same";
+                    self.warn(leaf, &cause, remedy);
+                } else {
+                    self.fault(leaf, &cause, "put it under that test");
+                }
             }
         }
+    }
+
+    /// Whether a library's own tree lacks this guard too, and no library is at hand to tell its
+    /// branches from the site's.
+    fn may_be_untuned(&self, entry: &Entry, guard: Guard) -> bool {
+        self.context.installed.is_none()
+            && match (self.collective, entry.name.as_str(), guard) {
+                (Collective::ReduceScatter, "pairwise", Guard::RegularBlocks) => true,
+                (Collective::Allreduce, "reduce_scatter_allgather", Guard::EnoughElements) => {
+                    self.from_mvapich
+                }
+                _ => false,
+            }
     }
 }
