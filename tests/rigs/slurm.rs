@@ -228,6 +228,15 @@ fn doctor_names_a_slow_node_a_wrong_plugin_and_a_library_that_differs() {
 
 #[test]
 #[ignore = "needs Slurm and Debian's Open MPI"]
+fn doctor_finishes_every_time_when_ranks_outnumber_cores() {
+    let outcome = on_cluster(
+        "for _ in {1..5}; do salloc -N4 --exclusive colltune doctor --procs 8 >>printed; done",
+    );
+    assert_eq!(outcome.text("printed").matches("no faults").count(), 5);
+}
+
+#[test]
+#[ignore = "needs Slurm and Debian's Open MPI"]
 fn the_walk_through_runs_as_written() {
     let blocks = include_str!("../../docs/walkthrough.md")
         .split("```sh\n")

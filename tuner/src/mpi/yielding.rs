@@ -4,6 +4,7 @@
 
 use std::ffi::c_int;
 
+use nix::sys::prctl::set_timerslack;
 use nix::sys::signal::{SaFlags, SigAction, SigHandler, SigSet, Signal, sigaction};
 
 const PERIOD_MICROS: libc::suseconds_t = 60;
@@ -17,6 +18,9 @@ extern "C" fn give_way(_signal: c_int) {
 
 impl YieldTimer {
     pub fn start() -> nix::Result<Self> {
+        // The rest of an interrupted sleep includes the slack, by default 50 µs. Interrupted this
+        // often, a sleep would grow faster than it passes.
+        set_timerslack(1)?;
         let handler = SigHandler::Handler(give_way);
         let action = SigAction::new(handler, SaFlags::SA_RESTART, SigSet::empty());
         // SAFETY: the handler makes one system call, which is safe at any point.
