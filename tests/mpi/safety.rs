@@ -85,7 +85,7 @@ fn every_barred_algorithm_really_fails(rig: Rig) {
         .collect();
     assert!(!barred.is_empty());
     fastrand::Rng::with_seed(1).shuffle(&mut barred);
-    barred.truncate(if common::full() { usize::MAX } else { 3 });
+    barred.truncate(if common::full() { usize::MAX } else { 2 });
     let mut innocent = Vec::new();
     for (collective, choice) in barred {
         let mut job = rig.job(None, 5, "safety");

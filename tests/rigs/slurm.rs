@@ -232,7 +232,7 @@ fn doctor_finishes_every_time_when_ranks_outnumber_cores() {
     let outcome = on_cluster(
         "for _ in {1..5}; do salloc -N4 --exclusive colltune doctor --procs 8 >>printed; done",
     );
-    assert_eq!(outcome.text("printed").matches("no faults").count(), 5);
+    assert_eq!(outcome.text("printed").matches("no fault ").count(), 5);
 }
 
 #[test]

@@ -16,6 +16,16 @@ fn prove(algorithm: Algorithm, placement: &Placement, root: u32, count: usize) {
     }
 }
 
+/// A seeded quarter of `counts`, or all of them under `.ci/full`.
+fn sampled(counts: impl IntoIterator<Item = u32>) -> impl Iterator<Item = u32> {
+    let mut counts = Vec::from_iter(counts);
+    if std::env::var_os("COLLTUNE_TEST_FULL").is_none() {
+        fastrand::Rng::with_seed(1).shuffle(&mut counts);
+        counts.truncate(counts.len() / 4);
+    }
+    counts.into_iter()
+}
+
 /// Each root gets another placement and another length, from none to two elements a rank.
 fn prove_every_root(counts: impl Iterator<Item = u32>) {
     let mut rng = fastrand::Rng::with_seed(1);
@@ -41,14 +51,14 @@ fn every_algorithm_is_right_at_every_root_up_to_20_ranks() {
 #[test]
 #[ignore = "needs half a minute"]
 fn every_algorithm_is_right_at_every_root_up_to_64_ranks() {
-    prove_every_root(21..=64);
+    prove_every_root(sampled(21..=64));
 }
 
 #[test]
 #[ignore = "needs half a minute"]
 fn every_algorithm_is_right_at_some_counts_up_to_4096_ranks() {
     let mut rng = fastrand::Rng::with_seed(2);
-    for procs in [100, 127, 129, 256, 1000, 2049, 4095, 4096] {
+    for procs in sampled([100, 127, 129, 256, 1000, 2049, 4095, 4096]) {
         for algorithm in candidates() {
             // An element for each of thousands of ranks would take gigabytes of steps.
             let entry = algorithm.entry();

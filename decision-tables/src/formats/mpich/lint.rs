@@ -280,7 +280,8 @@ impl Checks<'_> {
             catalogue, assume, ..
         } = self.context;
         if let Err(why) = catalogue.admit(self.collective, &Choice::named(&entry.name), assume) {
-            self.fault(leaf, &format!("is unsafe: {why}"), "name another algorithm");
+            let cause = format!("is unsafe: {why}");
+            self.hazard(leaf, entry, None, &cause, "name another algorithm");
         }
         let keys = parameter_keys();
         let fixed = entry
@@ -325,26 +326,32 @@ impl Checks<'_> {
             // The libraries' own trees send empty messages to `smp` unguarded.
             if !met && known.range(Measure::Size).end > 1 {
                 let cause = format!("is unsafe outside {test}: a leaf gets no fallback");
-                if self.may_be_untuned(entry, *guard) {
-                    let remedy = "name the library with --library, as its own tree does the same";
-                    self.warn(leaf, &cause, remedy);
-                } else {
-                    self.fault(leaf, &cause, "put it under that test");
-                }
+                self.hazard(leaf, entry, Some(*guard), &cause, "put it under that test");
             }
         }
     }
 
-    /// Whether a library's own tree lacks this guard too, and no library is at hand to tell its
+    /// A fault, unless a library's own tree has it too and no library is at hand to tell its
     /// branches from the site's.
-    fn may_be_untuned(&self, entry: &Entry, guard: Guard) -> bool {
-        self.context.installed.is_none()
-            && match (self.collective, entry.name.as_str(), guard) {
-                (Collective::ReduceScatter, "pairwise", Guard::RegularBlocks) => true,
-                (Collective::Allreduce, "reduce_scatter_allgather", Guard::EnoughElements) => {
-                    self.from_mvapich
-                }
-                _ => false,
-            }
+    fn hazard(
+        &mut self,
+        leaf: &Branch,
+        entry: &Entry,
+        lacks: Option<Guard>,
+        cause: &str,
+        remedy: &str,
+    ) {
+        let stock = match (self.collective, entry.name.as_str(), lacks) {
+            (Collective::ReduceScatter, "pairwise", Some(Guard::RegularBlocks)) => true,
+            (Collective::Allreduce, "reduce_scatter_allgather", Some(Guard::EnoughElements))
+            | (Collective::Alltoall, "k_brucks", None) => self.from_mvapich,
+            _ => false,
+        };
+        if stock && self.context.installed.is_none() {
+            let remedy = "name the library with --library, as its own tree does the same";
+            self.warn(leaf, cause, remedy);
+        } else {
+            self.fault(leaf, cause, remedy);
+        }
     }
 }
