@@ -12,7 +12,7 @@ use anyhow::Result;
 use colltune_decision_tables::Collective;
 use colltune_decision_tables::formats::{mpich, openmpi};
 use colltune_decision_tables::target::Target;
-use nix::sys::memfd::{MFdFlags, memfd_create};
+use rustix::fs::{MemfdFlags, memfd_create};
 use serde::{Deserialize, Serialize};
 
 /// The environment variable that carries a [`Canary`] to the ranks, as JSON.
@@ -55,7 +55,7 @@ pub(super) fn plant() -> Result<()> {
     let text = std::env::var_os(&canary.file_variable).and_then(|path| std::fs::read(path).ok());
     let marked = text.and_then(|text| canary.mark(String::from_utf8_lossy(&text).into_owned()));
     let Some(marked) = marked else { return Ok(()) };
-    let mut copy = File::from(memfd_create(c"colltune-canary", MFdFlags::empty())?);
+    let mut copy = File::from(memfd_create(c"colltune-canary", MemfdFlags::empty())?);
     copy.write_all(marked.as_bytes())?;
     let path = format!("/proc/self/fd/{}", copy.into_raw_fd());
     // SAFETY: a rank loads its library first of all, so no other thread can read the environment.

@@ -9,8 +9,8 @@ use anyhow::Result;
 use bytemuck::{cast_slice, cast_slice_mut};
 use colltune_decision_tables::catalogue::key_factor;
 use colltune_decision_tables::{Bytes, Collective, Procs};
-use nix::sys::memfd::{MFdFlags, memfd_create};
 use nix::unistd::dup2_stderr;
+use rustix::fs::{MemfdFlags, memfd_create};
 use serde::{Deserialize, Serialize};
 
 use crate::mpi::{MpiBackend, MpiError, Operation, Reduction};
@@ -157,7 +157,7 @@ impl Probe {
 /// Whether `action` succeeds and writes to standard error. What it writes is dropped.
 fn prints(action: impl FnOnce() -> Result<()>) -> Result<bool> {
     let real = std::io::stderr().as_fd().try_clone_to_owned()?;
-    let mut caught = File::from(memfd_create(c"colltune-stderr", MFdFlags::empty())?);
+    let mut caught = File::from(memfd_create(c"colltune-stderr", MemfdFlags::empty())?);
     dup2_stderr(&caught)?;
     let outcome = action();
     dup2_stderr(real)?;

@@ -18,10 +18,10 @@ use std::time::Instant;
 
 use bytemuck::pod_read_unaligned;
 use nix::poll::{PollFd, PollFlags, PollTimeout, poll};
-use nix::sys::memfd::{MFdFlags, memfd_create};
 use nix::sys::socket::{getsockopt, sockopt};
 use nix::sys::uio::{RemoteIoVec, process_vm_readv};
 use nix::unistd::Pid;
+use rustix::fs::{MemfdFlags, memfd_create};
 use socket2::Socket;
 
 use self::gauge::Gauge;
@@ -52,7 +52,7 @@ impl ShmLink {
     /// The end that `dialled` makes the memory, and the other waits for it.
     pub fn new(socket: Socket, dialled: bool) -> io::Result<Self> {
         let memory = if dialled {
-            memfd_create("colltune", MFdFlags::MFD_CLOEXEC)?
+            memfd_create("colltune", MemfdFlags::CLOEXEC)?
         } else {
             sys::receive_descriptor(&socket)?
         };
