@@ -17,7 +17,7 @@ const LEAST_GAIN: f64 = 1.03;
 pub enum Rigour {
     /// A rule must show its gain. It loses the sizes at which it even seems slower, and its idle ends.
     Trial,
-    /// The rule has shown its gain before: it only loses sizes at which it is slower beyond noise.
+    /// A rule must still seem to gain. It loses only the sizes at which it is slower beyond noise.
     Confirmation,
     /// One slower size now costs the whole rule, so that the rounds come to an end.
     Last,
