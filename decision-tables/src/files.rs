@@ -1,5 +1,6 @@
 //! Reading tables and settings, and writing files whole or not at all.
 
+use std::borrow::Cow;
 use std::fmt::Display;
 use std::fs::{File, Permissions};
 use std::io::{self, Read, Write};
@@ -46,11 +47,17 @@ pub fn read_bytes(path: &Path) -> Result<Vec<u8>, ReadError> {
     Ok(content)
 }
 
-/// Reads a UTF-8 file of at most 16 MiB, without its byte-order mark.
+/// A user's bytes as text: UTF-8, or what a byte-order mark names. Invalid bytes become U+FFFD.
+#[doc(hidden)]
+pub fn decode(content: &[u8]) -> Cow<'_, str> {
+    encoding_rs::UTF_8.decode(content).0
+}
+
+/// Reads a text file of at most 16 MiB, and refuses one with invalid bytes.
 pub fn read_text(path: &Path) -> Result<String, ReadError> {
-    let text = String::from_utf8(read_bytes(path)?)
-        .map_err(|_| ReadError::new(path, None, "the file is not UTF-8 text; save it as UTF-8"))?;
-    Ok(text.trim_start_matches('\u{feff}').to_owned())
+    Some(decode(&read_bytes(path)?).into_owned())
+        .filter(|text| !text.contains(char::REPLACEMENT_CHARACTER))
+        .ok_or_else(|| ReadError::new(path, None, "the file is not UTF-8 text; save it as UTF-8"))
 }
 
 /// A file that could not be written.

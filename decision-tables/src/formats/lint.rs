@@ -105,12 +105,11 @@ pub(super) struct Context<'a> {
 
 /// Checks a file. It fails only if the file or the library cannot be read at all.
 pub fn lint(path: &Path, options: Options) -> Result<Report, ReadError> {
-    // Libraries read bytes, so a comment in another encoding is no fault, and a mark may be one.
     let content = files::read_bytes(path)?;
-    let text = String::from_utf8_lossy(&content);
+    let text = files::decode(&content);
     let library = options.library.and_then(Library::parse);
     let given = options.target.or(library.and_then(Library::target));
-    let mut report = match format_of(text.trim_start_matches('\u{feff}'), path, given) {
+    let mut report = match format_of(&text, path, given) {
         Target::Builtin => own_table(
             path,
             Options {
@@ -127,9 +126,18 @@ pub fn lint(path: &Path, options: Options) -> Result<Report, ReadError> {
                 assume: options.assume,
                 installed: installed.as_ref(),
             };
+            let mut findings = library_file_findings(&text, &context, library);
+            // Libraries read bytes. Only Open MPI skips some, before a number or a comment.
+            let skipped = matches!(target, Target::OpenMpi4 | Target::OpenMpi5)
+                && !content.contains(&0)
+                && !text.starts_with(char::is_alphabetic);
+            if !skipped && !content.first().is_none_or(u8::is_ascii) {
+                let cause = "the library cannot read past the file's byte-order mark";
+                findings.push(Finding::fault(1, cause, "save the file as plain ASCII"));
+            }
             Report {
                 target: Some(target),
-                findings: library_file_findings(&text, &context, library),
+                findings,
             }
         }
     };

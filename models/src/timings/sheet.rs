@@ -183,17 +183,15 @@ impl Records<'_> {
         self.sheet.start + self.reader.position().byte() as usize
     }
 
-    fn holds_data(&self) -> bool {
-        let text = self
-            .fields
-            .as_slice()
-            .trim_start_matches(['\u{feff}', ' ', '\t']);
+    fn holds_data<'a>(&'a self) -> bool {
+        let text = self.fields.as_slice().trim_start();
         // A spreadsheet's error, such as `#NAME?`, is no comment.
         let comment = text.starts_with("# ")
             || text.starts_with('#') && self.fields.len() < self.sheet.columns.len();
+        let words = |row: &'a str| row.trim_start_matches(|c: char| !c.is_alphanumeric());
         !text.is_empty()
             && !comment
-            && !text.eq_ignore_ascii_case(self.header.as_slice().trim_start())
+            && !words(text).eq_ignore_ascii_case(words(self.header.as_slice()))
     }
 }
 

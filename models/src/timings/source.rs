@@ -5,7 +5,7 @@ use std::fs::File;
 use std::io::{self, Read};
 use std::path::{Path, PathBuf};
 
-use colltune_decision_tables::Bytes;
+use colltune_decision_tables::{Bytes, files};
 
 /// About ten million of colltune's own rows.
 const MAX_SIZE: Bytes = Bytes(1 << 30);
@@ -42,7 +42,7 @@ impl Source {
     pub fn new(path: &Path, content: &[u8]) -> Self {
         Self {
             path: path.into(),
-            text: encoding_rs::UTF_8.decode(content).0.into_owned(),
+            text: files::decode(content).into_owned(),
         }
     }
 

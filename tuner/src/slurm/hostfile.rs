@@ -1,31 +1,20 @@
 //! Host files as Open MPI (`a slots=4`), Hydra (`a:4`) and PBS (a line a slot) write them.
 
 use std::collections::HashMap;
-use std::fs::File;
-use std::io::Read;
 use std::path::Path;
 
 use anyhow::{Context, anyhow, bail, ensure};
+use colltune_decision_tables::files;
 
 use super::Host;
 
-const MOST_BYTES: u64 = 64 << 20;
 const MOST_SLOTS: u32 = 1 << 16;
 const FORMS: &str = "write one host a line, as `name`, `name:4` or `name slots=4`";
 
 /// Where the file only lists names, each once, every host gets `usual_slots`.
 pub fn read(path: &Path, usual_slots: u32) -> anyhow::Result<Vec<Host>> {
-    let mut bytes = Vec::new();
-    File::open(path)
-        .and_then(|file| file.take(MOST_BYTES + 1).read_to_end(&mut bytes))
-        .with_context(|| format!("cannot read the host file {}", path.display()))?;
+    let text = files::read_text(path)?;
     let path = path.display();
-    ensure!(
-        bytes.len() as u64 <= MOST_BYTES,
-        "{path}: a host file may hold 64 MiB at most"
-    );
-    let text = String::from_utf8(bytes)
-        .map_err(|_| anyhow!("{path}: not UTF-8 text\n  remedy: save it as UTF-8"))?;
     parse(&text, usual_slots).map_err(|error| anyhow!("{path}:{error}\n  remedy: {FORMS}"))
 }
 
@@ -34,7 +23,7 @@ fn parse(text: &str, usual_slots: u32) -> anyhow::Result<Vec<Host>> {
     let mut hosts: Vec<Host> = Vec::new();
     let mut places = HashMap::new();
     let mut counted = false;
-    for (line, number) in text.trim_start_matches('\u{feff}').lines().zip(1..) {
+    for (line, number) in text.lines().zip(1..) {
         let line = line.split('#').next().unwrap_or_default().trim();
         if line.is_empty() {
             continue;
@@ -102,7 +91,7 @@ mod tests {
             "a slots=2\nb_1.site slots=1\n",
             "a:2\nb_1.site:1",
             "a\nb_1.site\nA\n",
-            "\u{feff}# rack 1\r\n\r\na\tSlots = 2 max_slots=4 # new\r\n b_1.site 1\r\n",
+            "# rack 1\r\n\r\na\tSlots = 2 max_slots=4 # new\r\n b_1.site 1\r\n",
         ] {
             assert_eq!(slots(text), [("a".into(), 2), ("b_1.site".into(), 1)]);
         }

@@ -56,8 +56,7 @@ impl Settings {
         {
             let unclosed =
                 || Finding::fault(line, "a quote is not closed", "close it on this line");
-            let words =
-                shlex::split(content.trim_start_matches('\u{feff}')).ok_or_else(unclosed)?;
+            let words = shlex::split(content).ok_or_else(unclosed)?;
             let procs = match &words[..] {
                 [function, first, last, ..] if function == FUNCTION => {
                     let counts = first.parse().ok().zip(last.parse().ok());

@@ -120,12 +120,7 @@ impl Reader<'_> {
 
     fn rules(&mut self) -> Result<Rules, Finding> {
         let count = self.take("the number of collectives").map_err(|fatal| {
-            match self
-                .text
-                .trim_start_matches('\u{feff}')
-                .trim_start()
-                .starts_with(VERSION_MARK)
-            {
+            match self.text.trim_start().starts_with(VERSION_MARK) {
                 true => dropped(
                     1,
                     "the version mark needs 4.1.8 or 5.0.7, and the very first byte".into(),

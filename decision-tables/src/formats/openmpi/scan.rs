@@ -21,7 +21,7 @@ pub fn scan(text: &str, mut at: usize) -> (Vec<Number>, Vec<Finding>) {
         let rest = &text[at..];
         if first == '#' {
             at += rest.find('\n').unwrap_or(rest.len());
-        } else if first.is_ascii_whitespace() || (at == 0 && first == '\u{feff}') {
+        } else if first.is_ascii_whitespace() {
             line += usize::from(first == '\n');
             at += first.len_utf8();
         } else {
