@@ -9,57 +9,14 @@ use colltune_decision_tables::{Cell, Choice, Collective, Procs, Table, yaml};
 use colltune_models::cost::{self, Calibration};
 use colltune_models::fit::{self, Fitted, Limits};
 use colltune_models::grid::Grid;
+use colltune_models::run::{Diagnosis, RunRecord, Verification};
 use colltune_models::timings::{self, Failure, Row};
-use colltune_models::verification::Verification;
-use serde::Deserialize;
 use serde::de::DeserializeOwned;
 
 use crate::Error;
 
 /// The largest job that a report prices. A schedule can grow with the square of its processes.
 pub const MOST_PRICED: Procs = Procs(256);
-
-/// The part of `run.yaml` that a report shows.
-#[derive(Default, Deserialize)]
-#[serde(default)]
-pub struct Settings {
-    pub runtime: Option<String>,
-    pub transport: Option<String>,
-    pub launcher: Option<String>,
-    pub fingerprint: BTreeMap<String, String>,
-    pub excluded: Vec<Excluded>,
-}
-
-#[derive(Deserialize)]
-pub struct Excluded {
-    pub collective: String,
-    pub algorithm: String,
-    pub reason: String,
-}
-
-/// `doctor.json`.
-#[derive(Deserialize)]
-pub struct Diagnosis {
-    pub carried_by: String,
-    pub findings: Vec<Finding>,
-}
-
-#[derive(Deserialize)]
-pub struct Finding {
-    pub severity: Severity,
-    pub summary: String,
-    #[serde(default)]
-    pub evidence: Vec<String>,
-    pub remedy: Option<String>,
-}
-
-#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Deserialize)]
-#[serde(rename_all = "lowercase")]
-pub enum Severity {
-    Fault,
-    Warning,
-    Ok,
-}
 
 /// The cells in which a candidate failed, by collective, candidate and cause.
 pub type Failures = BTreeMap<(Collective, Choice, Failure), BTreeSet<Cell>>;
@@ -87,7 +44,7 @@ pub struct Run {
     pub(crate) ship_script: Option<PathBuf>,
     pub(crate) verification: Option<Verification>,
     pub(crate) diagnosis: Option<Diagnosis>,
-    pub(crate) settings: Settings,
+    pub(crate) record: RunRecord,
 }
 
 impl Run {
@@ -109,7 +66,7 @@ impl Run {
         let verified = part("verify.json").filter(|_| table.is_some());
         let verification: Option<Verification> = verified.map(read_json).transpose()?;
         let diagnosis = part("doctor.json").map(read_json).transpose()?;
-        let settings = part("run.yaml").map(|file| yaml::read(&file)).transpose()?;
+        let record = part("run.yaml").map(|file| yaml::read(&file)).transpose()?;
 
         let unfit = |cause| Error::Fit {
             path: timings_file.clone(),
@@ -148,7 +105,7 @@ impl Run {
             ship_script: part("ship/env.sh"),
             verification,
             diagnosis,
-            settings: settings.unwrap_or_default(),
+            record: record.unwrap_or_default(),
         })
     }
 
@@ -156,8 +113,8 @@ impl Run {
     pub(crate) fn subject(&self) -> Option<&str> {
         let source = self.table.source();
         (source.library.as_ref().or(source.runtime.as_ref()))
-            .or(self.settings.runtime.as_ref())
             .map(String::as_str)
+            .or(self.record.setting("runtime"))
     }
 
     /// The caveats of the timings in `cells` of one of this run's grids.

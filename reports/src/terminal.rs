@@ -5,7 +5,7 @@ use std::fmt::{self, Write};
 
 use colltune_decision_tables::table::Caveat;
 use colltune_decision_tables::{Bytes, Choice};
-use colltune_models::verification::SpeedUp;
+use colltune_models::run::SpeedUp;
 use serde::Serialize;
 
 use crate::compare::Ratio;

@@ -4,8 +4,8 @@ use std::path::Path;
 
 use colltune_decision_tables::target::Target;
 use colltune_decision_tables::{Cell, Collective};
+use colltune_models::run::{SpeedUp, Verification};
 use colltune_models::stats::geometric_mean;
-use colltune_models::verification::{SpeedUp, Verification};
 use serde::Serialize;
 
 use crate::study::Study;

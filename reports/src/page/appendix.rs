@@ -1,14 +1,14 @@
 //! The end of a run's part of the page: what was checked, what was left out, and the limits.
 
+use std::cmp::Reverse;
 use std::collections::BTreeMap;
 
+use colltune_models::run::{Diagnosis, Severity, SpeedUp, Verification};
 use colltune_models::timings::Failure;
-use colltune_models::verification::{SpeedUp, Verification};
 use maud::{Markup, html};
 
 use super::opening::caution;
 use super::parts::{self, prose, ratio_cell};
-use crate::run::{Diagnosis, Severity};
 use crate::{Run, slice, words};
 
 const LIMITS: [&str; 4] = [
@@ -84,9 +84,9 @@ fn verified(verification: &Verification) -> Markup {
 
 fn findings(diagnosis: &Diagnosis) -> Markup {
     let mut findings: Vec<_> = diagnosis.findings.iter().collect();
-    findings.sort_by_key(|finding| finding.severity);
+    findings.sort_by_key(|finding| Reverse(finding.severity));
     html! {
-        p { "The farthest ranks' traffic was carried by: " strong { (diagnosis.carried_by) } "." }
+        p { "The farthest ranks talk over " strong { (diagnosis.carried_by) } "." }
         ul.findings {
             @for finding in findings {
                 @let tone = match finding.severity {
@@ -125,7 +125,7 @@ fn left_out(run: &Run) -> Markup {
         }
     };
     let mut excluded: BTreeMap<_, Vec<&str>> = BTreeMap::new();
-    for each in &run.settings.excluded {
+    for each in &run.record.excluded {
         excluded
             .entry((&each.collective, &each.reason))
             .or_default()
@@ -163,22 +163,18 @@ fn cause(failure: Failure) -> &'static str {
 }
 
 fn fingerprint(run: &Run) -> Markup {
-    let (settings, source) = (&run.settings, run.table.source());
-    let named = [
-        (
-            "runtime",
-            source.runtime.as_ref().or(settings.runtime.as_ref()),
-        ),
-        ("library", source.library.as_ref()),
-        ("launcher", settings.launcher.as_ref()),
-        ("transport", settings.transport.as_ref()),
+    let source = run.table.source();
+    let settings =
+        ["runtime", "launcher", "transport"].map(|name| (name, run.record.setting(name)));
+    let timed = [
+        ("runtime", source.runtime.as_deref()),
+        ("library", source.library.as_deref()),
     ];
-    let mut facts: BTreeMap<&str, &String> = named
-        .into_iter()
+    let recorded = source.fingerprint.iter().chain(&run.record.fingerprint);
+    let facts: BTreeMap<&str, &str> = (settings.into_iter().chain(timed))
         .filter_map(|(name, value)| Some((name, value?)))
+        .chain(recorded.map(|(name, value)| (name.as_str(), value.as_str())))
         .collect();
-    let recorded = source.fingerprint.iter().chain(&settings.fingerprint);
-    facts.extend(recorded.map(|(name, value)| (name.as_str(), value)));
     html! {
         section {
             h3 { "Fingerprint" }

@@ -141,8 +141,8 @@ fn rules(study: &Study, looks: &Looks) -> Markup {
 fn barred(study: &Study) -> Markup {
     let winners = study.cells.iter().filter_map(|&cell| study.winner(cell));
     let winners: BTreeSet<_> = winners.map(|(winner, _)| winner.to_string()).collect();
-    let names: Vec<&str> = (study.run.settings.excluded.iter())
-        .filter(|it| it.collective == study.collective().name() && winners.contains(&it.algorithm))
+    let names: Vec<&str> = (study.run.record.excluded.iter())
+        .filter(|it| it.collective == *study.collective() && winners.contains(&it.algorithm))
         .map(|it| it.algorithm.as_str())
         .collect();
     html! {

@@ -1,8 +1,8 @@
 //! The top of a run's part of the page: the verdict, and each collective at a glance.
 
 use colltune_decision_tables::table::{Caveat, Source};
+use colltune_models::run::SpeedUp;
 use colltune_models::stats::geometric_mean;
-use colltune_models::verification::SpeedUp;
 use maud::{Markup, html};
 
 use super::parts::{self, ratio_cell};
@@ -101,7 +101,7 @@ pub fn scope(run: &Run, studies: &[Study]) -> String {
         });
     let parts = [
         run.subject().map(String::from),
-        run.settings.transport.clone(),
+        run.record.setting("transport").map(String::from),
         procs,
         sizes,
         Some(words::counted(run.measurements, "measurement")),

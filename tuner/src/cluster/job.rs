@@ -138,7 +138,7 @@ impl Job {
 
     /// The ranks that make up `layout`, which is this launch's or a smaller one.
     pub fn members(&self, layout: Layout) -> Result<Vec<u32>> {
-        layout.members(&self.seats).with_context(|| {
+        super::layout::members(layout, &self.seats).with_context(|| {
             format!(
                 "asked for {} ranks on {} node(s), but the launcher put {} ranks on {}\n  \
                  remedy: take host and placement flags out of --launcher, and name the hosts with --hostfile",

@@ -58,7 +58,7 @@ pub fn run(mut args: Args, output: &Output) -> Result<Status> {
     let diagnosis = diagnose(&args).or_else(|error| {
         error
             .downcast::<WrongLauncher>()
-            .map(Diagnosis::of_wrong_launcher)
+            .map(doctor::wrong_launcher)
     })?;
     output.result(&diagnosis, &diagnosis)?;
     Ok(if diagnosis.has_fault() {
@@ -80,7 +80,7 @@ fn diagnose(args: &Args) -> Result<Diagnosis> {
     let dead = hosts
         .iter()
         .filter(|host| !cluster.pool.hosts().contains(host));
-    diagnosis.note_dead(dead.map(|host| host.name.as_str()));
+    doctor::note_dead(&mut diagnosis, dead.map(|host| host.name.as_str()));
     Ok(diagnosis)
 }
 

@@ -10,8 +10,8 @@ use anyhow::{Context, Result};
 use colltune_decision_tables::ship::{MANIFEST, Shipment};
 use colltune_decision_tables::table::Caveat;
 use colltune_decision_tables::target::Target;
+use colltune_models::run::Verification;
 use colltune_models::timings;
-use colltune_models::verification::Verification;
 
 use crate::cluster::{self, Cluster, Layout, RuntimeFlags, RuntimeName, Span};
 use crate::doctor;

@@ -1,50 +1,38 @@
 //! What a table's timings depend on. Like nodes give the same fingerprint, whatever their names.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeSet;
 
-use serde::Serialize;
+use colltune_models::run::{Fingerprint, Identity};
 
 use super::node::{Node, Port};
 use super::path::Carrier;
 use super::survey::{Reach, Survey, carrier_of};
 
-pub type Fingerprint = BTreeMap<String, String>;
-
-/// A cluster as a run folder records it.
-#[derive(Clone, Debug, Default, Serialize)]
-pub struct Identity {
-    pub fingerprint: Fingerprint,
-    /// The nodes' RDMA is Soft-RoCE or the like, so they are a test rig, also for TCP.
-    pub emulated: bool,
-}
-
-impl Identity {
-    pub(super) fn of(library: String, survey: &Survey) -> Self {
-        let distinct = |describe: fn(&Node) -> String| {
-            let kinds: BTreeSet<String> = survey.nodes.iter().map(describe).collect();
-            Vec::from_iter(kinds).join("; ")
+pub(super) fn identify(library: String, survey: &Survey) -> Identity {
+    let distinct = |describe: fn(&Node) -> String| {
+        let kinds: BTreeSet<String> = survey.nodes.iter().map(describe).collect();
+        Vec::from_iter(kinds).join("; ")
+    };
+    let mut fingerprint = Fingerprint::from([
+        ("library".into(), library),
+        ("fabric".into(), distinct(fabric)),
+        (
+            "processors".into(),
+            distinct(|node| node.processors.clone()),
+        ),
+    ]);
+    for (reach, paths) in survey.paths_by_reach() {
+        let key = match reach {
+            Reach::Within => "route within a node",
+            Reach::Between => "route between nodes",
         };
-        let mut fingerprint = Fingerprint::from([
-            ("library".into(), library),
-            ("fabric".into(), distinct(fabric)),
-            (
-                "processors".into(),
-                distinct(|node| node.processors.clone()),
-            ),
-        ]);
-        for (reach, paths) in survey.paths_by_reach() {
-            let key = match reach {
-                Reach::Within => "route within a node",
-                Reach::Between => "route between nodes",
-            };
-            let known = Some(carrier_of(&paths)).filter(|&carrier| carrier != Carrier::Unknown);
-            fingerprint.extend(known.map(|carrier| (key.into(), carrier.to_string())));
-        }
-        let mut ports = survey.nodes.iter().flat_map(Node::active_ports);
-        Self {
-            fingerprint,
-            emulated: ports.any(|port| port.emulated),
-        }
+        let known = Some(carrier_of(&paths)).filter(|&carrier| carrier != Carrier::Unknown);
+        fingerprint.extend(known.map(|carrier| (key.into(), carrier.to_string())));
+    }
+    let mut ports = survey.nodes.iter().flat_map(Node::active_ports);
+    Identity {
+        fingerprint,
+        emulated: ports.any(|port| port.emulated),
     }
 }
 
@@ -81,7 +69,7 @@ mod tests {
             paths: hosts.windows(2).map(between).collect(),
             ..Survey::default()
         };
-        Identity::of(library.into(), &survey).fingerprint
+        identify(library.into(), &survey).fingerprint
     }
 
     #[test]

@@ -14,14 +14,13 @@ mod survey;
 mod sysfs;
 pub mod watch;
 
-use std::fmt;
 use std::path::Path;
 
 use anyhow::Result;
-use serde::Serialize;
+pub use colltune_models::run::{Diagnosis, Identity};
 
-use self::finding::{Finding, Severity};
-pub use self::fingerprint::{Identity, changes};
+use self::finding::Finding;
+pub use self::fingerprint::changes;
 use self::node::Node;
 use self::path::Carrier;
 use self::survey::{Inspect, Survey};
@@ -35,15 +34,6 @@ pub const TASKS: &[Handler] = &[
 
 /// The built-in runtime's name where a library's version would stand.
 const BUILT_IN: &str = concat!("colltune ", env!("CARGO_PKG_VERSION"));
-
-#[derive(Debug, Serialize)]
-pub struct Diagnosis {
-    /// For the farthest pair of ranks.
-    carried_by: Carrier,
-    findings: Vec<Finding>,
-    #[serde(flatten)]
-    pub identity: Identity,
-}
 
 /// Examines the nodes and ranks of `job`.
 pub fn examine(cluster: &Cluster, job: &mut Job) -> Result<Diagnosis> {
@@ -95,66 +85,25 @@ fn identity(cluster: &Cluster, survey: &Survey) -> Identity {
         Runtime::Mpi(library) => library.to_string(),
         Runtime::Builtin { .. } => BUILT_IN.into(),
     };
-    Identity::of(library, survey)
+    fingerprint::identify(library, survey)
 }
 
-impl Diagnosis {
-    /// The verdict on ranks that never joined into one job.
-    pub fn of_wrong_launcher(WrongLauncher(cause): WrongLauncher) -> Self {
-        let finding = Finding::ok("launcher", "The launcher does not fit the library")
-            .because([cause])
-            .fault(
-                "give --launcher the library's own mpirun or mpiexec, or srun with the right --mpi",
-            );
-        Self {
-            carried_by: Carrier::Unknown,
-            findings: vec![finding],
-            identity: Identity::default(),
-        }
-    }
-
-    /// Adds the hosts that had to be left out.
-    pub fn note_dead<'a>(&mut self, hosts: impl Iterator<Item = &'a str>) {
-        let finding = Finding::ok("nodes", "Some nodes are dead, and were left out")
-            .because(hosts.map(|host| format!("{host}: no process starts there")))
-            .warning("repair them, or leave them out of the job");
-        self.findings.extend(finding.if_evident());
-    }
-
-    pub fn has_fault(&self) -> bool {
-        self.count(Severity::Fault) > 0
-    }
-
-    /// The faults and warnings.
-    pub fn problems(&self) -> impl Iterator<Item = &Finding> {
-        self.findings.iter().filter(|finding| finding.is_problem())
-    }
-
-    fn count(&self, severity: Severity) -> usize {
-        self.problems()
-            .filter(|finding| finding.severity == severity)
-            .count()
+/// The verdict on ranks that never joined into one job.
+pub fn wrong_launcher(WrongLauncher(cause): WrongLauncher) -> Diagnosis {
+    let finding = Finding::ok("launcher", "The launcher does not fit the library")
+        .because([cause])
+        .fault("give --launcher the library's own mpirun or mpiexec, or srun with the right --mpi");
+    Diagnosis {
+        carried_by: Carrier::Unknown,
+        findings: vec![finding],
+        identity: Identity::default(),
     }
 }
 
-impl fmt::Display for Diagnosis {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        for finding in &self.findings {
-            writeln!(f, "{finding}")?;
-        }
-        let counted = |severity, noun: &str| match self.count(severity) {
-            0 => format!("no {noun}"),
-            1 => format!("1 {noun}"),
-            count => format!("{count} {noun}s"),
-        };
-        let (faults, warnings) = (
-            counted(Severity::Fault, "fault"),
-            counted(Severity::Warning, "warning"),
-        );
-        write!(f, "\nFound {faults} and {warnings}.")?;
-        match self.carried_by {
-            Carrier::Unknown => Ok(()),
-            carrier => write!(f, " The farthest ranks talk over {carrier}."),
-        }
-    }
+/// Adds the hosts that had to be left out.
+pub fn note_dead<'a>(diagnosis: &mut Diagnosis, hosts: impl Iterator<Item = &'a str>) {
+    let finding = Finding::ok("nodes", "Some nodes are dead, and were left out")
+        .because(hosts.map(|host| format!("{host}: no process starts there")))
+        .warning("repair them, or leave them out of the job");
+    diagnosis.findings.extend(finding.if_evident());
 }

@@ -3,6 +3,7 @@
 use std::fmt;
 
 use colltune_decision_tables::Bytes;
+pub use colltune_models::run::Carrier;
 use serde::{Deserialize, Serialize};
 
 use super::counters::{Counters, Kind};
@@ -11,27 +12,6 @@ use super::counters::{Counters, Kind};
 pub const VOLUME: Bytes = Bytes(4 << 20);
 /// A burst's share that proves a fabric's use. Libraries may stripe over several.
 const PROOF: u64 = VOLUME.0 / 4;
-
-/// Sorted from the most telling to the least, where paths differ.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
-#[serde(rename_all = "lowercase")]
-pub enum Carrier {
-    Tcp,
-    Rdma,
-    Shm,
-    Unknown,
-}
-
-impl fmt::Display for Carrier {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(match self {
-            Self::Tcp => "TCP",
-            Self::Rdma => "RDMA",
-            Self::Shm => "shared memory",
-            Self::Unknown => "an unknown route",
-        })
-    }
-}
 
 /// One send of [`VOLUME`], as the sender's node saw it.
 #[derive(Clone, Debug, Serialize, Deserialize)]

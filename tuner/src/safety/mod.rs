@@ -11,7 +11,7 @@ use anyhow::Result;
 use colltune_decision_tables::catalogue::key_factor;
 use colltune_decision_tables::target::Assumption;
 use colltune_decision_tables::{Choice, Collective, Procs};
-use colltune_models::verification::Verification;
+use colltune_models::run::Verification;
 
 use kinds::{COUNTS, Case, Kind};
 pub use trial::Trial;

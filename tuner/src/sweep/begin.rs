@@ -12,7 +12,7 @@ use super::journal::Journal;
 use super::layouts::Room;
 use super::lists::Budget;
 use super::plan::Plan;
-use super::{Folder, GridFlags, Live, Meter, Record, Run, Series, Settings};
+use super::{Folder, GridFlags, Live, Meter, Run, RunRecord, Series, Settings};
 use crate::cluster::{Cluster, Job, Layout, Runtime, RuntimeName, by_host};
 use crate::doctor;
 use crate::output::{self, Output, Status};
@@ -196,7 +196,7 @@ impl Batch {
 
 impl RunFlags {
     /// Flags, over `--config`, over the run that is resumed.
-    fn settings(&self, folder: &Folder, given: &Settings) -> Result<(Settings, Record)> {
+    fn settings(&self, folder: &Folder, given: &Settings) -> Result<(Settings, RunRecord)> {
         let settings = match &self.config {
             Some(path) => given.over(&Settings::read(path)?)?,
             None => given.clone(),
@@ -208,7 +208,7 @@ impl RunFlags {
                 "{} holds no run to resume\n  remedy: give --out the run's folder",
                 folder.0.display()
             );
-            return Ok((settings, Record::default()));
+            return Ok((settings, RunRecord::default()));
         };
         if settings.grid.names_layouts() {
             record.layouts.clear();
@@ -247,7 +247,7 @@ impl RunFlags {
     }
 }
 
-fn open(settings: &Settings, record: &Record, batch: Option<&Batch>) -> Result<(Meter, Plan)> {
+fn open(settings: &Settings, record: &RunRecord, batch: Option<&Batch>) -> Result<(Meter, Plan)> {
     if let Some(RuntimeName::Replay(path)) = &settings.runtime.runtime {
         let replay = Replay::open(path)?;
         let plan = Plan::of_recording(&settings.grid, replay.plan())?;

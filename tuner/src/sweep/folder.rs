@@ -1,43 +1,19 @@
 //! The run folder, and its `run.yaml`.
 
-use std::collections::BTreeMap;
 use std::fs;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, bail};
-use colltune_decision_tables::Collective;
 use colltune_decision_tables::files::write_atomically;
-use colltune_decision_tables::yaml::{self, Version};
+use colltune_decision_tables::yaml;
+use colltune_models::run::RunRecord;
 use colltune_models::timings;
-use serde::{Deserialize, Serialize};
+use serde::Serialize;
 use serde_json::{Map, Value};
 
 use super::Settings;
-use crate::cluster::Layout;
 
 const DEFAULT_NAME: &str = "colltune-run";
-
-/// The keys of `run.yaml` that are no settings: the fields of [`Record`].
-pub const RECORD_KEYS: [&str; 4] = ["version", "fingerprint", "layouts", "excluded"];
-
-/// What `run.yaml` holds besides the settings.
-#[derive(Clone, Debug, Default, Serialize, Deserialize)]
-#[serde(default)]
-pub struct Record {
-    version: Version<1>,
-    pub fingerprint: BTreeMap<String, String>,
-    /// Kept so that a later job, on other hosts, continues the same grid.
-    pub layouts: Vec<Layout>,
-    pub excluded: Vec<Excluded>,
-}
-
-/// An algorithm that the table may not choose.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct Excluded {
-    pub collective: Collective,
-    pub algorithm: String,
-    pub reason: String,
-}
 
 #[derive(Clone, Debug)]
 pub struct Folder(pub PathBuf);
@@ -88,7 +64,7 @@ impl Folder {
     }
 
     /// The settings and record of the run that was begun here, if any.
-    pub fn read(&self) -> Result<Option<(Settings, Record)>> {
+    pub fn read(&self) -> Result<Option<(Settings, RunRecord)>> {
         let path = self.0.join("run.yaml");
         if !path.exists() {
             return Ok(None);
@@ -97,7 +73,7 @@ impl Folder {
         Ok(Some((Settings::read(&path)?, record)))
     }
 
-    pub fn write(&self, settings: &Settings, record: &Record) -> Result<()> {
+    pub fn write(&self, settings: &Settings, record: &RunRecord) -> Result<()> {
         let recorded: Map<String, Value> = serde_json::from_value(serde_json::to_value(record)?)?;
         // An empty mapping would be written as `{}`, which no key may follow.
         let settings = Some(settings.entries()).filter(|entries| !entries.is_empty());

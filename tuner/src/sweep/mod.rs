@@ -21,7 +21,8 @@ use colltune_models::timings::{Failure, Row};
 use serde::Serialize;
 
 pub use begin::{Begun, Purpose, RunFlags, begin};
-pub use folder::{Excluded, Folder, Record};
+pub use colltune_models::run::{Excluded, RunRecord};
+pub use folder::Folder;
 pub use layouts::Room;
 pub use lists::Series;
 pub use live::Live;
@@ -48,7 +49,7 @@ pub enum Meter {
 pub struct Run {
     pub folder: Folder,
     pub settings: Settings,
-    pub record: Record,
+    pub record: RunRecord,
     pub meter: Meter,
     /// When the allocation ends, less a margin.
     pub stop_by: Option<Instant>,

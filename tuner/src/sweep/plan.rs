@@ -6,8 +6,8 @@ use anyhow::{Result, bail, ensure};
 use colltune_decision_tables::{Bytes, Cell, Choice, Collective};
 use colltune_models::sampling::Ask;
 
+use super::Excluded;
 use super::GridFlags;
-use super::folder::Excluded;
 use super::lists::Series;
 use crate::cluster::{Layout, Runtime};
 use crate::library::Library;

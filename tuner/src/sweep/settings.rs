@@ -9,10 +9,10 @@ use clap::Parser;
 use clap::error::{ContextKind, ErrorKind};
 use colltune_decision_tables::files::{ReadError, read_text};
 use colltune_decision_tables::{Collective, yaml};
+use colltune_models::run::RECORD_KEYS;
 use serde::Serialize;
 use serde_json::{Map, Value};
 
-use super::folder::RECORD_KEYS;
 use super::lists::{Budget, Series};
 use crate::cluster::RuntimeFlags;
 use crate::commands::fit::FitFlags;

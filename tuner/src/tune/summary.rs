@@ -5,7 +5,7 @@ use std::path::PathBuf;
 
 use colltune_decision_tables::Table;
 use colltune_decision_tables::table::Caveat;
-use colltune_models::verification::{SpeedUp, Verification};
+use colltune_models::run::{SpeedUp, Verification};
 use serde::Serialize;
 
 use super::Outcome;

@@ -8,9 +8,9 @@ use colltune_decision_tables::files::write_atomically;
 use colltune_decision_tables::table::Score;
 use colltune_decision_tables::{Procs, Table};
 use colltune_models::grid::Grid;
+use colltune_models::run::Verification;
 use colltune_models::score;
 use colltune_models::timings::Row;
-use colltune_models::verification::Verification;
 
 use crate::cluster::Cluster;
 use crate::commands::ship;

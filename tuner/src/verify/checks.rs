@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use anyhow::Result;
 use colltune_decision_tables::target::Target;
-use colltune_models::verification::Verification;
+use colltune_models::run::Verification;
 
 use super::probes::Probe;
 use super::{Audit, Shipped, Verifier};

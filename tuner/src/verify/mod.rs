@@ -11,8 +11,8 @@ use std::time::Instant;
 
 use anyhow::Result;
 use colltune_decision_tables::table::Caveat;
+use colltune_models::run::{SpeedUp, Verification, VerifiedCell};
 use colltune_models::timings::Row;
-use colltune_models::verification::{Comparison, SpeedUp, Verification};
 
 pub use builtin::Audit;
 pub use race::Results;
@@ -172,7 +172,7 @@ pub fn verdict_text(verification: &Verification) -> String {
             ruled.count()
         ));
         let by_ratio =
-            |a: &&Comparison, b: &&Comparison| a.speed_up.ratio.total_cmp(&b.speed_up.ratio);
+            |a: &&VerifiedCell, b: &&VerifiedCell| a.speed_up.ratio.total_cmp(&b.speed_up.ratio);
         let ends = [
             ("best ", verification.cells.iter().max_by(by_ratio)),
             ("worst", verification.cells.iter().min_by(by_ratio)),

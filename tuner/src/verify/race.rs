@@ -8,9 +8,9 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::time::Instant;
 
 use anyhow::Result;
+use colltune_models::run::{SpeedUp, VerifiedCell};
 use colltune_models::stats::{geometric_mean, geometric_mean_interval, median};
 use colltune_models::timings::{Failure, Micros};
-use colltune_models::verification::{Comparison, SpeedUp};
 
 use super::Shipped;
 use super::probes::Probe;
@@ -47,7 +47,7 @@ impl Lane {
         !self.crowded && high < 1.0 && ratio < 0.95
     }
 
-    pub fn comparison(&self) -> Comparison {
+    pub fn comparison(&self) -> VerifiedCell {
         let typical = |side: usize| {
             let mut times: Vec<_> = self.times.iter().map(|pair| pair[side].0).collect();
             Micros(median(&mut times).unwrap_or_default())
@@ -59,7 +59,7 @@ impl Lane {
             choice,
             swept,
         } = self.probe.clone();
-        Comparison {
+        VerifiedCell {
             collective,
             cell,
             rule,

@@ -82,9 +82,9 @@ fn readings(paths: &[&Path]) -> Vec<String> {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::doctor::finding::Severity::{self, Fault, Ok, Warning};
     use crate::doctor::node::{EDR, infiniband};
     use crate::doctor::path::made_up::{burst, path};
+    use colltune_models::run::Severity::{self, Fault, Ok, Warning};
 
     /// The verdicts on paths from `a` to these hosts, each over TCP or else RDMA.
     fn verdicts(port: (&str, &str), paths: &[(&str, bool)], wants_tcp: bool) -> Vec<Severity> {

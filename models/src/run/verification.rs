@@ -18,7 +18,7 @@ pub struct SpeedUp {
 
 /// Table against default in one cell.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct Comparison {
+pub struct VerifiedCell {
     pub collective: Collective,
     #[serde(flatten)]
     pub cell: Cell,
@@ -45,7 +45,7 @@ pub struct Verification {
     pub safety_cases: u64,
     /// Over the cells in which the table replaces the default. `None` if there are none.
     pub speed_up: Option<SpeedUp>,
-    pub cells: Vec<Comparison>,
+    pub cells: Vec<VerifiedCell>,
     /// The rules that `tune` removed, each with its reason.
     pub dropped: Vec<String>,
     pub caveats: BTreeSet<Caveat>,

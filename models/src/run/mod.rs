@@ -1,0 +1,9 @@
+//! The types that a run folder stores. The tuner writes them, and reports read them.
+
+mod diagnosis;
+mod record;
+mod verification;
+
+pub use diagnosis::{Carrier, Diagnosis, Finding, Fingerprint, Identity, Severity};
+pub use record::{Excluded, Layout, RECORD_KEYS, RunRecord};
+pub use verification::{SpeedUp, Verification, VerifiedCell};

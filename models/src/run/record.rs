@@ -1,0 +1,90 @@
+//! The content of `run.yaml`.
+
+use std::fmt;
+
+use colltune_decision_tables::yaml::Version;
+use colltune_decision_tables::{Bytes, Cell, Collective, Nodes, Procs};
+use serde::{Deserialize, Serialize};
+use serde_json::{Map, Value};
+
+use super::Fingerprint;
+
+/// The keys of `run.yaml` that are no settings.
+pub const RECORD_KEYS: [&str; 4] = ["version", "fingerprint", "layouts", "excluded"];
+
+/// What a run found, beside its settings.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[serde(default)]
+pub struct RunRecord {
+    version: Version<1>,
+    pub fingerprint: Fingerprint,
+    /// Kept so that a later job, on other hosts, continues the same grid.
+    pub layouts: Vec<Layout>,
+    pub excluded: Vec<Excluded>,
+    /// The other keys, by their flags' names. The command line checks and writes them.
+    #[serde(flatten, skip_serializing)]
+    pub settings: Map<String, Value>,
+}
+
+impl RunRecord {
+    /// The setting `name`, if it is text.
+    pub fn setting(&self, name: &str) -> Option<&str> {
+        self.settings.get(name)?.as_str()
+    }
+}
+
+/// An algorithm that the table may not choose.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Excluded {
+    pub collective: Collective,
+    pub algorithm: String,
+    pub reason: String,
+}
+
+/// Ranks spread as evenly as they go over nodes.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+pub struct Layout {
+    pub procs: Procs,
+    pub nodes: Nodes,
+}
+
+impl Layout {
+    pub fn new(procs: u32, nodes: u32) -> Self {
+        Self {
+            procs: Procs(procs),
+            nodes: Nodes(nodes),
+        }
+    }
+
+    pub fn of(cell: Cell) -> Self {
+        Self {
+            procs: cell.procs,
+            nodes: cell.nodes.unwrap_or(Nodes(1)),
+        }
+    }
+
+    pub fn cell(self, bytes: Bytes) -> Cell {
+        Cell {
+            procs: self.procs,
+            nodes: Some(self.nodes),
+            bytes,
+        }
+    }
+
+    pub fn ranks_per_node(self) -> u32 {
+        self.procs.0.div_ceil(self.nodes.0)
+    }
+
+    pub fn spans_nodes(self) -> bool {
+        self.nodes.0 > 1
+    }
+}
+
+impl fmt::Display for Layout {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self.nodes {
+            Nodes(1) => write!(f, "{} ranks", self.procs),
+            nodes => write!(f, "{} ranks on {nodes} nodes", self.procs),
+        }
+    }
+}
