@@ -5,9 +5,9 @@ use std::time::Duration;
 use anyhow::{Context, Result, bail, ensure};
 
 use super::{Cluster, Launcher, Runtime, RuntimeFlags, RuntimeName, WrongLauncher};
+use crate::cli::output;
+use crate::cluster::hosts::Pool;
 use crate::library::{Family, Library};
-use crate::output;
-use crate::slurm::Pool;
 
 const DEFAULT_TIMEOUT: Duration = Duration::from_secs(20);
 

@@ -11,10 +11,9 @@ use colltune_decision_tables::Nodes;
 use colltune_models::timings::Failure;
 
 use super::process::Processes;
-use super::{Cluster, Layout, WrongLauncher};
-use crate::signals;
-use crate::worker::protocol::{Event, Request};
-use crate::worker::{self, Environment, Seat, Task};
+use super::{Cluster, WrongLauncher};
+use crate::cluster::signals;
+use crate::protocol::{self, Environment, Event, Layout, Request, Seat, Task};
 
 /// How many lines of the launch's own output are kept for messages.
 const LOG_LINES: usize = 200;
@@ -138,7 +137,7 @@ impl Job {
 
     /// The ranks that make up `layout`, which is this launch's or a smaller one.
     pub fn members(&self, layout: Layout) -> Result<Vec<u32>> {
-        super::layout::members(layout, &self.seats).with_context(|| {
+        protocol::members(layout, &self.seats).with_context(|| {
             format!(
                 "asked for {} ranks on {} node(s), but the launcher put {} ranks on {}\n  \
                  remedy: take host and placement flags out of --launcher, and name the hosts with --hostfile",
@@ -149,7 +148,7 @@ impl Job {
 
     /// Whether ranks outnumber cores, which makes timings meaningless.
     pub fn crowded(&self) -> bool {
-        worker::crowded(&self.seats)
+        protocol::crowded(&self.seats)
     }
 
     /// The last lines that the launcher and the ranks have printed for people.
@@ -165,10 +164,7 @@ impl Job {
     /// Runs a task on every rank. It has hung if rank 0 says nothing for `silence`.
     pub fn ask_within<T: Task>(&mut self, task: &T, silence: Duration) -> Result<T::Reply> {
         self.alive = false;
-        self.send(&Request::Run {
-            name: T::NAME.into(),
-            task: serde_json::to_value(task)?,
-        })?;
+        self.send(&task.clone().into())?;
         let mut step = None;
         loop {
             match self.next_event(silence, step.take())? {

@@ -6,9 +6,9 @@ use std::process::Command;
 
 use colltune_decision_tables::target::Target;
 
+use crate::cluster::hosts::{Host, Pool};
 use crate::library::Family;
-use crate::slurm::{Host, Pool};
-use crate::worker::Environment;
+use crate::protocol::Environment;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 enum Dialect {

@@ -2,11 +2,12 @@
 
 mod discover;
 mod flags;
+pub mod hosts;
 mod job;
 mod launcher;
-mod layout;
 mod process;
 mod runtime;
+pub mod signals;
 
 use std::process::Command;
 use std::time::Duration;
@@ -14,19 +15,18 @@ use std::time::Duration;
 use anyhow::{Context, Result};
 use colltune_algorithms::LocalJob;
 
+use crate::cli::output;
+use crate::cluster::hosts::{Host, Pool};
+use crate::library::Family;
+use crate::protocol::{Environment, Layout};
+
 pub use discover::launcher_words;
 pub use flags::{RuntimeFlags, RuntimeName, Span};
 pub use job::{Job, Lost};
 pub use launcher::{Launcher, apply};
-pub use layout::{Layout, by_host};
 pub use process::Processes;
 pub use runtime::Runtime;
-
-use crate::library::Family;
-use crate::output::{self, Stop};
-use crate::signals;
-use crate::slurm::{Host, Pool};
-use crate::worker::Environment;
+pub use signals::Stop;
 
 /// A launcher that starts many jobs of one rank, where one job of many was asked for.
 #[derive(Debug, thiserror::Error)]

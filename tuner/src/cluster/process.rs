@@ -12,7 +12,7 @@ use nix::sys::signal::{Signal, killpg};
 use nix::sys::wait::{Id, WaitPidFlag, WaitStatus, waitid};
 use nix::unistd::Pid;
 
-use crate::signals;
+use crate::cluster::signals;
 
 /// A launcher needs a moment after SIGTERM to end its ranks on other nodes.
 const GRACE: Duration = Duration::from_secs(5);

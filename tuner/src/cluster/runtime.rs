@@ -8,9 +8,8 @@ use colltune_algorithms::algo::{self, Algorithm, Kind};
 use colltune_decision_tables::target::Target;
 use colltune_decision_tables::{Bytes, Cell, Choice, Collective};
 
-use super::Layout;
 use crate::library::{Family, Library};
-use crate::worker::{Element, Forcing, Switch};
+use crate::protocol::{Element, Forcing, Layout, Switch};
 
 #[derive(Clone, Debug)]
 pub enum Runtime {

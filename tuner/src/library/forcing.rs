@@ -12,7 +12,7 @@ use colltune_decision_tables::{Choice, Collective};
 
 use super::site::{MPICH_DEVICE, OPEN_MPI_FILE, OPEN_MPI_SWITCH};
 use super::{Family, Library};
-use crate::worker::{Environment, Forcing, Switch};
+use crate::protocol::{Environment, Forcing, Switch};
 
 /// Control variables with their values.
 type Values = BTreeMap<String, String>;

@@ -14,8 +14,8 @@ use serde::{Deserialize, Serialize};
 use super::Settings;
 use super::debug::DEBUG_ONLY;
 use super::site::OPEN_MPI_CONFIGURATION;
+use crate::cli::output::{Output, Status};
 use crate::mpi::{Loaded, Variable};
-use crate::output::{Output, Status};
 
 /// Loading a library from a cold parallel file system can take this long.
 const PATIENCE: Duration = Duration::from_secs(60);

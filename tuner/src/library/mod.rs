@@ -17,18 +17,10 @@ use anyhow::{Context, Result, anyhow, bail};
 use colltune_decision_tables::catalogue::{Catalogue, Library as Release, Product};
 use colltune_decision_tables::target::Target;
 
+use crate::mpi::Variable;
+
 pub use family::Family;
 pub use shipped::{LARGEST_BUFFER, Rule, Shipped, communicator_sizes};
-
-use crate::mpi::Variable;
-use crate::worker::Handler;
-
-/// What ranks of an MPI library can be asked to do besides measuring.
-pub const TASKS: &[Handler] = &[
-    Handler::of::<crate::safety::Trial>(),
-    Handler::of::<crate::proof::Look>(),
-    Handler::of::<crate::proof::Probe>(),
-];
 
 /// Environment variables with their values.
 type Settings = BTreeMap<String, String>;

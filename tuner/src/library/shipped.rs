@@ -7,8 +7,7 @@ use colltune_decision_tables::catalogue::{Catalogue, Guard, key_factor};
 use colltune_decision_tables::formats::Tuning;
 use colltune_decision_tables::{Bytes, Cell, Choice, Collective, Procs, Table};
 
-use crate::cluster::Layout;
-use crate::worker::Environment;
+use crate::protocol::{Environment, Layout};
 
 /// No check gives a rank a larger buffer.
 pub const LARGEST_BUFFER: Bytes = Bytes(64 << 20);

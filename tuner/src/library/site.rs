@@ -10,7 +10,7 @@ use colltune_decision_tables::formats::components::DEVICE;
 use serde::Serialize;
 
 use super::{Family, Library, Settings, inspect};
-use crate::worker::Environment;
+use crate::protocol::Environment;
 
 pub const OPEN_MPI_SWITCH: &str = "coll_tuned_use_dynamic_rules";
 pub const OPEN_MPI_FILE: &str = "coll_tuned_dynamic_rules_filename";

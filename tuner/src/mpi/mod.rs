@@ -5,20 +5,16 @@
 #![allow(unsafe_code)]
 
 mod abi;
-mod backend;
-pub mod canary;
 mod collectives;
 mod comm;
 mod data;
 mod tools;
-mod yielding;
 
 use std::ffi::c_int;
 use std::path::{Path, PathBuf};
 use std::ptr::null_mut;
 
 use abi::{Abi, call, text_in};
-pub use backend::MpiBackend;
 pub use collectives::{Exchange, Reduction};
 pub use comm::Comm;
 pub use data::{Datatype, Op, Operation, Sink, Source};
@@ -43,14 +39,8 @@ pub enum MpiError {
     TooMany(usize),
 }
 
-fn to_int(count: usize) -> Result<c_int, MpiError> {
+pub fn to_int(count: usize) -> Result<c_int, MpiError> {
     c_int::try_from(count).map_err(|_| MpiError::TooMany(count))
-}
-
-/// `procs` ranks from all over a launch of `size`, so that they span its nodes.
-pub fn spread(procs: u32, size: u32) -> Vec<u32> {
-    let rank = |place| u64::from(place) * u64::from(size) / u64::from(procs);
-    (0..procs).map(|place| rank(place) as u32).collect()
 }
 
 /// A library that is loaded but not started.
@@ -76,7 +66,7 @@ impl Loaded {
     }
 
     /// Joins the job. Errors in later calls are returned rather than fatal.
-    fn init(self) -> Result<Mpi, MpiError> {
+    pub fn init(self) -> Result<Mpi, MpiError> {
         // SAFETY: MPI allows null for both arguments, and rejects a second call itself.
         unsafe { call!(self.0, MPI_Init(null_mut(), null_mut())) }?;
         let world = Comm::adopt(self.0, self.0.comm_world)?;
@@ -100,8 +90,16 @@ impl Mpi {
         Loaded(self.abi).version()
     }
 
+    pub fn tools(&self) -> Result<Tools, MpiError> {
+        Tools::open(self.abi)
+    }
+
+    pub fn is_open_mpi(&self) -> bool {
+        self.abi.is_open_mpi
+    }
+
     /// Leaves the job, together with all other ranks. The library ends a process that calls it again.
-    fn finalize(self) -> Result<(), MpiError> {
+    pub fn finalize(self) -> Result<(), MpiError> {
         // SAFETY: `self` shows that MPI_Init succeeded, and no request is ever left pending.
         unsafe { call!(self.abi, MPI_Finalize()) }
     }

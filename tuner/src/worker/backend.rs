@@ -1,63 +1,9 @@
 //! What a rank needs from the runtime under test.
 
-use std::collections::BTreeMap;
-
 use anyhow::Result;
-use colltune_decision_tables::{Bytes, Choice, Collective};
-use serde::{Deserialize, Serialize};
+use colltune_decision_tables::Collective;
 
-/// Changes to a launch's environment. `None` removes a variable.
-pub type Environment = BTreeMap<String, Option<String>>;
-
-/// How to make a runtime run one candidate. Candidates with equal environments share a launch.
-#[derive(Clone, Debug, Default, PartialEq, Eq)]
-pub struct Forcing {
-    pub environment: Environment,
-    pub switch: Switch,
-}
-
-/// The part of a [`Forcing`] that is done inside a launch.
-#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
-pub enum Switch {
-    /// Whatever the launch does by itself.
-    #[default]
-    Untouched,
-    /// MPI_T control variables with their values as text. All others keep the launch's values.
-    Variables(Vec<(String, String)>),
-    /// One of the built-in runtime's algorithms.
-    Builtin(Choice),
-}
-
-/// The type of the data in a timed call. Reductions add.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub enum Element {
-    /// `u8`, which wraps.
-    Byte,
-    /// `f32`.
-    Float,
-}
-
-impl Element {
-    /// Reductions use floats where the size allows. All else moves bytes.
-    pub fn of(collective: &Collective, bytes: Bytes) -> Self {
-        use Collective::{Allreduce, Reduce, ReduceScatter, ReduceScatterBlock};
-        match collective {
-            Reduce | Allreduce | ReduceScatter | ReduceScatterBlock
-                if bytes.0.is_multiple_of(4) =>
-            {
-                Self::Float
-            }
-            _ => Self::Byte,
-        }
-    }
-
-    pub fn size(self) -> usize {
-        match self {
-            Self::Byte => 1,
-            Self::Float => 4,
-        }
-    }
-}
+use crate::protocol::{Element, Switch};
 
 /// The arguments of one collective call, apart from its buffers.
 #[derive(Clone, Debug)]

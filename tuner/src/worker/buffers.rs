@@ -5,7 +5,8 @@ use std::hash::{DefaultHasher, Hasher};
 use colltune_decision_tables::Collective;
 use colltune_models::timings::Failure;
 
-use super::{Call, Element};
+use super::Call;
+use crate::protocol::Element;
 
 /// Bytes after the output that no call may touch.
 const GUARD: usize = 64;
@@ -54,17 +55,6 @@ pub struct Buffers {
 }
 
 impl Buffers {
-    /// The most memory that a rank needs for a cell, leaving the library as much as the call's own buffers.
-    pub fn footprint(collective: &Collective, bytes: u64, procs: u32) -> u64 {
-        use Collective::{Allgather, Alltoall, Gather, Scatter};
-        let blocks = if matches!(collective, Allgather | Alltoall | Gather | Scatter) {
-            procs
-        } else {
-            1
-        };
-        bytes.saturating_mul(u64::from(blocks)).saturating_mul(6)
-    }
-
     pub fn new(call: &Call, place: usize, procs: usize) -> Self {
         let (count, root) = (call.count, call.root as usize);
         let is_root = place == root;

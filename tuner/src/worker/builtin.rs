@@ -7,7 +7,8 @@ use bytemuck::{cast_slice, cast_slice_mut};
 use colltune_algorithms::{Communicator, Forced, Options, Sum, Transport};
 use colltune_decision_tables::Collective;
 
-use super::{Backend, Call, Element, Prepared, Switch};
+use super::{Backend, Call, Prepared};
+use crate::protocol::{Element, Switch};
 
 /// The command watches for silence itself, with an allowance for large messages.
 const DEADLINE: Duration = Duration::from_secs(3600);

@@ -1,19 +1,15 @@
 //! Times candidates against each other in one cell. `docs/measuring.md` gives the reasons.
 
-use std::collections::BTreeMap;
 use std::time::{Duration, Instant};
 
 use anyhow::Result;
-use colltune_decision_tables::{Bytes, Collective};
+use colltune_decision_tables::Collective;
 use colltune_models::stats::median;
 use colltune_models::timings::{Failure, Micros};
-use serde::{Deserialize, Serialize};
 
 use super::buffers::Buffers;
-use super::{Call, Element, Prepared, Seat, Switch, Task, Team, Worker, step};
-
-/// Half a round trip between a layout's first and last rank, for the cost models.
-pub const PINGPONG: &str = "pingpong";
+use super::{Call, Prepared, Serve, Team, Worker, step};
+use crate::protocol::{Element, Measure, PINGPONG, Switch};
 
 /// MPICH changes to shared memory at the fifth call on a communicator.
 const WARM_CALLS: usize = 5;
@@ -25,43 +21,7 @@ const BLOCK_CALLS: std::ops::RangeInclusive<usize> = 3..=101;
 const HOPELESS: f64 = 1.5;
 const HEARTBEAT: Duration = Duration::from_millis(500);
 
-#[derive(Clone, Serialize, Deserialize)]
-pub struct Measure {
-    pub members: Vec<u32>,
-    pub collective: Collective,
-    pub bytes: Bytes,
-    pub candidates: Vec<Switch>,
-    /// The candidate that is timed in every round, however slow.
-    pub baseline: Option<usize>,
-    pub rounds: usize,
-    pub seed: u64,
-}
-
-impl Measure {
-    /// The time allowed on top of the usual silence: each rank's data in turn, at 50 MB/s.
-    pub fn allowance(&self) -> Duration {
-        Duration::from_micros(self.bytes.0.saturating_mul(self.members.len() as u64) / 50)
-    }
-
-    /// Whether every node has room for its members' buffers, and the count fits MPI's `int`.
-    pub fn fits(&self, seats: &[Seat]) -> bool {
-        let each = Buffers::footprint(&self.collective, self.bytes.0, self.members.len() as u32);
-        let mut needs = BTreeMap::<&str, u64>::new();
-        let has_room = |&rank: &u32| {
-            let seat = &seats[rank as usize];
-            let need = needs.entry(&seat.kernel).or_default();
-            *need = need.saturating_add(each);
-            *need <= seat.memory.0
-        };
-        self.members.iter().all(has_room) && i32::try_from(self.bytes.0).is_ok()
-    }
-}
-
-impl Task for Measure {
-    const NAME: &str = "measure";
-    /// Each candidate's block medians. While one is first run, the step is its index.
-    type Reply = Vec<Result<Vec<Micros>, Failure>>;
-
+impl Serve for Measure {
     fn run(self, worker: &mut Worker) -> Result<Option<Self::Reply>> {
         worker.backend().select(&self.members)?;
         let Some(team) = Team::of(worker.backend(), &self.members) else {

@@ -1,38 +1,44 @@
 //! The program that ranks run: it joins the runtime and serves the command's requests.
 
+mod audit;
 mod backend;
 mod buffers;
-pub mod builtin;
-pub mod measure;
-pub mod protocol;
+mod builtin;
+mod canary;
+mod fabric;
+mod look;
+mod measure;
+mod mpi;
+mod probe;
+mod safety;
 mod seat;
+pub mod simulator;
 mod team;
+mod yielding;
 
 use std::path::PathBuf;
 use std::sync::mpsc::{self, Receiver};
 
-use anyhow::{Context, Result};
+use anyhow::Result;
 use colltune_algorithms::Transport;
 use nix::sys::prctl::set_pdeathsig;
 use nix::sys::signal::{Signal, raise};
 
-pub use backend::{Backend, Call, Element, Environment, Forcing, Prepared, Switch};
-pub use protocol::{Handler, Task};
-pub use seat::{Seat, crowded};
-pub use team::Team;
+use self::backend::{Backend, Call, Prepared};
+use self::builtin::BuiltinBackend;
+use self::mpi::MpiBackend;
+use self::team::Team;
+use crate::protocol::{Event, Request, Seat, Task, crowded};
 
-use crate::mpi::MpiBackend;
-use builtin::BuiltinBackend;
-use protocol::{Event, Request};
+/// A rank's part in a task.
+trait Serve: Task {
+    /// Runs on every rank. Rank 0 returns the reply; what others return is dropped.
+    fn run(self, worker: &mut Worker) -> Result<Option<Self::Reply>>;
 
-const TASKS: &[&[Handler]] = &[
-    &[
-        Handler::of::<measure::Measure>(),
-        Handler::of::<crate::verify::Audit>(),
-    ],
-    crate::doctor::TASKS,
-    crate::library::TASKS,
-];
+    fn serve(self, worker: &mut Worker) -> Result<serde_json::Value> {
+        Ok(serde_json::to_value(self.run(worker)?)?)
+    }
+}
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -93,14 +99,16 @@ pub fn serve(args: &Args) -> Result<()> {
     }
     loop {
         let request = requests.as_ref().map(Receiver::recv).transpose()?;
-        let Request::Run { name, task } = worker.world().share(request)? else {
-            break;
+        let reply = match worker.world().share(request)? {
+            Request::Audit(task) => task.serve(&mut worker)?,
+            Request::Inspect(task) => task.serve(&mut worker)?,
+            Request::Look(task) => task.serve(&mut worker)?,
+            Request::Measure(task) => task.serve(&mut worker)?,
+            Request::Probe(task) => task.serve(&mut worker)?,
+            Request::ReadCounters(task) => task.serve(&mut worker)?,
+            Request::Trial(task) => task.serve(&mut worker)?,
+            Request::Quit => break,
         };
-        let mut handlers = TASKS.iter().copied().flatten();
-        let handler = handlers
-            .find(|handler| handler.name == name)
-            .context("unknown task")?;
-        let reply = (handler.serve)(task, &mut worker)?;
         if requests.is_some() {
             Event::Reply(reply).print()?;
         }

@@ -1,6 +1,5 @@
-//! Where a rank runs, and with how much room.
+//! Reads this rank's host, processors and memory.
 
-use std::collections::{BTreeMap, BTreeSet};
 use std::fs::read_to_string;
 use std::path::Path;
 
@@ -8,24 +7,14 @@ use anyhow::Result;
 use colltune_decision_tables::Bytes;
 use nix::sched::{CpuSet, sched_getaffinity, sched_setaffinity};
 use nix::unistd::Pid;
-use serde::{Deserialize, Serialize};
+
+use crate::protocol::{Seat, local_name};
 
 const THIS_THREAD: Pid = Pid::from_raw(0);
 
-#[derive(Clone, Debug, Serialize, Deserialize)]
-pub struct Seat {
-    pub host: String,
-    /// The kernel's boot id. Containers on one machine have several host names, but one kernel.
-    pub kernel: String,
-    /// The processors that the rank may use.
-    pub cpus: Vec<usize>,
-    /// What the node's ranks may take together.
-    pub memory: Bytes,
-}
-
 impl Seat {
     pub fn here() -> Result<Self> {
-        let host = crate::slurm::local_name();
+        let host = local_name();
         Ok(Self {
             kernel: read_to_string("/proc/sys/kernel/random/boot_id")
                 .unwrap_or_else(|_| host.clone()),
@@ -40,17 +29,6 @@ impl Seat {
             ),
         })
     }
-}
-
-/// Whether some machine has more of these ranks than processors for them.
-pub fn crowded(seats: &[Seat]) -> bool {
-    let mut machines = BTreeMap::<&str, (usize, BTreeSet<usize>)>::new();
-    for seat in seats {
-        let (ranks, cpus) = machines.entry(&seat.kernel).or_default();
-        *ranks += 1;
-        cpus.extend(&seat.cpus);
-    }
-    machines.values().any(|(ranks, cpus)| *ranks > cpus.len())
 }
 
 /// Keeps this rank on the `index`th processor that it may use, as a launcher would.
@@ -92,25 +70,4 @@ fn group_limit() -> Option<u64> {
         .ancestors()
         .filter_map(limit)
         .min()
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn ranks_are_crowded_by_machine_and_not_by_host_name() {
-        let seat = |host: &str, kernel: &str, cpus: &[usize]| Seat {
-            host: host.into(),
-            kernel: kernel.into(),
-            cpus: cpus.into(),
-            memory: Bytes(0),
-        };
-        assert!(!crowded(&[
-            seat("a", "1", &[0]),
-            seat("a", "1", &[1]),
-            seat("b", "2", &[0])
-        ]));
-        assert!(crowded(&[seat("a", "1", &[0]), seat("b", "1", &[0])]));
-    }
 }

@@ -1,0 +1,75 @@
+//! `colltune diff`.
+
+use std::fmt::Write as _;
+use std::path::PathBuf;
+
+use anyhow::Result;
+use colltune_decision_tables::formats::diff::{Difference, diff};
+use serde_json::{Value, json};
+
+use super::lookup::Reading;
+use crate::cli::output::{Output, Status};
+
+#[derive(clap::Args)]
+pub struct Args {
+    /// A colltune table, or a library's own tuning file
+    #[arg(value_name = "TABLE")]
+    left: PathBuf,
+    /// The one to compare it with, in any format
+    #[arg(value_name = "TABLE")]
+    right: PathBuf,
+    #[command(flatten)]
+    reading: Reading,
+}
+
+pub fn run(args: Args, output: &Output) -> Result<Status> {
+    let differences = diff(
+        &args.reading.load(&args.left)?,
+        &args.reading.load(&args.right)?,
+    );
+    let (left, right) = (args.left.display(), args.right.display());
+    let mut text = match differences.is_empty() {
+        true => format!("{left} and {right} choose alike everywhere."),
+        false => format!("{left} -> {right}\n"),
+    };
+    for group in differences.chunk_by(|a, b| a.collective == b.collective) {
+        writeln!(text, "{}", group[0].collective)?;
+        let width = group
+            .iter()
+            .map(|each| each.region.to_string().len())
+            .max()
+            .unwrap_or(0);
+        for Difference {
+            region,
+            left,
+            right,
+            ..
+        } in group
+        {
+            writeln!(text, "  {region:width$}  {left} -> {right}")?;
+        }
+    }
+    let listed: Vec<_> = differences.iter().map(to_json).collect();
+    output.result(&json!({ "differences": listed }), text)?;
+    Ok(Status::Done)
+}
+
+/// Ranges include both ends, and `null` is no bound.
+fn to_json(difference: &Difference) -> Value {
+    let Difference {
+        collective,
+        region,
+        left,
+        right,
+    } = difference;
+    let range = |first: u64, last: u64, most: u64| json!({ "min": first, "max": (last < most).then_some(last) });
+    let counts = |first: u32, last: u32| range(first.into(), last.into(), u32::MAX.into());
+    json!({
+        "collective": collective,
+        "procs": counts(region.procs.start().0, region.procs.end().0),
+        "nodes": counts(region.nodes.start().0, region.nodes.end().0),
+        "bytes": range(region.bytes.start().0, region.bytes.end().0, u64::MAX),
+        "left": left,
+        "right": right,
+    })
+}

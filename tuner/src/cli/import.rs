@@ -1,0 +1,201 @@
+//! `colltune import`.
+
+use std::collections::BTreeSet;
+use std::path::{Path, PathBuf};
+use std::{fmt, fs, io};
+
+use anyhow::{Context, ensure};
+use colltune_decision_tables::files::write_atomically;
+use colltune_decision_tables::target::Target;
+use colltune_decision_tables::{Bytes, Collective, Nodes, Parameters, Procs};
+use colltune_models::effect::no_effect;
+use colltune_models::fit::Warning;
+use colltune_models::grid::Grid;
+use colltune_models::import::{self, Format, Mapping, TimeUnit};
+use colltune_models::timings::source::Source;
+use colltune_models::timings::{self, HEADER};
+use serde::Serialize;
+
+use crate::cli::output::{self, Output, Status};
+
+const UNSAID: &str = "What a file does not say";
+const CSV: &str = "Other tools' CSV files";
+
+#[derive(clap::Args)]
+#[command(after_help = "Examples:
+  colltune import osu.txt --procs 64 --nodes 2 --algorithm default --out timings.csv
+  colltune import osu-ring.txt --procs 64 --nodes 2 --algorithm ring --out timings.csv --append
+  colltune import mine.csv --collective bcast --column time=T --time-unit ms --out mine-timings.csv")]
+pub struct Args {
+    /// Output of the OSU or Intel MPI benchmarks, PICO summaries, or any CSV
+    #[arg(required = true, value_name = "FILE")]
+    files: Vec<PathBuf>,
+    /// The timings file to write
+    #[arg(long, value_name = "CSV")]
+    out: PathBuf,
+    /// Add to the timings that are already in --out
+    #[arg(long)]
+    append: bool,
+    /// Take the slowest rank's time, not the average over ranks
+    #[arg(long)]
+    slowest: bool,
+
+    /// The collective, such as bcast
+    #[arg(long, value_name = "NAME", help_heading = UNSAID)]
+    collective: Option<Collective>,
+    /// The algorithm that was forced [default: default, the library's own choice]
+    #[arg(long, value_name = "NAME", help_heading = UNSAID, value_parser = name)]
+    algorithm: Option<String>,
+    /// Its settings, such as "fanout=4 segment=8K"
+    #[arg(long, value_name = "LIST", help_heading = UNSAID)]
+    parameters: Option<Parameters>,
+    /// The number of ranks
+    #[arg(long, value_name = "N", help_heading = UNSAID)]
+    procs: Option<Procs>,
+    /// The number of nodes that they occupied
+    #[arg(long, value_name = "N", help_heading = UNSAID)]
+    nodes: Option<Nodes>,
+    /// Ranks on a full node, for a file with several process counts
+    #[arg(long, value_name = "N", help_heading = UNSAID, conflicts_with = "nodes")]
+    ranks_per_node: Option<Procs>,
+    /// The library that was timed, which turns algorithm numbers into names: openmpi4, openmpi5,
+    /// mpich or intel
+    #[arg(long = "for", value_name = "TARGET", help_heading = UNSAID)]
+    target: Option<Target>,
+
+    /// The heading of the column for collective, algorithm, parameters, procs, nodes, bytes or
+    /// time. Usual headings need none
+    #[arg(long = "column", value_name = "ROLE=HEADING", value_delimiter = ',', help_heading = CSV)]
+    columns: Vec<Mapping>,
+    /// The unit of times whose heading states none: ns, us, ms or s
+    #[arg(long, value_name = "UNIT", help_heading = CSV)]
+    time_unit: Option<TimeUnit>,
+    /// The bytes in one element, where sizes are element counts
+    #[arg(long, value_name = "SIZE", help_heading = CSV, value_parser = element_size)]
+    element_size: Option<Bytes>,
+}
+
+fn name(text: &str) -> anyhow::Result<String> {
+    ensure!(!text.trim().is_empty(), "the name is empty");
+    Ok(text.into())
+}
+
+fn element_size(text: &str) -> anyhow::Result<Bytes> {
+    let size: Bytes = text.parse()?;
+    ensure!(size.0 > 0, "an element has at least one byte");
+    Ok(size)
+}
+
+impl Args {
+    fn options(&self) -> import::Options {
+        import::Options {
+            collective: self.collective.clone(),
+            algorithm: self.algorithm.clone(),
+            parameters: self.parameters.clone().unwrap_or_default(),
+            procs: self.procs,
+            nodes: self.nodes,
+            ranks_per_node: self.ranks_per_node,
+            columns: self.columns.clone(),
+            time_unit: self.time_unit,
+            element_size: self.element_size,
+            slowest: self.slowest,
+            target: self.target,
+        }
+    }
+}
+
+#[derive(Serialize)]
+struct Summary {
+    out: String,
+    /// The rows that this import added.
+    rows: usize,
+    files: Vec<FileSummary>,
+    warnings: Vec<String>,
+}
+
+#[derive(Serialize)]
+struct FileSummary {
+    path: String,
+    format: Format,
+    rows: usize,
+    collectives: BTreeSet<Collective>,
+}
+
+pub fn run(args: Args, output: &Output) -> anyhow::Result<Status> {
+    let mut content = starting_content(&args.out, args.append)?;
+    let mut all = timings::parse(&args.out, &content)?;
+    let earlier = all.rows.len();
+    let options = args.options();
+    let (mut files, mut notes) = (Vec::new(), BTreeSet::new());
+    for path in &args.files {
+        let imported = import::import(&Source::read(path)?, &options)?;
+        let rows = &imported.timings.rows;
+        files.push(FileSummary {
+            path: path.display().to_string(),
+            format: imported.format,
+            rows: rows.len(),
+            collectives: rows.iter().map(|row| row.collective.clone()).collect(),
+        });
+        notes.extend(imported.notes);
+        all.append(imported.timings);
+    }
+    content.extend(timings::encode(&all.rows[earlier..]));
+    write_atomically(&args.out, content)?;
+
+    let mut warnings: Vec<_> = all.warnings.iter().map(ToString::to_string).collect();
+    warnings.extend(notes.iter().map(ToString::to_string));
+    for grid in Grid::all(&all.rows).into_iter().filter(no_effect) {
+        warnings.push(Warning::NoEffect(grid.collective).to_string());
+    }
+    warnings.iter().for_each(output::warn);
+    let summary = Summary {
+        out: args.out.display().to_string(),
+        rows: all.rows.len() - earlier,
+        files,
+        warnings,
+    };
+    output.result(&summary, &summary)?;
+    Ok(Status::Done)
+}
+
+/// What the new rows go below: the header, or the file that is being continued.
+fn starting_content(out: &Path, append: bool) -> anyhow::Result<Vec<u8>> {
+    let shown = out.display();
+    ensure!(
+        !out.exists() || out.is_file(),
+        "{shown} is not a plain file\n  remedy: give --out the name of a file, such as timings.csv"
+    );
+    let content = match fs::read(out) {
+        Err(error) if error.kind() == io::ErrorKind::NotFound => Vec::new(),
+        read => read.with_context(|| format!("cannot read {shown}"))?,
+    };
+    if content.is_empty() {
+        return Ok(HEADER.into());
+    }
+    ensure!(
+        append,
+        "{shown} exists, and import overwrites nothing\n  \
+         remedy: add --append to continue it, or choose another name"
+    );
+    ensure!(
+        content.starts_with(HEADER.as_bytes()) && content.ends_with(b"\n"),
+        "cannot append to {shown}, which is not as colltune wrote it\n  \
+         remedy: name it as one more input, and choose another --out"
+    );
+    Ok(content)
+}
+
+impl fmt::Display for Summary {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let rows = |count| format!("{count} {}", if count == 1 { "row" } else { "rows" });
+        for file in &self.files {
+            write!(f, "{} ({}): {}", file.path, file.format, rows(file.rows))?;
+            let names: Vec<_> = file.collectives.iter().map(Collective::name).collect();
+            if !names.is_empty() {
+                write!(f, " of {}", names.join(", "))?;
+            }
+            writeln!(f)?;
+        }
+        write!(f, "Wrote {} to {}.", rows(self.rows), self.out)
+    }
+}

@@ -1,0 +1,138 @@
+//! `colltune lookup`, and how any command opens a `TABLE`.
+
+mod batch;
+
+use std::path::{Path, PathBuf};
+
+use anyhow::Result;
+use colltune_decision_tables::formats::Tuning;
+use colltune_decision_tables::formats::mpich::Installed;
+use colltune_decision_tables::target::Target;
+use colltune_decision_tables::{Bytes, Cell, Choice, Collective, Nodes, Procs};
+use serde::Serialize;
+
+use super::export::{named_library, target};
+use crate::cli::output::{self, Output, Status};
+use crate::cluster::RuntimeFlags;
+
+#[derive(clap::Args)]
+pub struct Args {
+    /// A colltune table, or a library's own tuning file
+    table: PathBuf,
+    /// The collective, such as bcast
+    #[arg(long, value_name = "NAME", required_unless_present = "batch")]
+    collective: Option<Collective>,
+    /// The communicator's size
+    #[arg(long, value_name = "COUNT", required_unless_present = "batch")]
+    procs: Option<Procs>,
+    /// The nodes that it spans [default: the densest layout that was swept]
+    #[arg(long, value_name = "COUNT")]
+    nodes: Option<Nodes>,
+    /// The message size, such as 4096 or 4K; one rank's block for gather, scatter, allgather and alltoall
+    #[arg(long, value_name = "SIZE", required_unless_present = "batch")]
+    bytes: Option<Bytes>,
+    /// Answer each row of a file with the columns collective, procs, bytes and optionally nodes
+    #[arg(long, value_name = "CSV", conflicts_with_all = ["collective", "procs", "nodes", "bytes"])]
+    batch: Option<PathBuf>,
+    #[command(flatten)]
+    reading: Reading,
+}
+
+/// The flags that say how to read a library's own tuning file.
+#[derive(clap::Args)]
+pub struct Reading {
+    /// Whose file it is: openmpi4, openmpi5, mpich, intel or builtin [default: told from its content]
+    #[arg(long = "for", value_name = "TARGET", value_parser = target)]
+    pub target: Option<Target>,
+    #[command(flatten)]
+    pub runtime: RuntimeFlags,
+}
+
+impl Reading {
+    /// Reads our YAML or a library's file. Given the library, the collectives that an MPICH tree
+    /// leaves as they are read as `default`.
+    pub fn load(&self, path: &Path) -> Result<Tuning> {
+        let mut tuning = Tuning::load(path, self.target)?;
+        if let Tuning::Mpich(selection) = &mut tuning
+            && let Some(library) = named_library(&self.runtime, None)?
+        {
+            selection.forget_defaults(&Installed::read(&library.path)?);
+        }
+        Ok(tuning)
+    }
+}
+
+#[derive(Serialize)]
+struct Answer<'a> {
+    collective: Collective,
+    #[serde(flatten)]
+    cell: Cell,
+    #[serde(flatten)]
+    choice: &'a Choice,
+    rule: &'a str,
+}
+
+impl<'a> Answer<'a> {
+    fn new(tuning: &'a Tuning, collective: Collective, cell: Cell) -> Self {
+        let decision = tuning.lookup(&collective, cell);
+        Self {
+            collective,
+            cell,
+            choice: decision.choice,
+            rule: decision.rule,
+        }
+    }
+}
+
+pub fn run(args: Args, output: &Output) -> Result<Status> {
+    let tuning = args.reading.load(&args.table)?;
+    if let Some(path) = &args.batch {
+        let calls = batch::read(path)?.into_iter();
+        let answers: Vec<_> = calls
+            .map(|(collective, cell)| Answer::new(&tuning, collective, cell))
+            .collect();
+        output.result(&answers, batch::to_csv(&answers)?)?;
+    } else if let (Some(collective), Some(procs), Some(bytes)) =
+        (args.collective, args.procs, args.bytes)
+    {
+        let cell = Cell {
+            procs,
+            nodes: args.nodes,
+            bytes,
+        };
+        anyhow::ensure!(
+            cell.nodes.is_none_or(|nodes| nodes.0 <= procs.0),
+            "--nodes is more than --procs"
+        );
+        let held = tuning.collectives();
+        if !held.contains(&collective) && !held.is_empty() {
+            let names: Vec<_> = held.iter().map(Collective::name).collect();
+            output::note(format_args!(
+                "The table has no {collective}; it has {}.",
+                names.join(", ")
+            ));
+        }
+        let answer = Answer::new(&tuning, collective, cell);
+        output.result(
+            &answer,
+            format_args!("{}\nrule: {}", answer.choice, describe(&tuning, &answer)),
+        )?;
+    }
+    Ok(Status::Done)
+}
+
+/// The rule's name, and what it covers.
+fn describe(tuning: &Tuning, answer: &Answer) -> String {
+    let Tuning::Table(table) = tuning else {
+        return answer.rule.to_owned();
+    };
+    let leaf = table
+        .leaves(&answer.collective)
+        .iter()
+        .find(|leaf| leaf.rule == answer.rule);
+    match (leaf, table.trees().get(&answer.collective)) {
+        (Some(leaf), _) => format!("{} ({})", leaf.rule, leaf.region),
+        (None, Some(tree)) => format!("{} (outside {})", answer.rule, tree.region()),
+        (None, None) => answer.rule.to_owned(),
+    }
+}

@@ -1,0 +1,114 @@
+//! The command line, with one module for each subcommand.
+
+pub mod diff;
+pub mod doctor;
+pub mod export;
+pub mod fit;
+pub mod import;
+pub mod lint;
+pub mod lookup;
+pub mod manual;
+pub mod output;
+pub mod predict;
+pub mod report;
+pub mod score;
+pub mod ship;
+pub mod simulator;
+pub mod sweep;
+pub mod tune;
+pub mod verify;
+
+use std::process::ExitCode;
+
+use clap::Parser;
+
+use crate::cli::output::{Output, Status};
+
+/// Tunes the collective algorithms of an MPI library on the real fabric.
+#[derive(Parser)]
+#[command(name = "colltune", version, max_term_width = 100)]
+struct Cli {
+    /// Print one JSON document instead of text
+    #[arg(long, global = true, display_order = 900)]
+    json: bool,
+    #[command(subcommand)]
+    command: Command,
+}
+
+/// Runs the command line, and turns its error into an exit status.
+pub fn main() -> ExitCode {
+    let cli = Cli::parse();
+    let status = cli
+        .command
+        .run(&Output::new(cli.json))
+        .unwrap_or_else(|error| {
+            output::note(format_args!("error: {error:#}"));
+            Status::of(&error)
+        });
+    ExitCode::from(status as u8)
+}
+
+#[derive(clap::Subcommand)]
+pub enum Command {
+    /// Check the fabric, sweep, fit, export, verify and report
+    Tune(Box<tune::Args>),
+    /// Measure the algorithms and nothing more
+    Sweep(Box<sweep::Args>),
+    /// Turn other tools' timings into colltune's
+    Import(Box<import::Args>),
+    /// Fit a decision table to timings
+    Fit(Box<fit::Args>),
+    /// Show what a table picks, and which rule says so
+    Lookup(Box<lookup::Args>),
+    /// Compare a table with the best measured algorithms
+    Score(Box<score::Args>),
+    /// Write a table as one library's tuning file
+    Export(Box<export::Args>),
+    /// Write a folder that makes jobs use a table
+    Ship(Box<ship::Args>),
+    /// Find faults in a table or a library's tuning file
+    Lint(Box<lint::Args>),
+    /// Show where two tables choose differently
+    Diff(Box<diff::Args>),
+    /// Prove on fresh launches that a table is obeyed, safe and no slower
+    Verify(Box<verify::Args>),
+    /// Draw plots and report.html
+    Report(Box<report::Args>),
+    /// Fit cost models to timings and show what they predict
+    Predict(Box<predict::Args>),
+    /// Check that the fast fabric is up and that the runtime uses it
+    Doctor(Box<doctor::Args>),
+    #[command(hide = true)]
+    Simulator(Box<simulator::Args>),
+    #[command(hide = true)]
+    Manual(Box<manual::Args>),
+    #[command(hide = true)]
+    Worker(crate::worker::Args),
+    #[command(hide = true)]
+    Inspect(crate::library::inspect::Args),
+}
+
+impl Command {
+    pub fn run(self, output: &Output) -> anyhow::Result<Status> {
+        match self {
+            Self::Tune(args) => tune::run(*args, output),
+            Self::Sweep(args) => sweep::run(*args, output),
+            Self::Import(args) => import::run(*args, output),
+            Self::Fit(args) => fit::run(*args, output),
+            Self::Lookup(args) => lookup::run(*args, output),
+            Self::Score(args) => score::run(*args, output),
+            Self::Export(args) => export::run(*args, output),
+            Self::Ship(args) => ship::run(*args, output),
+            Self::Lint(args) => lint::run(*args, output),
+            Self::Diff(args) => diff::run(*args, output),
+            Self::Verify(args) => verify::run(*args, output),
+            Self::Report(args) => report::run(*args, output),
+            Self::Predict(args) => predict::run(*args, output),
+            Self::Doctor(args) => doctor::run(*args, output),
+            Self::Simulator(args) => simulator::run(*args, output),
+            Self::Manual(args) => manual::run(*args, output),
+            Self::Worker(args) => crate::worker::serve(&args).map(|()| Status::Done),
+            Self::Inspect(args) => crate::library::inspect::run(args, output),
+        }
+    }
+}

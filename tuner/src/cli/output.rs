@@ -1,0 +1,69 @@
+//! Results go to standard output, all else to standard error, and the rest is the exit status.
+
+use std::fmt::Display;
+use std::io::{self, Write};
+
+use anyhow::Context;
+use serde::Serialize;
+
+use crate::cluster::Stop;
+
+/// How a command ended.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Status {
+    Done = 0,
+    /// A check found a problem.
+    Problem = 1,
+    BadInput = 2,
+    /// The run failed or is incomplete, and can be resumed.
+    Incomplete = 3,
+    Interrupted = 130,
+}
+
+impl Status {
+    /// An error means bad input unless it holds a [`Stop`].
+    pub fn of(error: &anyhow::Error) -> Self {
+        match error.downcast_ref::<Stop>() {
+            Some(Stop::Failed(_)) => Self::Incomplete,
+            Some(Stop::Interrupted) => Self::Interrupted,
+            None => Self::BadInput,
+        }
+    }
+}
+
+/// Standard output, in the form that the user chose.
+pub struct Output {
+    json: bool,
+}
+
+impl Output {
+    pub fn new(json: bool) -> Self {
+        Self { json }
+    }
+
+    pub fn is_json(&self) -> bool {
+        self.json
+    }
+
+    /// Prints a command's one result: `value` under `--json`, else `text`.
+    pub fn result(&self, value: &impl Serialize, text: impl Display) -> anyhow::Result<()> {
+        let text = if self.json {
+            serde_json::to_string_pretty(value)?
+        } else {
+            text.to_string()
+        };
+        match writeln!(io::stdout(), "{}", text.trim_end_matches('\n')) {
+            Err(error) if error.kind() == io::ErrorKind::BrokenPipe => Ok(()),
+            written => written.context("cannot write to standard output"),
+        }
+    }
+}
+
+/// Prints progress. A closed standard error must not end a run.
+pub fn note(text: impl Display) {
+    let _ = writeln!(io::stderr(), "{text}");
+}
+
+pub fn warn(text: impl Display) {
+    note(format_args!("warning: {text}"));
+}

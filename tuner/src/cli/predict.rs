@@ -1,0 +1,244 @@
+//! `colltune predict`.
+
+mod text;
+
+use std::collections::BTreeSet;
+use std::path::PathBuf;
+
+use anyhow::{Result, ensure};
+use clap::ValueEnum;
+use colltune_algorithms::algo::trace::Trace;
+use colltune_algorithms::algo::{self, Kind};
+use colltune_decision_tables::table::Caveat;
+use colltune_decision_tables::{Bytes, Choice, Collective, Nodes, Procs};
+use colltune_models::cost::{self, Calibration, Forecast, Link, Mapping, Model, Source, Statistic};
+use colltune_models::grid::Grid;
+use colltune_models::timings;
+use serde::Serialize;
+
+use crate::cli::output::{Output, Status, warn};
+use crate::workflow::sweep::Series;
+
+/// Each cell has all its algorithms' schedules followed.
+const MOST_CELLS: usize = 10_000;
+
+#[derive(clap::Args)]
+#[command(after_help = "Examples:
+  colltune predict run/timings.csv --procs 64,256
+  colltune sweep --collectives pingpong --out p2p && colltune predict p2p/timings.csv --procs 64")]
+pub struct Args {
+    /// Timings files. One set of parameters is fitted to them all
+    #[arg(required = true, value_name = "CSV")]
+    timings: Vec<PathBuf>,
+    /// Fit and predict only these collectives [default: all that can be priced]
+    #[arg(long, alias = "collective", value_delimiter = ',', value_name = "LIST")]
+    collectives: Vec<Collective>,
+    /// Process counts to predict, such as 48,96 or 2:1024 [default: the largest measured, and
+    /// twice that]
+    #[arg(long, value_parser = Series::parse_counts, value_name = "COUNTS")]
+    procs: Option<Series>,
+    /// Node counts to predict [default: nodes as full as in the timings]
+    #[arg(long, value_parser = Series::parse_counts, value_name = "COUNTS")]
+    nodes: Option<Series>,
+    /// Message sizes to predict, such as 8,100,4K or 8:1M [default: those measured]
+    #[arg(long, alias = "bytes")]
+    sizes: Option<Series>,
+    /// The model that predicts [default: the one with the least held-out error]
+    #[arg(long, ignore_case = true)]
+    model: Option<ModelFlag>,
+    /// Take the parameters from the pingpong timings alone, and test them on the rest
+    #[arg(long)]
+    point_to_point: bool,
+    /// How ranks were dealt out to nodes [default: what fits best]
+    #[arg(long)]
+    mapping: Option<MappingFlag>,
+    /// Which ranks' time the timings hold [default: what fits best]
+    #[arg(long)]
+    statistic: Option<StatisticFlag>,
+    /// Print every algorithm's time, as --json does, and not only the fastest
+    #[arg(long)]
+    times: bool,
+}
+
+#[derive(Clone, Copy, ValueEnum)]
+enum ModelFlag {
+    Hockney,
+    Logp,
+    Loggp,
+    Plogp,
+}
+
+#[derive(Clone, Copy, ValueEnum)]
+enum MappingFlag {
+    /// Equal blocks of neighbouring ranks
+    Block,
+    /// One node after another, each filled up
+    Fill,
+    /// One rank to each node in turn
+    RoundRobin,
+}
+
+#[derive(Clone, Copy, ValueEnum)]
+enum StatisticFlag {
+    /// The slowest rank's, as colltune measures
+    Slowest,
+    /// The mean over ranks, as the OSU benchmarks print
+    Mean,
+}
+
+#[derive(Serialize)]
+struct Prediction<'a> {
+    /// The model behind the forecasts.
+    model: Model,
+    caveats: BTreeSet<Caveat>,
+    #[serde(flatten)]
+    calibration: &'a Calibration,
+    forecasts: Vec<Forecast>,
+    #[serde(skip)]
+    prints_all_times: bool,
+}
+
+pub fn run(args: Args, output: &Output) -> Result<Status> {
+    let timings = timings::read(&args.timings)?;
+    timings.warnings.iter().for_each(warn);
+    let mut grids = Grid::all(&timings.rows);
+    grids.retain(|grid| args.wants(&grid.collective) || cost::is_pingpong(&grid.collective));
+    let calibration = Calibration::fit(&grids, &args.options(&grids))?;
+    let fitted = args.model.map_or(calibration.best(), |model| {
+        &calibration.models[model as usize]
+    });
+
+    let (layouts, sizes) = (args.layouts(&grids, &calibration)?, args.sizes(&grids));
+    ensure!(
+        layouts.len() * sizes.len() <= MOST_CELLS,
+        "that is more than {MOST_CELLS} cells; ask for fewer counts or sizes"
+    );
+    warn_of_unseen_links(&calibration, &layouts);
+    let mut forecasts = Vec::new();
+    for (collective, choices) in args.candidates(&grids) {
+        let forecast =
+            |&layout| calibration.forecast(fitted, &collective, &choices, layout, &sizes);
+        forecasts.extend(
+            layouts
+                .iter()
+                .map(forecast)
+                .filter(|it| !it.algorithms.is_empty()),
+        );
+    }
+
+    let prediction = Prediction {
+        model: fitted.model,
+        caveats: timings
+            .rows
+            .iter()
+            .flat_map(|row| &row.origin.caveats)
+            .copied()
+            .collect(),
+        calibration: &calibration,
+        forecasts,
+        prints_all_times: args.times,
+    };
+    output.result(&prediction, &prediction)?;
+    Ok(Status::Done)
+}
+
+fn only_pingpong(grids: &[Grid]) -> bool {
+    !grids.is_empty() && grids.iter().all(|grid| cost::is_pingpong(&grid.collective))
+}
+
+impl Args {
+    fn wants(&self, collective: &Collective) -> bool {
+        self.collectives.is_empty() || self.collectives.contains(collective)
+    }
+
+    fn options(&self, grids: &[Grid]) -> cost::Options {
+        cost::Options {
+            source: match self.point_to_point || only_pingpong(grids) {
+                true => Source::PingPong,
+                false => Source::All,
+            },
+            mapping: self.mapping.map(|mapping| match mapping {
+                MappingFlag::Block => Mapping::Block,
+                MappingFlag::Fill => Mapping::Fill(1),
+                MappingFlag::RoundRobin => Mapping::RoundRobin,
+            }),
+            statistic: self.statistic.map(|statistic| match statistic {
+                StatisticFlag::Slowest => Statistic::Slowest,
+                StatisticFlag::Mean => Statistic::Mean,
+            }),
+        }
+    }
+
+    /// A measured collective's own candidates, and the built-in ones for any other that is wanted.
+    fn candidates(&self, grids: &[Grid]) -> Vec<(Collective, Vec<Choice>)> {
+        let of = |collective: Collective| match grids.iter().find(|it| it.collective == collective)
+        {
+            Some(grid) => Some((collective, grid.choices.clone())),
+            None if only_pingpong(grids) || self.collectives.contains(&collective) => {
+                Some((collective.clone(), algo::candidates(&collective)))
+            }
+            None => None,
+        };
+        let all = Kind::ALL.map(Kind::collective).into_iter();
+        all.filter(|it| self.wants(it)).filter_map(of).collect()
+    }
+
+    fn layouts(&self, grids: &[Grid], calibration: &Calibration) -> Result<Vec<(Procs, Nodes)>> {
+        let most = Trace::MOST_PROCS;
+        let measured = cells(grids)
+            .map(|cell| cell.procs.0)
+            .filter(|&procs| procs <= most);
+        let largest = measured.max().unwrap_or(2);
+        let usual = || Vec::from_iter([largest, 2 * largest].into_iter().filter(|&it| it <= most));
+        let mut layouts = Vec::new();
+        for procs in self.procs.as_ref().map_or_else(usual, Series::counts) {
+            ensure!(
+                (2..=most).contains(&procs),
+                "--procs {procs}: the models price 2 to {most} ranks"
+            );
+            let usual = || vec![calibration.nodes_for(Procs(procs)).0];
+            let nodes = self
+                .nodes
+                .as_ref()
+                .map_or_else(usual, Series::counts)
+                .into_iter();
+            layouts.extend(
+                nodes
+                    .filter(|&it| it <= procs)
+                    .map(|it| (Procs(procs), Nodes(it))),
+            );
+        }
+        ensure!(
+            !layouts.is_empty(),
+            "every count in --nodes is above every process count"
+        );
+        Ok(layouts)
+    }
+
+    fn sizes(&self, grids: &[Grid]) -> Vec<Bytes> {
+        let measured = || Vec::from_iter(BTreeSet::from_iter(cells(grids).map(|cell| cell.bytes)));
+        self.sizes.as_ref().map_or_else(measured, Series::sizes)
+    }
+}
+
+/// The cells of the collectives that have schedules.
+fn cells(grids: &[Grid]) -> impl Iterator<Item = &colltune_decision_tables::Cell> {
+    let priced =
+        |it: &&Grid| Kind::of(&it.collective).is_some() || cost::is_pingpong(&it.collective);
+    grids
+        .iter()
+        .filter(priced)
+        .flat_map(|grid| grid.cells.keys())
+}
+
+fn warn_of_unseen_links(calibration: &Calibration, layouts: &[(Procs, Nodes)]) {
+    if !calibration.saw(Link::BetweenNodes) && layouts.iter().any(|(_, nodes)| nodes.0 > 1) {
+        warn("no timing spans nodes, so messages between nodes are priced like those within one");
+    }
+    if !calibration.saw(Link::WithinNode) && layouts.iter().any(|(procs, nodes)| nodes.0 < procs.0)
+    {
+        warn(
+            "no timing has two ranks on a node, so messages within a node are priced like those between nodes",
+        );
+    }
+}

@@ -1,0 +1,66 @@
+//! `colltune report`.
+
+use std::io::{self, IsTerminal};
+use std::path::{Path, PathBuf};
+
+use colltune_decision_tables::{Bytes, Procs};
+use colltune_reports::{Options, Report, Run, Summary};
+
+use super::fit::limits_for;
+use crate::cli::output::{self, Output, Status};
+
+#[derive(clap::Args)]
+#[command(after_help = "\
+Examples:
+  colltune report colltune-run                   redraw a run's report in its folder
+  colltune report timings.csv --out report       fit a table on the fly, and report on it
+  colltune report before after --out upgrade     compare two runs
+  colltune report run --out paper --png --procs 64")]
+pub struct Args {
+    /// Run folders or timings files. Each is one run, and the others are compared with the first
+    #[arg(required = true, value_name = "DIR|CSV")]
+    runs: Vec<PathBuf>,
+    /// The folder to write [default: the run's folder if there is just one, else colltune-report]
+    #[arg(long, value_name = "DIR")]
+    out: Option<PathBuf>,
+    /// Write each plot as PNG as well as SVG
+    #[arg(long)]
+    png: bool,
+    /// The process counts that get plot files [default: four that span the range]
+    #[arg(long, value_name = "LIST", value_delimiter = ',')]
+    procs: Vec<Procs>,
+    /// The message sizes that get plot files [default: four that span the range]
+    #[arg(long, value_name = "LIST", value_delimiter = ',')]
+    sizes: Vec<Bytes>,
+}
+
+pub fn run(args: Args, output: &Output) -> anyhow::Result<Status> {
+    let folder = match (&args.out, &args.runs[..]) {
+        (Some(folder), _) => folder,
+        (None, [folder]) if folder.is_dir() => folder,
+        (None, _) => Path::new("colltune-report"),
+    };
+    let runs = Run::load_all(&args.runs, limits_for)?;
+    runs.iter()
+        .flat_map(|run| &run.warnings)
+        .for_each(output::warn);
+    let options = Options {
+        png: args.png,
+        procs: args.procs,
+        sizes: args.sizes,
+    };
+    let report = Report::new(&runs);
+    let written = report.write(folder, &options)?;
+    let coloured = io::stdout().is_terminal() && std::env::var_os("NO_COLOR").is_none();
+    let summary = Summary::new(&report, &written, coloured);
+    output.result(&summary, &summary)?;
+    Ok(Status::Done)
+}
+
+/// Writes the report on the run in `folder` into that folder, and returns the page's path.
+pub fn write_into(folder: &Path) -> anyhow::Result<PathBuf> {
+    let runs = Run::load_all(&[folder.into()], limits_for)?;
+    Ok(Report::new(&runs)
+        .write(folder, &Options::default())?
+        .report)
+}

@@ -1,0 +1,163 @@
+//! `colltune score`.
+
+use std::collections::BTreeSet;
+use std::fmt::{self, Display, Formatter};
+use std::path::PathBuf;
+
+use anyhow::{Context, Result};
+use colltune_decision_tables::formats::Tuning;
+use colltune_decision_tables::table::Caveat;
+use colltune_decision_tables::{Choice, Collective};
+use colltune_models::grid::Grid;
+use colltune_models::score::{Scored, score};
+use serde::Serialize;
+
+use super::fit::{figure, read_rows};
+use super::lookup::Reading;
+use crate::cli::output::{self, Output, Status};
+
+#[derive(clap::Args)]
+pub struct Args {
+    /// A colltune table, or a library's own tuning file
+    table: PathBuf,
+    /// Timings files. For a fair figure, use ones that the table was not fitted to
+    #[arg(required = true, value_name = "CSV")]
+    timings: Vec<PathBuf>,
+    #[command(flatten)]
+    reading: Reading,
+}
+
+#[derive(Serialize)]
+struct Scores {
+    cells: usize,
+    /// Over the cells of all collectives.
+    slowdown: f64,
+    /// `None` unless every collective has timings of the default.
+    default_slowdown: Option<f64>,
+    collectives: Vec<Part>,
+    caveats: BTreeSet<Caveat>,
+}
+
+#[derive(Serialize)]
+struct Part {
+    collective: Collective,
+    #[serde(flatten)]
+    scored: Scored,
+}
+
+pub fn run(args: Args, output: &Output) -> Result<Status> {
+    let tuning = args.reading.load(&args.table)?;
+    let rows = read_rows(&args.timings)?;
+    let grids = Grid::all(&rows);
+    let collectives: Vec<Part> = grids
+        .iter()
+        .filter_map(|grid| part(&tuning, grid))
+        .collect();
+    let caveats = rows.iter().flat_map(|row| &row.origin.caveats).copied();
+
+    let cells = collectives.iter().map(|part| part.scored.cells).sum();
+    let overall = |slowdown: fn(&Scored) -> Option<f64>| {
+        let weighted = |part: &Part| Some(slowdown(&part.scored)?.ln() * part.scored.cells as f64);
+        let sum: f64 = collectives.iter().map(weighted).sum::<Option<_>>()?;
+        (cells > 0).then(|| (sum / cells as f64).exp())
+    };
+    let scores = Scores {
+        cells,
+        slowdown: overall(|scored| Some(scored.slowdown)).context(
+            "no cell has timings of two algorithms, so there is nothing to compare\n  \
+             remedy: time the algorithms at the same process counts, nodes and sizes",
+        )?,
+        default_slowdown: overall(|scored| scored.default_slowdown),
+        caveats: caveats.collect(),
+        collectives,
+    };
+    output.result(&scores, &scores)?;
+    Ok(Status::Done)
+}
+
+/// Scores one collective, and warns of the choices that its timings cannot vouch for.
+fn part(tuning: &Tuning, grid: &Grid) -> Option<Part> {
+    let collective = &grid.collective;
+    let choose = |cell| tuning.lookup(collective, cell).choice;
+    let picked: BTreeSet<&Choice> = grid.cells.keys().map(|&cell| choose(cell)).collect();
+    for choice in picked {
+        if let Some((_, failure)) = grid.disqualified.get(choice) {
+            let status = failure.name();
+            output::warn(format_args!(
+                "the table picks {choice} for {collective}, which failed: `{status}`"
+            ));
+        } else if grid.index_of(choice).is_none() {
+            output::warn(format_args!(
+                "the table picks {choice} for {collective}, which has no timings"
+            ));
+        }
+    }
+    Some(Part {
+        collective: collective.clone(),
+        scored: score(grid, choose)?,
+    })
+}
+
+impl Display for Scores {
+    fn fmt(&self, f: &mut Formatter<'_>) -> fmt::Result {
+        let names = self
+            .collectives
+            .iter()
+            .map(|part| part.collective.name().len());
+        let width = names.fold("collective".len(), usize::max);
+        let start = |name: &str, cells: usize, table: f64, default: Option<f64>| {
+            format!(
+                "{name:<width$}  {cells:>6}  {table:>6.3}  {:>7}",
+                figure(default)
+            )
+        };
+        writeln!(
+            f,
+            "{:<width$}   cells   table  default  the table's worst cell",
+            "collective"
+        )?;
+        for Part { collective, scored } in &self.collectives {
+            writeln!(
+                f,
+                "{}  {:.2} at {} processes and {}",
+                start(
+                    collective.name(),
+                    scored.cells,
+                    scored.slowdown,
+                    scored.default_slowdown
+                ),
+                scored.worst_slowdown,
+                scored.worst_cell.procs,
+                scored.worst_cell.bytes
+            )?;
+        }
+        if self.collectives.len() > 1 {
+            writeln!(
+                f,
+                "{}",
+                start("all", self.cells, self.slowdown, self.default_slowdown)
+            )?;
+        }
+        writeln!(
+            f,
+            "\nA slowdown is the chosen algorithm's time over the best measured; 1.000 is perfect."
+        )?;
+        let unmeasured: usize = self
+            .collectives
+            .iter()
+            .map(|part| part.scored.unmeasured)
+            .sum();
+        if unmeasured > 0 {
+            writeln!(
+                f,
+                "The choice was not measured in {unmeasured} of {} cells. There it counts as the default, \
+                 or else as the slowest.",
+                self.cells
+            )?;
+        }
+        for caveat in &self.caveats {
+            writeln!(f, "Some or all of these timings are {}.", caveat.name())?;
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,103 @@
+//! `colltune ship`.
+
+use std::fmt::Write as _;
+use std::path::{Path, PathBuf};
+
+use anyhow::Result;
+use colltune_decision_tables::Table;
+use colltune_decision_tables::ship::{ENV, MODULE, MODULES, SITE_WIDE, Shipment};
+use colltune_decision_tables::target::Target;
+use serde_json::json;
+
+use super::export::{Outgoing, deliver, report_losses, rules_for};
+use crate::cli::output::{Output, Status};
+use crate::library::Library;
+
+#[derive(clap::Args)]
+pub struct Args {
+    /// The folder to write: a new one, or an earlier ship folder
+    #[arg(long, value_name = "DIR")]
+    out: PathBuf,
+    /// The site's present tuning file, whose other collectives the shipped one keeps
+    #[arg(long, value_name = "FILE")]
+    keep: Option<PathBuf>,
+    #[command(flatten)]
+    outgoing: Outgoing,
+}
+
+/// Writes a ship folder and prints nothing. `keep` is a tuning file whose other collectives stay.
+pub fn ship(
+    table: &Table,
+    target: Target,
+    library: Option<&Library>,
+    keep: Option<&Path>,
+    folder: &Path,
+) -> Result<Shipment> {
+    deliver(table, target, library, keep, |to| {
+        Shipment::write(table, to, folder)
+    })
+}
+
+/// The one line that makes a shell's jobs use the table in `folder`.
+pub fn source_line(target: Target, folder: &Path) -> String {
+    let size = if target == Target::Intel {
+        " RANKS"
+    } else {
+        ""
+    };
+    format!(". {}{size}", quoted(&folder.join(ENV)))
+}
+
+fn quoted(path: &Path) -> String {
+    let text = path.to_string_lossy();
+    shlex::try_quote(&text).map_or_else(|_| text.to_string(), String::from)
+}
+
+pub fn run(args: Args, output: &Output) -> Result<Status> {
+    let (table, library) = args.outgoing.open()?;
+    let target = args.outgoing.to;
+    let shipment = ship(
+        &table,
+        target,
+        library.as_ref(),
+        args.keep.as_deref(),
+        &args.out,
+    )?;
+    let (folder, manifest) = (&shipment.folder, &shipment.manifest);
+    report_losses(&manifest.losses);
+
+    let mut text = format!(
+        "Shipped {} for {target}, with {}.\n",
+        args.out.display(),
+        rules_for(&manifest.tuned)
+    );
+    for note in &manifest.notes {
+        writeln!(text, "Note: {note}.")?;
+    }
+    writeln!(
+        text,
+        "\n  check it    colltune verify {}",
+        quoted(&args.out)
+    )?;
+    writeln!(text, "  one job     {}", source_line(target, folder))?;
+    writeln!(
+        text,
+        "  as module   module use {}; module load {MODULE}",
+        quoted(&folder.join(MODULES))
+    )?;
+    writeln!(
+        text,
+        "  every job   see {}",
+        args.out.join(SITE_WIDE).display()
+    )?;
+    let value = json!({
+        "folder": folder.to_string_lossy(),
+        "file": shipment.tuning_file().to_string_lossy(),
+        "target": target,
+        "tuned": manifest.tuned,
+        "losses": manifest.losses,
+        "notes": manifest.notes,
+    });
+    output.result(&value, text)?;
+    Ok(Status::Done)
+}

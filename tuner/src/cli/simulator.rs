@@ -1,0 +1,15 @@
+//! `colltune simulator`, the hidden command that a simulated sweep runs SimGrid in.
+
+use std::path::PathBuf;
+
+use crate::cli::output::{Output, Status};
+use crate::worker::simulator;
+
+#[derive(clap::Args)]
+pub struct Args {
+    platform: PathBuf,
+}
+
+pub fn run(args: Args, _output: &Output) -> anyhow::Result<Status> {
+    simulator::serve(&args.platform).map(|()| Status::Done)
+}

@@ -1,0 +1,72 @@
+//! The byte counters of a node's RDMA ports and network interfaces.
+
+use std::collections::BTreeMap;
+use std::path::PathBuf;
+
+use serde::{Deserialize, Serialize};
+
+use super::Task;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Kind {
+    Rdma,
+    /// A network interface, loopback included.
+    Ip,
+}
+
+/// A device's bytes, since boot or between two readings.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Count {
+    pub kind: Kind,
+    pub sent: u64,
+    pub received: u64,
+    /// The device counts packets, so the bytes are an upper bound.
+    pub from_packets: bool,
+}
+
+/// Counts by device name.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub struct Counters(pub BTreeMap<String, Count>);
+
+impl Counters {
+    /// What moved since `earlier`. A counter that was reset meanwhile shows nothing.
+    pub fn since(&self, earlier: &Self) -> Self {
+        let moved = |(name, now): (&String, &Count)| {
+            let then = earlier.0.get(name)?;
+            let sent = now.sent.saturating_sub(then.sent);
+            let received = now.received.saturating_sub(then.received);
+            Some((
+                name.clone(),
+                Count {
+                    sent,
+                    received,
+                    ..*now
+                },
+            ))
+        };
+        Self(self.0.iter().filter_map(moved).collect())
+    }
+
+    pub fn of_kind(&self, kind: Kind) -> impl Iterator<Item = (&String, &Count)> {
+        self.0.iter().filter(move |(_, count)| count.kind == kind)
+    }
+
+    /// Summed over devices, since a library may spread one message over several.
+    pub fn sent(&self, kind: Kind) -> u64 {
+        self.of_kind(kind)
+            .fold(0, |sum, (_, count)| count.sent.saturating_add(sum))
+    }
+}
+
+/// Reads the counters on every rank's node.
+#[derive(Clone, Serialize, Deserialize)]
+pub struct ReadCounters {
+    pub root: PathBuf,
+}
+
+pub type Readings = Vec<(String, Counters)>;
+
+impl Task for ReadCounters {
+    type Reply = Readings;
+}

@@ -1,0 +1,60 @@
+//! Which ranks of a larger launch stand in for a layout.
+
+pub use colltune_models::run::Layout;
+
+use super::Seat;
+
+/// The ranks of a launch that make up `layout`, or `None` if it has no such ranks.
+pub fn members(layout: Layout, seats: &[Seat]) -> Option<Vec<u32>> {
+    let (procs, nodes) = (layout.procs.0 as usize, layout.nodes.0 as usize);
+    let hosts = by_host(seats.iter().zip(0..));
+    if (seats.len(), hosts.len()) == (procs, nodes) {
+        return Some((0..layout.procs.0).collect());
+    }
+    let mut members = Vec::new();
+    for (index, (_, ranks)) in hosts.get(..nodes)?.iter().enumerate() {
+        members.extend(ranks.get(..procs / nodes + usize::from(index < procs % nodes))?);
+    }
+    members.sort_unstable();
+    Some(members)
+}
+
+/// Each host with its ranks, in the order of their first ranks.
+pub fn by_host<'a>(seats: impl Iterator<Item = (&'a Seat, u32)>) -> Vec<(&'a str, Vec<u32>)> {
+    let mut hosts: Vec<(&str, Vec<u32>)> = Vec::new();
+    for (seat, rank) in seats {
+        match hosts.iter_mut().rfind(|(host, _)| *host == seat.host) {
+            Some((_, ranks)) => ranks.push(rank),
+            None => hosts.push((&seat.host, vec![rank])),
+        }
+    }
+    hosts
+}
+
+/// `procs` ranks from all over a launch of `size`, so that they span its nodes.
+pub fn spread(procs: u32, size: u32) -> Vec<u32> {
+    let rank = |place| u64::from(place) * u64::from(size) / u64::from(procs);
+    (0..procs).map(|place| rank(place) as u32).collect()
+}
+
+#[cfg(test)]
+mod tests {
+    use colltune_decision_tables::Bytes;
+
+    use super::*;
+
+    #[test]
+    fn a_smaller_layout_takes_the_first_ranks_of_the_first_hosts() {
+        let seat = |host: char| Seat {
+            host: host.into(),
+            kernel: String::new(),
+            cpus: vec![],
+            memory: Bytes(0),
+        };
+        let seats: Vec<_> = "aaabbbccc".chars().map(seat).collect();
+        assert_eq!(members(Layout::new(3, 2), &seats), Some(vec![0, 1, 3]));
+        assert_eq!(members(Layout::new(3, 3), &seats), Some(vec![0, 3, 6]));
+        assert_eq!(members(Layout::new(4, 1), &seats), None);
+        assert_eq!(members(Layout::new(4, 4), &seats), None);
+    }
+}

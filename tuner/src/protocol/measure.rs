@@ -1,0 +1,92 @@
+//! The request to time candidates in one cell.
+
+use std::collections::BTreeMap;
+use std::time::Duration;
+
+use colltune_decision_tables::{Bytes, Collective};
+use colltune_models::timings::{Failure, Micros};
+use serde::{Deserialize, Serialize};
+
+use super::{Seat, Switch, Task};
+
+/// Half a round trip between a layout's first and last rank, for the cost models.
+pub const PINGPONG: &str = "pingpong";
+
+/// The type of the data in a timed call. Reductions add.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Element {
+    /// `u8`, which wraps.
+    Byte,
+    /// `f32`.
+    Float,
+}
+
+impl Element {
+    /// Reductions use floats where the size allows. All else moves bytes.
+    pub fn of(collective: &Collective, bytes: Bytes) -> Self {
+        use Collective::{Allreduce, Reduce, ReduceScatter, ReduceScatterBlock};
+        match collective {
+            Reduce | Allreduce | ReduceScatter | ReduceScatterBlock
+                if bytes.0.is_multiple_of(4) =>
+            {
+                Self::Float
+            }
+            _ => Self::Byte,
+        }
+    }
+
+    pub fn size(self) -> usize {
+        match self {
+            Self::Byte => 1,
+            Self::Float => 4,
+        }
+    }
+}
+
+#[derive(Clone, Serialize, Deserialize)]
+pub struct Measure {
+    pub members: Vec<u32>,
+    pub collective: Collective,
+    pub bytes: Bytes,
+    pub candidates: Vec<Switch>,
+    /// The candidate that is timed in every round, however slow.
+    pub baseline: Option<usize>,
+    pub rounds: usize,
+    pub seed: u64,
+}
+
+impl Measure {
+    /// The time allowed on top of the usual silence: each rank's data in turn, at 50 MB/s.
+    pub fn allowance(&self) -> Duration {
+        Duration::from_micros(self.bytes.0.saturating_mul(self.members.len() as u64) / 50)
+    }
+
+    /// Whether every node has room for its members' buffers, and the count fits MPI's `int`.
+    pub fn fits(&self, seats: &[Seat]) -> bool {
+        let each = footprint(&self.collective, self.bytes.0, self.members.len() as u32);
+        let mut needs = BTreeMap::<&str, u64>::new();
+        let has_room = |&rank: &u32| {
+            let seat = &seats[rank as usize];
+            let need = needs.entry(&seat.kernel).or_default();
+            *need = need.saturating_add(each);
+            *need <= seat.memory.0
+        };
+        self.members.iter().all(has_room) && i32::try_from(self.bytes.0).is_ok()
+    }
+}
+
+impl Task for Measure {
+    /// Each candidate's block medians. While one is first run, the step is its index.
+    type Reply = Vec<Result<Vec<Micros>, Failure>>;
+}
+
+/// The most memory that a rank needs for a cell, leaving the library as much as the call's own buffers.
+fn footprint(collective: &Collective, bytes: u64, procs: u32) -> u64 {
+    use Collective::{Allgather, Alltoall, Gather, Scatter};
+    let blocks = if matches!(collective, Allgather | Alltoall | Gather | Scatter) {
+        procs
+    } else {
+        1
+    };
+    bytes.saturating_mul(u64::from(blocks)).saturating_mul(6)
+}

@@ -1,0 +1,79 @@
+//! What the command and rank 0 say to each other: a JSON document a line, through the
+//! launcher's standard input and output. So ranks need no shared folder.
+
+mod audit;
+pub mod counters;
+mod forcing;
+mod layout;
+mod measure;
+pub mod node;
+pub mod path;
+mod proof;
+pub mod safety;
+mod seat;
+pub mod simulation;
+pub mod survey;
+
+use std::io::Write;
+
+use anyhow::Result;
+use serde::de::DeserializeOwned;
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+
+pub use self::audit::{Audit, Audited};
+use self::counters::ReadCounters;
+pub use self::forcing::{Environment, Forcing, Switch};
+pub use self::layout::*;
+pub use self::measure::{Element, Measure, PINGPONG};
+pub use self::proof::*;
+use self::safety::Trial;
+pub use self::seat::{Seat, crowded, local_name};
+use self::survey::Inspect;
+
+/// Sets our lines apart from a launcher's own, and from the labels that it may put in front.
+const MARK: &str = "@colltune ";
+
+/// Work that every rank of a launch does together.
+pub trait Task: Clone + Into<Request> {
+    type Reply: Serialize + DeserializeOwned;
+}
+
+macro_rules! requests {
+    ($($task:ident),*) => {
+        #[derive(Serialize, Deserialize)]
+        pub enum Request {
+            $($task($task),)*
+            Quit,
+        }
+
+        $(impl From<$task> for Request {
+            fn from(task: $task) -> Self {
+                Self::$task(task)
+            }
+        })*
+    };
+}
+
+requests!(Audit, Inspect, Look, Measure, Probe, ReadCounters, Trial);
+
+#[derive(Serialize, Deserialize)]
+pub enum Event {
+    /// The ranks have found each other.
+    Hello(Vec<Seat>),
+    /// A sign of life, naming the step that takes the blame if the launch now dies.
+    Step(Option<String>),
+    Reply(Value),
+}
+
+impl Event {
+    pub fn print(&self) -> Result<()> {
+        // One write, on a line of its own, so that no other rank's output lands inside it.
+        let line = format!("\n{MARK}{}\n", serde_json::to_string(self)?);
+        Ok(std::io::stdout().write_all(line.as_bytes())?)
+    }
+
+    pub fn parse(line: &str) -> Option<Self> {
+        serde_json::from_str(line.split_once(MARK)?.1).ok()
+    }
+}

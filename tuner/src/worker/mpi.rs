@@ -1,0 +1,257 @@
+//! An MPI library as the runtime that a worker measures.
+
+use std::ffi::c_int;
+use std::path::Path;
+
+use anyhow::{Context, Result, bail};
+use colltune_decision_tables::Collective;
+
+use super::yielding::YieldTimer;
+use super::{Backend, Call, Prepared, Worker};
+use crate::mpi::{Comm, Exchange, Loaded, Mpi, Reduction, Tools, to_int};
+use crate::protocol::{Element, Switch};
+
+type Controls = Vec<(String, i32)>;
+
+/// Open MPI reads most control variables when a communicator is made, and MPICH at each call.
+/// So a candidate has a communicator of its own, and its variables are set for both.
+struct Candidate {
+    comm: Comm,
+    controls: Controls,
+    /// A refused call may leave messages behind, which must not reach the communicator that
+    /// would take this one's place.
+    tainted: bool,
+}
+
+pub struct MpiBackend {
+    mpi: Mpi,
+    /// Opened on first use: it slows a start, and unmodified jobs run without it.
+    tools: Option<Tools>,
+    timer: Option<YieldTimer>,
+    /// The selected ranks, on a communicator that no forcing has touched.
+    members: Option<Comm>,
+    candidates: Vec<Candidate>,
+    active: usize,
+    /// The launch's own values of the variables that are now changed.
+    undo: Controls,
+    /// The shares of the last reduce_scatter, kept so that a timed call allocates nothing.
+    shares: (usize, Vec<c_int>),
+}
+
+impl MpiBackend {
+    pub fn start(library: &Path) -> Result<Self> {
+        super::canary::plant()?;
+        Ok(Self {
+            mpi: Loaded::open(library)?.init()?,
+            tools: None,
+            timer: None,
+            members: None,
+            candidates: Vec::new(),
+            active: 0,
+            undo: Vec::new(),
+            shares: (0, Vec::new()),
+        })
+    }
+
+    /// For the tasks that only an MPI library can do.
+    pub fn of(worker: &mut Worker) -> Result<&mut Self> {
+        match worker {
+            Worker::Mpi(backend) => Ok(backend),
+            Worker::Builtin(_) => bail!("this task needs an MPI library"),
+        }
+    }
+
+    /// Makes `switch` the active candidate on `members`, and says whether this rank is one.
+    pub fn enter(&mut self, members: &[u32], switch: &Switch) -> Result<bool> {
+        self.select(members)?;
+        if self.members.is_some() {
+            let candidate = self.add(switch)?;
+            self.activate(candidate)?;
+        }
+        Ok(self.members.is_some())
+    }
+
+    pub fn finish(mut self) -> Result<()> {
+        self.forget()?;
+        // Open MPI 4.1 crashes if MPI_T outlives MPI.
+        self.tools = None;
+        Ok(self.mpi.finalize()?)
+    }
+
+    pub fn mpi(&self) -> &Mpi {
+        &self.mpi
+    }
+
+    /// The active candidate's communicator.
+    pub fn comm(&self) -> &Comm {
+        &self.candidates[self.active].comm
+    }
+
+    /// Says that a call on the active candidate went wrong.
+    pub fn taint(&mut self) {
+        self.candidates[self.active].tainted = true;
+    }
+
+    fn tools(&mut self) -> Result<&Tools> {
+        let tools = self.tools.take().map_or_else(|| self.mpi.tools(), Ok)?;
+        Ok(self.tools.insert(tools))
+    }
+
+    /// Returns to the launch's own settings, then applies `controls`.
+    fn set(&mut self, controls: &Controls) -> Result<()> {
+        while let Some((name, value)) = self.undo.pop() {
+            self.tools()?.set(&name, value)?;
+        }
+        for (name, value) in controls {
+            let old = self.tools()?.set(name, *value)?;
+            self.undo.push((name.clone(), old));
+        }
+        Ok(())
+    }
+
+    fn add(&mut self, switch: &Switch) -> Result<Prepared> {
+        let number = |(name, value): &(String, String)| anyhow::Ok((name.clone(), value.parse()?));
+        let controls = match switch {
+            Switch::Untouched => Controls::new(),
+            Switch::Variables(variables) => variables.iter().map(number).collect::<Result<_>>()?,
+            Switch::Builtin(choice) => bail!("{choice} belongs to the built-in runtime"),
+        };
+        // MPICH makes a communicator with its own collectives, which must not be the forced ones.
+        let at_creation = self.mpi.is_open_mpi().then_some(&controls);
+        self.set(at_creation.unwrap_or(&Controls::new()))?;
+        let members = self.members.as_ref().context("this rank is not selected")?;
+        let everyone: Vec<_> = (0..members.size() as u32).collect();
+        let comm = members
+            .subset(&everyone)?
+            .context("a member was left out")?;
+        self.candidates.push(Candidate {
+            comm,
+            controls,
+            tainted: false,
+        });
+        Ok(Prepared(self.candidates.len() - 1))
+    }
+
+    fn forget(&mut self) -> Result<()> {
+        self.set(&Controls::new())?;
+        // Freeing is collective, so the members first agree on what to keep.
+        let Some(members) = self.members.take() else {
+            return Ok(());
+        };
+        let mine = self.candidates.iter().any(|candidate| candidate.tainted);
+        let tainted = members.any(mine)?;
+        for candidate in self.candidates.drain(..).filter(|_| !tainted) {
+            candidate.comm.free()?;
+        }
+        Ok(members.free()?)
+    }
+
+    fn update_shares(&mut self, count: usize) -> Result<()> {
+        let size = self.comm().size();
+        if (self.shares.0, self.shares.1.len()) != (count, size) {
+            let share = |rank| to_int(count / size + usize::from(rank < count % size));
+            self.shares = (count, (0..size).map(share).collect::<Result<_, _>>()?);
+        }
+        Ok(())
+    }
+
+    fn run(&self, call: &Call, input: &[u8], output: &mut [u8]) -> Result<()> {
+        let (comm, count, root) = (self.comm(), call.count, call.root as usize);
+        let (byte, bytes) = (self.mpi.byte(), count * call.element.size());
+        let op = match call.element {
+            Element::Byte => self.mpi.sum_of_bytes(),
+            Element::Float => self.mpi.sum_of_floats(),
+        };
+        let reduce = |kind, output| comm.reduce(kind, &op, Some(input), output);
+        let exchange = |kind, output| {
+            comm.exchange(
+                kind,
+                Some(byte.source(input, bytes)),
+                Some(byte.sink(output, bytes)),
+            )
+        };
+        Ok(match call.collective {
+            Collective::Barrier => comm.barrier(),
+            Collective::Bcast => comm.bcast(byte.sink(output, bytes), root),
+            Collective::Reduce => reduce(Reduction::Reduce { count, root }, output),
+            Collective::Allreduce => reduce(Reduction::Allreduce { count }, output),
+            Collective::ReduceScatter => reduce(
+                Reduction::ReduceScatter {
+                    counts: &self.shares.1,
+                },
+                output,
+            ),
+            Collective::ReduceScatterBlock => reduce(
+                Reduction::ReduceScatterBlock {
+                    count: count / comm.size(),
+                },
+                output,
+            ),
+            Collective::Allgather => exchange(Exchange::Allgather, output),
+            Collective::Alltoall => exchange(Exchange::Alltoall, output),
+            Collective::Gather => exchange(Exchange::Gather { root }, output),
+            Collective::Scatter => exchange(Exchange::Scatter { root }, output),
+            _ => bail!("colltune cannot call {}", call.collective),
+        }?)
+    }
+}
+
+impl Backend for MpiBackend {
+    fn rank(&self) -> u32 {
+        self.mpi.world().rank() as u32
+    }
+
+    fn size(&self) -> u32 {
+        self.mpi.world().size() as u32
+    }
+
+    fn share_cores(&mut self) {
+        // Without the timer the job is only slower.
+        self.timer = YieldTimer::start().ok();
+    }
+
+    fn send(&mut self, to: u32, data: &[u8]) -> Result<()> {
+        Ok(self.mpi.world().send(to as usize, data)?)
+    }
+
+    fn recv(&mut self, from: u32, data: &mut [u8]) -> Result<()> {
+        Ok(self.mpi.world().receive(from as usize, data)?)
+    }
+
+    fn recv_idle(&mut self, from: u32, data: &mut [u8]) -> Result<()> {
+        let wait = || self.mpi.world().await_idly(from as usize);
+        self.timer
+            .as_ref()
+            .map_or_else(wait, |timer| timer.paused(wait))?;
+        self.recv(from, data)
+    }
+
+    fn exchange(&mut self, to: u32, out: &[u8], from: u32, into: &mut [u8]) -> Result<()> {
+        Ok(self
+            .mpi
+            .world()
+            .swap(to as usize, out, from as usize, into)?)
+    }
+
+    fn select(&mut self, members: &[u32]) -> Result<()> {
+        self.forget()?;
+        self.members = self.mpi.world().subset(members)?;
+        Ok(())
+    }
+
+    fn prepare(&mut self, switch: &Switch, _: &Collective) -> Result<Prepared> {
+        self.add(switch)
+    }
+
+    fn activate(&mut self, Prepared(index): Prepared) -> Result<()> {
+        self.active = index;
+        self.set(&self.candidates[index].controls.clone())
+    }
+
+    fn call(&mut self, call: &Call, input: &[u8], output: &mut [u8]) -> Result<()> {
+        if call.collective == Collective::ReduceScatter {
+            self.update_shares(call.count)?;
+        }
+        self.run(call, input, output).inspect_err(|_| self.taint())
+    }
+}

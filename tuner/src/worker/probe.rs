@@ -1,0 +1,122 @@
+//! Calls a collective and watches, on every rank, for a sign of the code that ran.
+
+use std::cell::RefCell;
+use std::fs::File;
+use std::io::Seek;
+use std::os::fd::AsFd;
+
+use anyhow::Result;
+use bytemuck::{cast_slice, cast_slice_mut};
+use colltune_decision_tables::catalogue::key_factor;
+use colltune_decision_tables::{Collective, Procs};
+use nix::unistd::dup2_stderr;
+use rustix::fs::{MemfdFlags, memfd_create};
+
+use super::{Backend, Call, MpiBackend, Serve, Team, Worker};
+use crate::mpi::{MpiError, Operation, Reduction};
+use crate::protocol::{Element, Probe, Sight, Sign};
+
+/// MPICH's device layer may take over from the fifth call on a communicator.
+const CALLS: usize = 8;
+/// `MPI_ERR_ARG` in Open MPI.
+const UNKNOWN_ALGORITHM: i32 = 13;
+
+thread_local! {
+    static OPERANDS: RefCell<Vec<usize>> = const { RefCell::new(Vec::new()) };
+}
+
+struct WatchedSum;
+
+impl Operation for WatchedSum {
+    const COMMUTATIVE: bool = true;
+
+    fn apply(left: u32, right: u32) -> u32 {
+        left.wrapping_add(right)
+    }
+
+    fn observe(words: usize) {
+        OPERANDS.with_borrow_mut(|operands| operands.push(words));
+    }
+}
+
+impl Serve for Probe {
+    fn run(self, worker: &mut Worker) -> Result<Option<Self::Reply>> {
+        let backend = MpiBackend::of(worker)?;
+        if !backend.enter(&self.members, &self.switch)? {
+            return Ok(None);
+        }
+        let blocks = key_factor(&self.collective, Procs(self.members.len() as u32));
+        let input = vec![0u32; (self.bytes.0 * blocks).div_ceil(4) as usize];
+        let mut output = input.clone();
+        let mut marked = true;
+        for _ in 0..CALLS {
+            OPERANDS.take();
+            marked &= self.shows_sign(backend, cast_slice(&input), cast_slice_mut(&mut output))?;
+        }
+        let mut operands = OPERANDS.take();
+        operands.sort_unstable();
+        let mut team = Team::of(backend, &self.members).expect("this rank entered");
+        team.gather(Sight { marked, operands })
+    }
+}
+
+impl Probe {
+    fn shows_sign(
+        &self,
+        backend: &mut MpiBackend,
+        input: &[u8],
+        output: &mut [u8],
+    ) -> Result<bool> {
+        let element = Element::of(&self.collective, self.bytes);
+        let count = self.bytes.0 as usize / element.size();
+        let call = Call {
+            collective: self.collective.clone(),
+            element,
+            count,
+            root: 0,
+        };
+        match self.sign {
+            Sign::Refusal => {
+                let error = backend.call(&call, input, output).err();
+                let error = error.as_ref().and_then(|error| error.downcast_ref());
+                Ok(matches!(
+                    error,
+                    Some(MpiError::Call {
+                        class: UNKNOWN_ALGORITHM,
+                        ..
+                    })
+                ))
+            }
+            Sign::Schedule => prints(|| backend.call(&call, input, output)),
+            Sign::Operands => {
+                let (comm, count) = (backend.comm(), input.len() / 4);
+                let shares = vec![(count / comm.size()) as i32; comm.size()];
+                let reduction = match self.collective {
+                    Collective::Reduce => Reduction::Reduce { count, root: 0 },
+                    Collective::Allreduce => Reduction::Allreduce { count },
+                    Collective::ReduceScatter => Reduction::ReduceScatter { counts: &shares },
+                    _ => Reduction::ReduceScatterBlock {
+                        count: count / comm.size(),
+                    },
+                };
+                comm.reduce(
+                    reduction,
+                    &backend.mpi().user_op::<WatchedSum>()?,
+                    Some(input),
+                    output,
+                )?;
+                Ok(true)
+            }
+        }
+    }
+}
+
+/// Whether `action` succeeds and writes to standard error. What it writes is dropped.
+fn prints(action: impl FnOnce() -> Result<()>) -> Result<bool> {
+    let real = std::io::stderr().as_fd().try_clone_to_owned()?;
+    let mut caught = File::from(memfd_create(c"colltune-stderr", MemfdFlags::empty())?);
+    dup2_stderr(&caught)?;
+    let outcome = action();
+    dup2_stderr(real)?;
+    Ok(outcome.is_ok() && caught.stream_position()? > 0)
+}

@@ -1,0 +1,30 @@
+//! A rank's part in the safety cases.
+
+mod cases;
+mod pattern;
+
+use anyhow::Result;
+
+use self::cases::Checker;
+use super::{Backend, MpiBackend, Serve, Team, Worker, step};
+use crate::protocol::safety::Trial;
+
+impl Serve for Trial {
+    fn run(self, worker: &mut Worker) -> Result<Option<Self::Reply>> {
+        let backend = MpiBackend::of(worker)?;
+        if !backend.enter(&self.members, &self.switch)? {
+            return Ok(None);
+        }
+        let mut checker = Checker::new(backend.mpi(), backend.comm(), self.kind)?;
+        for (index, &case) in self.cases.iter().enumerate() {
+            step(backend as &dyn Backend, Some(index.to_string()))?;
+            let right = checker.is_right(backend.mpi(), backend.comm(), case)?;
+            let mut team = Team::of(backend, &self.members).expect("this rank entered");
+            if !team.agree(right, |a, b| a && b)? {
+                backend.taint();
+                return Ok(Some(vec![index]));
+            }
+        }
+        Ok(Some(Vec::new()))
+    }
+}

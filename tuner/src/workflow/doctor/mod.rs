@@ -1,0 +1,97 @@
+//! Is the fast fabric up, and does the runtime really use it?
+//!
+//! Ranks gather a [`Survey`] of facts, and [`checks`] turns it into findings.
+
+mod checks;
+mod finding;
+mod fingerprint;
+pub mod watch;
+
+use std::path::Path;
+
+use anyhow::Result;
+
+use self::finding::Finding;
+use crate::cluster::{Cluster, Job, Launcher, Runtime, WrongLauncher};
+use crate::protocol::by_host;
+use crate::protocol::node::Node;
+use crate::protocol::path::Carrier;
+use crate::protocol::survey::BUILT_IN;
+use crate::protocol::survey::{Inspect, Survey};
+
+pub use colltune_models::run::{Diagnosis, Identity};
+
+pub use self::fingerprint::changes;
+
+/// Examines the nodes and ranks of `job`.
+pub fn examine(cluster: &Cluster, job: &mut Job) -> Result<Diagnosis> {
+    examine_under(Path::new("/"), cluster, job)
+}
+
+/// Like [`examine`], with `sys` and `proc` read under `root`.
+pub fn examine_under(root: &Path, cluster: &Cluster, job: &mut Job) -> Result<Diagnosis> {
+    let survey = survey(root, cluster, job)?;
+    let has_rdma = survey.nodes.iter().any(Node::has_rdma);
+    let findings = [
+        checks::ports::check(&survey.nodes),
+        checks::route::check(&survey, &checks::library::advice(cluster)),
+        checks::speed::check(&survey, job.crowded()),
+        checks::ranks::check(&survey, job.seats()),
+        checks::library::check(&cluster.runtime, survey.nodes.len() > 1, has_rdma),
+    ];
+    Ok(Diagnosis {
+        carried_by: survey.carried_by(),
+        findings: findings.concat(),
+        identity: identity(cluster, &survey),
+    })
+}
+
+/// What timings taken on the nodes of `job` depend on.
+pub fn fingerprint(cluster: &Cluster, job: &mut Job) -> Result<Identity> {
+    Ok(identity(cluster, &survey(Path::new("/"), cluster, job)?))
+}
+
+fn survey(root: &Path, cluster: &Cluster, job: &mut Job) -> Result<Survey> {
+    let hosts = by_host(job.seats().iter().zip(0..));
+    let program = cluster.launcher.as_ref().map(Launcher::program);
+    job.ask(&Inspect {
+        hosts: hosts
+            .into_iter()
+            .map(|(host, ranks)| (host.into(), ranks))
+            .collect(),
+        library: match &cluster.runtime {
+            Runtime::Mpi(library) => Some(library.path.clone()),
+            Runtime::Builtin { .. } => None,
+        },
+        launcher: program.and_then(|program| which::which(program).ok()),
+        root: root.into(),
+    })
+}
+
+fn identity(cluster: &Cluster, survey: &Survey) -> Identity {
+    let library = match &cluster.runtime {
+        Runtime::Mpi(library) => library.to_string(),
+        Runtime::Builtin { .. } => BUILT_IN.into(),
+    };
+    fingerprint::identify(library, survey)
+}
+
+/// The verdict on ranks that never joined into one job.
+pub fn wrong_launcher(WrongLauncher(cause): WrongLauncher) -> Diagnosis {
+    let finding = Finding::ok("launcher", "The launcher does not fit the library")
+        .because([cause])
+        .fault("give --launcher the library's own mpirun or mpiexec, or srun with the right --mpi");
+    Diagnosis {
+        carried_by: Carrier::Unknown,
+        findings: vec![finding],
+        identity: Identity::default(),
+    }
+}
+
+/// Adds the hosts that had to be left out.
+pub fn note_dead<'a>(diagnosis: &mut Diagnosis, hosts: impl Iterator<Item = &'a str>) {
+    let finding = Finding::ok("nodes", "Some nodes are dead, and were left out")
+        .because(hosts.map(|host| format!("{host}: no process starts there")))
+        .warning("repair them, or leave them out of the job");
+    diagnosis.findings.extend(finding.if_evident());
+}

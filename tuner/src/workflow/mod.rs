@@ -1,0 +1,10 @@
+//! The work behind the commands.
+
+pub mod doctor;
+pub mod proof;
+pub mod replay;
+pub mod safety;
+pub mod simulate;
+pub mod sweep;
+pub mod tune;
+pub mod verify;

@@ -1,0 +1,139 @@
+//! Proof for Open MPI and MPICH: a marked copy of the file makes each rule give itself away.
+
+use std::path::Path;
+
+use anyhow::Result;
+use colltune_decision_tables::formats::Tuning;
+
+use super::{Proof, look};
+use crate::cluster::{Cluster, Job, Lost};
+use crate::library::{Family, Library, Rule, Shipped};
+use crate::protocol::{
+    CANARY_VARIABLE, Canary, Environment, Layout, Probe, SCHEDULE_DUMP, Sign, Switch,
+    schedule_printing, spread,
+};
+
+pub fn prove(
+    cluster: &Cluster,
+    layout: Layout,
+    library: &Library,
+    shipped: &Shipped,
+    mut rules: Vec<Rule>,
+) -> Result<Proof> {
+    let file_variable = library.file_variable();
+    let refuted = |cause: String| {
+        Ok(Proof::refuted(vec![format!(
+            "{cause}\n  remedy: ship the table again"
+        )]))
+    };
+    let Some(path) = shipped.variable(&file_variable) else {
+        return match rules.is_empty() {
+            true => Ok(Proof::shown("there is no rule to obey".into())),
+            false => refuted(format!("env.sh does not set {file_variable}")),
+        };
+    };
+    let text = match std::fs::read(&path) {
+        Ok(text) => text,
+        Err(cause) => {
+            return refuted(format!(
+                "the file {path} is missing or unreadable ({cause})"
+            ));
+        }
+    };
+    let tuning = match Tuning::parse(
+        &String::from_utf8_lossy(&text),
+        Path::new(&path),
+        Some(library.target()),
+    ) {
+        Ok(tuning) => tuning,
+        Err(error) => {
+            return Ok(Proof::refuted(vec![format!(
+                "the shipped file is malformed: {error}"
+            )]));
+        }
+    };
+    rules.retain(|rule| rule.is_in(&tuning));
+
+    let file = Some((path.as_str(), &text[..]));
+    if library.family == Family::Mpich {
+        // MPICH does not even start on a rank that lacks the file.
+        let mut untuned = Job::start(cluster, layout, &Environment::new())?;
+        let faults = look::faults(&mut untuned, &Environment::new(), file)?;
+        if !faults.is_empty() {
+            return Ok(Proof::refuted(faults));
+        }
+        if library.value(SCHEDULE_DUMP).is_none() {
+            rules.clear();
+        }
+    }
+    let algorithms = rules
+        .iter()
+        .map(|rule| (rule.collective.clone(), rule.choice.algorithm.clone()));
+    let canary = Canary {
+        file_variable,
+        target: library.target(),
+        algorithms: algorithms.collect(),
+    };
+    let mut environment = shipped.environment.clone();
+    environment.insert(
+        CANARY_VARIABLE.into(),
+        Some(serde_json::to_string(&canary)?),
+    );
+    let outcome = Job::start(cluster, layout, &environment).and_then(|mut job| {
+        let faults = look::faults(&mut job, shipped.environment, file)?;
+        if faults.is_empty() {
+            unheeded(&mut job, library.family, &rules)
+        } else {
+            Ok(faults)
+        }
+    });
+    let faults = match outcome.map_err(anyhow::Error::downcast::<Lost>) {
+        Ok(faults) => faults,
+        Err(Ok(lost)) => vec![format!(
+            "{library} cannot run under {path}, which is malformed or missing on a rank: {lost}"
+        )],
+        Err(Err(error)) => return Err(error),
+    };
+    let evidence = match rules.len() {
+        0 => "every rank reads the file; no rule could be called here".into(),
+        1 => "every rank reads the file, and reached a canary in its rule".into(),
+        count => format!("every rank reads the file, and reached a canary in {count} places"),
+    };
+    Ok(Proof { faults, evidence })
+}
+
+/// A fault for the first rule whose canary some rank does not reach.
+fn unheeded(job: &mut Job, family: Family, rules: &[Rule]) -> Result<Vec<String>> {
+    for rule in rules {
+        let (sign, switch) = match family {
+            Family::Mpich => (
+                Sign::Schedule,
+                Switch::Variables(schedule_printing(&rule.collective)),
+            ),
+            _ => (Sign::Refusal, Switch::Untouched),
+        };
+        let members = spread(rule.procs.0, job.seats().len() as u32);
+        let (collective, bytes) = (rule.collective.clone(), rule.bytes);
+        let sights = job.ask(&Probe {
+            members: members.clone(),
+            switch,
+            collective,
+            bytes,
+            sign,
+        })?;
+        let unmarked = members
+            .iter()
+            .zip(sights)
+            .filter(|(_, sight)| !sight.marked);
+        let deaf: Vec<_> = unmarked.map(|(&rank, _)| rank as usize).collect();
+        if !deaf.is_empty() {
+            return Ok(vec![format!(
+                "the table is ignored: {} did not reach the rule that picks {rule}\n  \
+                 cause: the library drops the file, or a setting on the nodes outranks it\n  \
+                 remedy: run `colltune lint` on the file, and compare the nodes' MPI settings with this machine's",
+                look::name_ranks(job, &deaf),
+            )]);
+        }
+    }
+    Ok(Vec::new())
+}

@@ -1,0 +1,100 @@
+//! Shows, by something other than timing, that a library does what it was told.
+
+mod canary;
+mod forcing;
+mod intel;
+mod look;
+
+use std::collections::BTreeSet;
+
+use anyhow::Result;
+use serde::Serialize;
+
+use crate::cluster::Cluster;
+use crate::library::{Family, Library, Rule, Shipped};
+use crate::protocol::Layout;
+
+pub use forcing::forcing_works;
+
+#[derive(Debug, Default, Serialize)]
+pub struct Proof {
+    /// Why the table is not obeyed. Empty if it is.
+    pub faults: Vec<String>,
+    /// What showed that it is.
+    pub evidence: String,
+}
+
+impl Proof {
+    fn shown(evidence: String) -> Self {
+        Self {
+            faults: Vec::new(),
+            evidence,
+        }
+    }
+
+    fn refuted(faults: Vec<String>) -> Self {
+        Self {
+            faults,
+            evidence: String::new(),
+        }
+    }
+}
+
+/// Checks that every rank of `layout` follows the shipped table. Do this before any other launch
+/// under it: a library may crash on a file that is missing or malformed.
+pub fn obeyed(
+    cluster: &Cluster,
+    library: &Library,
+    layout: Layout,
+    shipped: &Shipped,
+) -> Result<Proof> {
+    let rules = shipped.rules(&library.catalogue, layout);
+    let obstacles = obstacles(library, layout, shipped, &rules)?;
+    match library.family {
+        _ if !obstacles.is_empty() => Ok(Proof::refuted(obstacles)),
+        Family::Intel => intel::prove(cluster, layout, library, shipped, rules),
+        Family::OpenMpi | Family::Mpich => canary::prove(cluster, layout, library, shipped, rules),
+    }
+}
+
+/// The settings that keep calls from reaching the rules. A canary alone could miss a component
+/// that outranks the table, since the component's inner steps may consult it.
+fn obstacles(
+    library: &Library,
+    layout: Layout,
+    shipped: &Shipped,
+    rules: &[Rule],
+) -> Result<Vec<String>> {
+    let mut faults: Vec<_> = (library.overridden(shipped.environment).iter())
+        .map(|flag| format!("{flag} overrides the shipped setting\n  remedy: remove that flag"))
+        .collect();
+    if rules.is_empty() || library.family == Family::Intel {
+        return Ok(faults);
+    }
+    let library = library.under(shipped.environment)?;
+    let pins = library.site_tuning();
+    for collective in rules
+        .iter()
+        .map(|rule| &rule.collective)
+        .collect::<BTreeSet<_>>()
+    {
+        if let Err(cause) = library.algorithms(collective) {
+            return Ok(vec![format!("the table is outranked: {cause}")]);
+        }
+        faults.extend(library.outranking(collective, layout.spans_nodes()).iter().map(|component| {
+            format!(
+                "the rules for {collective} are outranked by the component `{component}`\n  \
+                 remedy: tune again with today's settings and nodes, so that ship/ switches it off where that wins"
+            )
+        }));
+        let over = pins
+            .iter()
+            .filter(|pin| pin.pins(collective) && library.pin_outranks_table());
+        faults.extend(over.map(|pin| {
+            format!(
+                "{pin}, which outranks the table\n  remedy: remove it, unless it works around a bug"
+            )
+        }));
+    }
+    Ok(faults)
+}

@@ -1,0 +1,58 @@
+//! `--runtime replay:CSV`: a sweep whose measurements come from a timings file.
+
+use std::collections::BTreeMap;
+use std::path::Path;
+
+use anyhow::ensure;
+use colltune_decision_tables::{Cell, Collective};
+use colltune_models::sampling::Ask;
+use colltune_models::timings::{self, Row};
+
+use crate::cli::output;
+
+/// Recorded timings, which give up a time only when asked for it.
+pub struct Replay {
+    cells: BTreeMap<(Collective, Cell), Vec<Row>>,
+}
+
+impl Replay {
+    pub fn open(path: &Path) -> anyhow::Result<Self> {
+        let timings = timings::read(&[path])?;
+        timings.warnings.iter().for_each(output::warn);
+        ensure!(
+            timings.rows.iter().any(|row| row.time.is_ok()),
+            "{} holds no timings\n  remedy: replay a file that `sweep` or `import` wrote",
+            path.display()
+        );
+        let mut cells = BTreeMap::<_, Vec<_>>::new();
+        for row in timings.rows {
+            cells
+                .entry((row.collective.clone(), row.cell))
+                .or_default()
+                .push(row);
+        }
+        Ok(Self { cells })
+    }
+
+    /// Every cell of the file, with the candidates that it holds there.
+    pub fn plan(&self) -> Vec<Ask> {
+        let ask = |((collective, cell), rows): (&(Collective, Cell), &Vec<Row>)| {
+            let mut choices: Vec<_> = rows.iter().map(|row| &*row.choice).collect();
+            choices.sort();
+            choices.dedup();
+            Ask {
+                collective: collective.clone(),
+                cell: *cell,
+                choices: choices.into_iter().cloned().collect(),
+            }
+        };
+        self.cells.iter().map(ask).collect()
+    }
+
+    /// All the recorded repeats of the pairs in `ask`, failures too.
+    pub fn answer(&self, ask: &Ask) -> Vec<Row> {
+        let rows = self.cells.get(&(ask.collective.clone(), ask.cell));
+        let asked = |row: &&Row| ask.choices.contains(&row.choice);
+        rows.into_iter().flatten().filter(asked).cloned().collect()
+    }
+}

@@ -1,0 +1,346 @@
+//! All that comes before a run's first measurement: settings, grid, folder and a look at the cluster.
+
+use std::collections::BTreeSet;
+use std::path::PathBuf;
+
+use anyhow::{Result, bail, ensure};
+use colltune_decision_tables::table::Caveat;
+use colltune_decision_tables::{Nodes, Procs};
+
+use super::estimate::Outline;
+use super::journal::Journal;
+use super::layouts::Room;
+use super::lists::Budget;
+use super::plan::Plan;
+use super::{Folder, GridFlags, Live, Meter, Run, RunRecord, Series, Settings};
+use crate::cli::output::{self, Output, Status};
+use crate::cluster::hosts::{Pool, SubmitArgs};
+use crate::cluster::{Cluster, Job, Runtime, RuntimeName};
+use crate::protocol::{Environment, Layout, by_host};
+use crate::workflow::doctor;
+use crate::workflow::replay::Replay;
+use crate::workflow::simulate::Simulator;
+
+#[derive(clap::Args)]
+pub struct RunFlags {
+    /// The run folder [default: colltune-run, or the next free number after it]
+    #[arg(long, value_name = "DIR")]
+    out: Option<PathBuf>,
+    /// Continue the run in --out, keeping its settings and measurements
+    #[arg(long)]
+    resume: bool,
+    /// Take settings from a YAML file whose keys are these flags' names; flags win
+    #[arg(long, value_name = "YAML")]
+    config: Option<PathBuf>,
+    /// Print the plan, the launches and the estimated node-hours, and run nothing
+    #[arg(long)]
+    dry_run: bool,
+    /// Go on although the check of the fabric finds a fault
+    #[arg(long)]
+    force: bool,
+    #[command(flatten)]
+    submit: SubmitArgs,
+}
+
+pub enum Begun {
+    Ready(Box<Run>),
+    /// Nothing is to be measured here: the run was only planned, was submitted, or met a fault.
+    Ended(Status),
+}
+
+/// The command that a run serves.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Purpose {
+    Sweep,
+    /// Also has the fabric checked first.
+    Tune,
+}
+
+impl Purpose {
+    pub fn command(self) -> &'static str {
+        match self {
+            Self::Sweep => "sweep",
+            Self::Tune => "tune",
+        }
+    }
+}
+
+pub fn begin(
+    purpose: Purpose,
+    flags: &RunFlags,
+    given: &Settings,
+    output: &Output,
+) -> Result<Begun> {
+    let folder = Folder::choose(flags.out.as_deref(), flags.resume)?;
+    let (settings, record) = flags.settings(&folder, given)?;
+    let batch = flags
+        .submit
+        .submit
+        .then(|| Batch::new(&flags.submit, &settings.grid, &record.layouts));
+    let (meter, plan) = open(&settings, &record, batch.as_ref())?;
+    let rerun = || flags.batch_arguments(purpose, &folder);
+    if flags.dry_run {
+        let mut outline = outline(&settings, &meter, &plan)?;
+        outline.batch_script = batch
+            .map(|batch| flags.submit.script(&folder.0, &rerun()?, batch.nodes()))
+            .transpose()?;
+        output.result(&outline, &outline)?;
+        return Ok(Begun::Ended(Status::Done));
+    }
+    folder.create()?;
+    let journal = Journal::open(&folder.timings())?;
+    // From here on `--resume` finds the settings. A run that has begun keeps its own until the cluster is seen to be the same.
+    if record.fingerprint.is_empty() || batch.is_some() {
+        folder.write(&settings, &record)?;
+    }
+    if let Some(batch) = batch {
+        drop(journal);
+        let job = flags.submit.submit(&folder.0, &rerun()?, batch.nodes())?;
+        output.result(&job, &job)?;
+        return Ok(Begun::Ended(if job.exit_status == 0 {
+            Status::Done
+        } else {
+            Status::Incomplete
+        }));
+    }
+    let mut run = Run {
+        folder,
+        settings,
+        record,
+        meter,
+        stop_by: None,
+        plan,
+        journal,
+        purpose,
+    };
+    if !run.look_at_cluster(flags)? {
+        output::note(
+            "error: timings taken now would be worthless; mend the fault, or give --force",
+        );
+        return Ok(Begun::Ended(Status::Problem));
+    }
+    run.record.excluded = run.plan.excluded.clone();
+    run.folder.write(&run.settings, &run.record)?;
+    Ok(Begun::Ready(Box::new(run)))
+}
+
+impl Run {
+    /// Takes the fingerprint and the real placement from a first launch. False on a fault that was not forced.
+    fn look_at_cluster(&mut self, flags: &RunFlags) -> Result<bool> {
+        let Meter::Live(live) = &mut self.meter else {
+            return Ok(true);
+        };
+        self.stop_by = live.cluster.pool.stop_by();
+        let mut job = survey(live, !self.record.layouts.is_empty())?;
+        let identity = if self.purpose == Purpose::Tune {
+            let diagnosis = doctor::examine(&live.cluster, &mut job)?;
+            self.folder.write_json("doctor.json", &diagnosis)?;
+            diagnosis.problems().for_each(output::note);
+            if diagnosis.has_fault() && !flags.force {
+                return Ok(false);
+            }
+            diagnosis.identity
+        } else {
+            let library = live.cluster.runtime.library();
+            library
+                .iter()
+                .flat_map(|library| library.site_warnings())
+                .for_each(output::warn);
+            doctor::fingerprint(&live.cluster, &mut job)?
+        };
+        let changes = doctor::changes(&self.record.fingerprint, &identity.fingerprint);
+        ensure!(
+            changes.is_empty() || self.journal.rows().is_empty(),
+            "cannot resume {}: the cluster has changed, and its timings must not be mixed\n  cause: {}\n  remedy: start a new run",
+            self.folder.0.display(),
+            changes.join("; ")
+        );
+        live.caveats
+            .extend(identity.emulated.then_some(Caveat::Emulated));
+        self.plan = Plan::new(&self.settings.grid, &live.cluster.runtime, &live.layouts)?;
+        // A smaller job cannot see all that an earlier one saw, such as the route between nodes.
+        self.record.fingerprint.extend(identity.fingerprint);
+        self.record.layouts = live.layouts.clone();
+        Ok(true)
+    }
+}
+
+/// The hosts that a batch job will get, as a login node foresees them.
+struct Batch(Pool);
+
+impl Batch {
+    fn new(submit: &SubmitArgs, grid: &GridFlags, earlier: &[Layout]) -> Self {
+        let ends = |series: &Option<Series>| {
+            series
+                .as_ref()
+                .map(Series::counts)
+                .and_then(|counts| Some((*counts.first()?, *counts.last()?)))
+        };
+        let procs = ends(&grid.procs).map(|(_, most)| most);
+        let sparsest = procs
+            .zip(ends(&grid.ranks_per_node))
+            .map(|(procs, (fewest, _))| procs.div_ceil(fewest));
+        let nodes = earlier
+            .iter()
+            .map(|layout| layout.nodes.0)
+            .max()
+            .or(ends(&grid.nodes).map(|(_, most)| most))
+            .or(sparsest);
+        Self(submit.pool(nodes.map(Nodes), procs.map(Procs)))
+    }
+
+    fn nodes(&self) -> Option<Nodes> {
+        Some(Nodes(self.0.hosts().len() as u32))
+    }
+}
+
+impl RunFlags {
+    /// Flags, over `--config`, over the run that is resumed.
+    fn settings(&self, folder: &Folder, given: &Settings) -> Result<(Settings, RunRecord)> {
+        let settings = match &self.config {
+            Some(path) => given.over(&Settings::read(path)?)?,
+            None => given.clone(),
+        };
+        let earlier = if self.resume { folder.read()? } else { None };
+        let Some((before, mut record)) = earlier else {
+            ensure!(
+                !self.resume || folder.0.is_dir() || !settings.entries().is_empty(),
+                "{} holds no run to resume\n  remedy: give --out the run's folder",
+                folder.0.display()
+            );
+            return Ok((settings, RunRecord::default()));
+        };
+        if settings.grid.names_layouts() {
+            record.layouts.clear();
+        }
+        let (now, then) = (settings.over(&before)?, before.entries());
+        let changed = |key: &&str| {
+            now.entries()
+                .get(*key)
+                .zip(then.get(*key))
+                .is_some_and(|(now, then)| now != then)
+        };
+        if let Some(key) = ["runtime", "launcher", "transport"]
+            .into_iter()
+            .find(changed)
+            && folder.has_timings()
+        {
+            bail!(
+                "cannot resume {}: --{key} has changed from {}, and the timings must not be mixed\n  remedy: leave the flag out, or start a new run",
+                folder.0.display(),
+                then[key]
+            );
+        }
+        Ok((now, record))
+    }
+
+    fn batch_arguments(&self, purpose: Purpose, folder: &Folder) -> Result<Vec<String>> {
+        let words = [
+            purpose.command().into(),
+            "--resume".into(),
+            format!("--out={}", folder.word()?),
+        ];
+        Ok(words
+            .into_iter()
+            .chain(self.force.then(|| "--force".into()))
+            .collect())
+    }
+}
+
+fn open(settings: &Settings, record: &RunRecord, batch: Option<&Batch>) -> Result<(Meter, Plan)> {
+    if let Some(RuntimeName::Replay(path)) = &settings.runtime.runtime {
+        let replay = Replay::open(path)?;
+        let plan = Plan::of_recording(&settings.grid, replay.plan())?;
+        return Ok((Meter::Replay(replay), plan));
+    }
+    if let Some(RuntimeName::SimGrid(platform)) = &settings.runtime.runtime {
+        let simulator = Simulator::open(platform)?;
+        let layouts = settings.grid.layouts(&Room::simulated(simulator.hosts()))?;
+        let plan = Plan::new(
+            &settings.grid,
+            &Runtime::Builtin { transport: None },
+            &layouts,
+        )?;
+        return Ok((Meter::Simulated(Box::new(simulator)), plan));
+    }
+    let cluster = match batch {
+        Some(Batch(pool)) => Cluster::on(pool.clone(), &settings.runtime)?,
+        None => Cluster::open(&settings.runtime)?,
+    };
+    let layouts = match record.layouts.as_slice() {
+        [] => settings.grid.layouts(&Room::of(&cluster.pool))?,
+        earlier => earlier.to_vec(),
+    };
+    let plan = Plan::new(&settings.grid, &cluster.runtime, &layouts)?;
+    Ok((
+        Meter::Live(Box::new(Live::new(
+            cluster,
+            layouts,
+            &plan.asks,
+            settings.seed(),
+        ))),
+        plan,
+    ))
+}
+
+fn outline(settings: &Settings, meter: &Meter, plan: &Plan) -> Result<Outline> {
+    let (runtime, launches) = match meter {
+        Meter::Live(live) => {
+            let mut errands = live.errands(&plan.asks)?;
+            errands.dedup_by(|a, b| (a.stage, &a.environment) == (b.stage, &b.environment));
+            let launches = errands
+                .iter()
+                .map(|errand| live.cluster.describe(errand.stage, &errand.environment));
+            (live.cluster.runtime.to_string(), launches.collect())
+        }
+        _ => (
+            settings
+                .runtime
+                .runtime
+                .clone()
+                .unwrap_or_default()
+                .to_string(),
+            Vec::new(),
+        ),
+    };
+    let budget = settings.grid.budget;
+    Ok(Outline::new(
+        runtime,
+        &plan.asks,
+        launches,
+        budget.and_then(Budget::share).unwrap_or(1.0),
+        budget.and_then(Budget::time),
+    ))
+}
+
+/// Launches the widest layout untouched. A launcher that picks its own hosts shows here which it picks.
+fn survey(live: &mut Live, resuming: bool) -> Result<Job> {
+    let beyond = live
+        .layouts
+        .iter()
+        .find(|layout| !live.cluster.holds(**layout));
+    if let Some(layout) = beyond.filter(|_| !resuming) {
+        bail!(live.cluster.too_few_hosts(*layout));
+    }
+    let job = live
+        .cluster
+        .start_widest(&live.layouts, &Environment::new())?;
+    if live.cluster.pool.is_this_machine() {
+        let placed = |layout: &Layout| {
+            let first = job.seats().iter().zip(0..layout.procs.0);
+            let real = Layout::new(layout.procs.0, by_host(first).len() as u32);
+            ensure!(
+                !layout.spans_nodes() || *layout == real,
+                live.cluster.too_few_hosts(*layout)
+            );
+            Ok(real)
+        };
+        live.layouts = Vec::from_iter(
+            live.layouts
+                .iter()
+                .map(placed)
+                .collect::<Result<BTreeSet<_>>>()?,
+        );
+    }
+    Ok(job)
+}

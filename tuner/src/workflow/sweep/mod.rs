@@ -1,0 +1,270 @@
+//! A sweep: its settings, its grid, and the run folder that it fills.
+
+mod begin;
+mod estimate;
+mod folder;
+mod journal;
+mod layouts;
+mod lists;
+mod live;
+mod plan;
+pub mod progress;
+mod settings;
+
+use std::collections::BTreeSet;
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use anyhow::Result;
+use colltune_models::sampling::{self, Answers, Ask, Sampler};
+use colltune_models::timings::{Failure, Row};
+use journal::Journal;
+use lists::Budget;
+use plan::Plan;
+use progress::Progress;
+use serde::Serialize;
+
+use crate::cluster::{Stop, signals};
+use crate::protocol::Layout;
+use crate::workflow::replay::Replay;
+use crate::workflow::simulate::Simulator;
+
+pub use begin::{Begun, Purpose, RunFlags, begin};
+pub use colltune_models::run::{Excluded, RunRecord};
+pub use folder::Folder;
+pub use layouts::Room;
+pub use lists::Series;
+pub use live::Live;
+pub use settings::{GridFlags, Settings};
+
+/// Where timings come from.
+pub enum Meter {
+    Live(Box<Live>),
+    Replay(Replay),
+    Simulated(Box<Simulator>),
+}
+
+/// A run that is ready to measure.
+pub struct Run {
+    pub folder: Folder,
+    pub settings: Settings,
+    pub record: RunRecord,
+    pub meter: Meter,
+    /// When the allocation ends, less a margin.
+    pub stop_by: Option<Instant>,
+    purpose: Purpose,
+    plan: Plan,
+    pub journal: Journal,
+}
+
+/// What a sweep did.
+#[derive(Serialize)]
+pub struct Swept {
+    pub runtime: String,
+    /// All the journal's rows with a time, also an earlier job's.
+    pub measurements: usize,
+    pub launches: usize,
+    pub seconds: f64,
+    /// Layouts that too few hosts were left for.
+    pub missing: BTreeSet<Layout>,
+    /// Candidates that gave wrong results, crashed or hung.
+    pub failed: BTreeSet<String>,
+    /// Collectives that were not swept because the site has pinned their algorithm.
+    pub pinned: Vec<String>,
+}
+
+impl Run {
+    pub fn rows(&self) -> &[Row] {
+        self.journal.rows()
+    }
+
+    /// Measures whatever the journal still lacks.
+    pub fn sweep(&mut self) -> Result<Swept> {
+        signals::catch()?;
+        let started = Instant::now();
+        self.note_inapplicable()?;
+        let budget = self.settings.grid.budget;
+        let options = sampling::Options {
+            seed: self.settings.seed(),
+            share: budget.and_then(Budget::share),
+            answers: match self.meter {
+                Meter::Live(_) => Answers::Live,
+                Meter::Replay(_) => Answers::Recorded,
+                Meter::Simulated(_) => Answers::Simulated,
+            },
+        };
+        let mut sampler = Sampler::new(self.plan.asks.clone(), options);
+        let deadline = budget.and_then(Budget::time).map(|time| started + time);
+        for pass in 1.. {
+            let batch = sampler.next(self.rows());
+            if batch.is_empty() || !self.pass(pass, &batch, deadline)? {
+                break;
+            }
+        }
+        Ok(self.outcome(started.elapsed()))
+    }
+
+    /// Measures one batch. False if the budget ran out.
+    fn pass(&mut self, number: usize, batch: &[Ask], deadline: Option<Instant>) -> Result<bool> {
+        let work = |ask: &Ask| estimate::duration(ask).as_micros() as u64;
+        let mut progress = Progress::new(
+            format!("Sweep, pass {number}"),
+            batch.iter().map(work).sum(),
+        );
+        let stop_by = self.stop_by;
+        let goes_on = || {
+            signals::check()?;
+            check_time_limit(stop_by)
+                .map(|()| deadline.is_none_or(|deadline| Instant::now() < deadline))
+        };
+        let mut answer: Box<dyn FnMut(&Ask) -> _> = match &mut self.meter {
+            Meter::Replay(replay) => Box::new(|ask| Ok(replay.answer(ask))),
+            Meter::Simulated(simulator) => Box::new(|ask| simulator.answer(ask)),
+            Meter::Live(live) => {
+                // Sorting by launch undoes the batch's coarse-first order, on which a time budget relies.
+                let parts = if deadline.is_some() { 8 } else { 1 };
+                for part in batch.chunks(batch.len().div_ceil(parts)) {
+                    for errand in live.errands(part)? {
+                        if !goes_on()? {
+                            return Ok(false);
+                        }
+                        live.measure(&errand, &progress, |rows| self.journal.append(rows))?;
+                        progress.advance(work(&errand.ask));
+                    }
+                }
+                // Times differ between launches, so repeats belong in a new one. A budget cannot afford that.
+                if self.settings.grid.budget.is_none() {
+                    live.end_launch();
+                }
+                return Ok(true);
+            }
+        };
+        for ask in batch {
+            if !goes_on()? {
+                return Ok(false);
+            }
+            self.journal.append(answer(ask)?)?;
+            progress.advance(work(ask));
+        }
+        Ok(true)
+    }
+
+    /// Records, once, the pairs that cannot be measured, so that a fit does not guess at them.
+    fn note_inapplicable(&mut self) -> Result<(), Stop> {
+        let Meter::Live(live) = &self.meter else {
+            return Ok(());
+        };
+        let failed = self.journal.rows().iter().filter(|row| row.time.is_err());
+        let known: BTreeSet<_> = failed
+            .map(|row| (&row.collective, row.cell, &*row.choice))
+            .collect();
+        let (origin, mut rows) = (Arc::new(live.origin()), Vec::new());
+        for ask in &self.plan.inapplicable {
+            let new = ask
+                .choices
+                .iter()
+                .filter(|choice| !known.contains(&(&ask.collective, ask.cell, choice)));
+            rows.extend(new.flat_map(|choice| {
+                live::rows_of(ask, choice, Err(Failure::NotApplicable), &origin)
+            }));
+        }
+        self.journal.append(rows)
+    }
+
+    fn outcome(&mut self, elapsed: Duration) -> Swept {
+        let (runtime, launches, missing) = match &mut self.meter {
+            Meter::Live(live) => {
+                live.end_launch();
+                (
+                    live.cluster.runtime.to_string(),
+                    live.launches,
+                    live.missing.clone(),
+                )
+            }
+            _ => (
+                self.settings
+                    .runtime
+                    .runtime
+                    .clone()
+                    .unwrap_or_default()
+                    .to_string(),
+                0,
+                BTreeSet::new(),
+            ),
+        };
+        let fault = |row: &Row| {
+            let failure = row.time.err().filter(|failure| failure.disqualifies())?;
+            Some(format!(
+                "{} {}: {}",
+                row.collective,
+                row.choice,
+                failure.name()
+            ))
+        };
+        Swept {
+            runtime,
+            measurements: self.rows().iter().filter(|row| row.time.is_ok()).count(),
+            launches,
+            seconds: (elapsed.as_secs_f64() * 10.0).round() / 10.0,
+            missing,
+            pinned: self
+                .plan
+                .excluded
+                .iter()
+                .filter(|excluded| excluded.algorithm == plan::EVERY_ALGORITHM)
+                .map(|excluded| excluded.reason.clone())
+                .collect(),
+            failed: self.rows().iter().filter_map(fault).collect(),
+        }
+    }
+
+    /// Adds the way to go on to an error that leaves the run resumable.
+    pub fn resumable(&self, error: anyhow::Error) -> anyhow::Error {
+        if error.is::<Stop>() {
+            let (command, folder) = (self.purpose.command(), self.folder.0.to_string_lossy());
+            let folder = shlex::try_quote(&folder).unwrap_or_default();
+            crate::cli::output::note(format_args!(
+                "The measurements so far are kept. Continue with: colltune {command} --resume --out {folder}"
+            ));
+        }
+        error
+    }
+}
+
+/// Fails once the allocation is about to end.
+pub fn check_time_limit(stop_by: Option<Instant>) -> Result<(), Stop> {
+    match stop_by {
+        Some(end) if Instant::now() >= end => Err(Stop::Failed(
+            "stopped, as the job's time limit is near".into(),
+        )),
+        _ => Ok(()),
+    }
+}
+
+impl std::fmt::Display for Swept {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        write!(
+            f,
+            "Swept {}: {} measurements",
+            self.runtime, self.measurements
+        )?;
+        match self.launches {
+            0 => writeln!(f, ".")?,
+            1 => writeln!(f, " in 1 launch and {} s.", self.seconds)?,
+            launches => writeln!(f, " in {launches} launches and {} s.", self.seconds)?,
+        }
+        for failed in &self.failed {
+            writeln!(f, "  left out: {failed}")?;
+        }
+        for pinned in &self.pinned {
+            writeln!(f, "  not tuned: {pinned}")?;
+        }
+        for layout in &self.missing {
+            writeln!(
+                f,
+                "  missing: {layout}, as too few nodes were left; --resume in a new job adds it"
+            )?;
+        }
+        Ok(())
+    }
+}

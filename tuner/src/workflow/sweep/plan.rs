@@ -1,0 +1,217 @@
+//! The grid of a sweep: which candidates are timed in which cells.
+
+use std::collections::BTreeMap;
+
+use anyhow::{Result, bail, ensure};
+use colltune_decision_tables::{Bytes, Cell, Choice, Collective};
+use colltune_models::sampling::Ask;
+
+use super::lists::Series;
+use super::{Excluded, GridFlags};
+use crate::cluster::Runtime;
+use crate::library::Library;
+use crate::protocol::{Layout, PINGPONG};
+
+/// Stands for the algorithm where a whole collective is left out.
+pub const EVERY_ALGORITHM: &str = "all";
+const DEFAULT_SIZES: &str = "4:4M";
+const DEFAULT_COLLECTIVES: [Collective; 3] =
+    [Collective::Bcast, Collective::Reduce, Collective::Allreduce];
+/// Far above any grid that a cluster has the time for.
+const MOST_CELLS: usize = 1_000_000;
+
+#[derive(Default)]
+pub struct Plan {
+    pub asks: Vec<Ask>,
+    /// Pairs in which the runtime would refuse the candidate, or quietly run another.
+    pub inapplicable: Vec<Ask>,
+    pub excluded: Vec<Excluded>,
+}
+
+impl Plan {
+    pub fn new(grid: &GridFlags, runtime: &Runtime, layouts: &[Layout]) -> Result<Self> {
+        let collectives = if grid.collectives.is_empty() {
+            &DEFAULT_COLLECTIVES[..]
+        } else {
+            &grid.collectives
+        };
+        let pins = runtime
+            .library()
+            .map(Library::site_tuning)
+            .unwrap_or_default();
+        let (mut offered, mut pinned) = (BTreeMap::new(), Vec::new());
+        for collective in collectives {
+            // A pin may work around a bug, so only naming the collective puts it up for tuning.
+            if let Some(pin) = pins
+                .iter()
+                .find(|pin| pin.pins(collective) && grid.collectives.is_empty())
+            {
+                let reason =
+                    format!("{pin}; name {collective} in --collectives to tune it all the same");
+                pinned.push(Excluded {
+                    collective: collective.clone(),
+                    algorithm: EVERY_ALGORITHM.into(),
+                    reason,
+                });
+                continue;
+            }
+            let mut choices = vec![Choice::default()];
+            if collective.name() != PINGPONG {
+                choices.extend(runtime.candidates(collective)?);
+            }
+            offered.insert(collective.clone(), choices);
+        }
+        let mut plan = Self {
+            excluded: grid.select(&mut offered)?,
+            ..Self::default()
+        };
+        plan.excluded.extend(pinned);
+        let sizes = grid
+            .sizes
+            .clone()
+            .or(DEFAULT_SIZES.parse().ok())
+            .as_ref()
+            .map(Series::sizes)
+            .unwrap_or_default();
+        ensure!(
+            offered.len() * layouts.len() * sizes.len() <= MOST_CELLS,
+            "the grid has more than {MOST_CELLS} cells"
+        );
+        for (collective, choices) in offered {
+            let sizes = if collective == Collective::Barrier {
+                &[Bytes(0)][..]
+            } else {
+                &sizes
+            };
+            for cell in layouts
+                .iter()
+                .flat_map(|layout| sizes.iter().map(|&bytes| layout.cell(bytes)))
+            {
+                let runs = |choice: &Choice| runtime.runs_as_named(&collective, choice, cell);
+                let (applicable, others) = choices.iter().cloned().partition(runs);
+                push(&mut plan.asks, &collective, cell, applicable);
+                push(&mut plan.inapplicable, &collective, cell, others);
+            }
+        }
+        ensure!(
+            !plan.asks.is_empty(),
+            "nothing is left to measure: each algorithm is excluded, pinned, or cannot run in this grid"
+        );
+        Ok(plan)
+    }
+
+    /// The part of a recording's grid that the flags name.
+    pub fn of_recording(grid: &GridFlags, mut asks: Vec<Ask>) -> Result<Self> {
+        let within = |series: &Option<Series>, value: u64| {
+            series.as_ref().is_none_or(|series| series.contains(value))
+        };
+        asks.retain(|ask| {
+            let layout = Layout::of(ask.cell);
+            (grid.collectives.is_empty() || grid.collectives.contains(&ask.collective))
+                && within(&grid.sizes, ask.cell.bytes.0)
+                && within(&grid.procs, layout.procs.0.into())
+                && within(&grid.nodes, layout.nodes.0.into())
+                && within(&grid.ranks_per_node, layout.ranks_per_node().into())
+        });
+        ensure!(
+            !asks.is_empty(),
+            "the timings hold no cell of the grid that the flags name"
+        );
+        let mut offered = BTreeMap::<_, Vec<Choice>>::new();
+        for ask in &asks {
+            let choices = offered.entry(ask.collective.clone()).or_default();
+            let new: Vec<_> = ask
+                .choices
+                .iter()
+                .filter(|choice| !choices.contains(choice))
+                .cloned()
+                .collect();
+            choices.extend(new);
+        }
+        let excluded = grid.select(&mut offered)?;
+        for ask in &mut asks {
+            ask.choices
+                .retain(|choice| offered[&ask.collective].contains(choice));
+        }
+        asks.retain(|ask| !ask.choices.is_empty());
+        Ok(Self {
+            asks,
+            excluded,
+            ..Self::default()
+        })
+    }
+}
+
+fn push(asks: &mut Vec<Ask>, collective: &Collective, cell: Cell, choices: Vec<Choice>) {
+    if !choices.is_empty() {
+        asks.push(Ask {
+            collective: collective.clone(),
+            cell,
+            choices,
+        });
+    }
+}
+
+impl GridFlags {
+    /// Applies `--algorithms` and `--exclude`, and returns what the latter barred.
+    fn select(&self, offered: &mut BTreeMap<Collective, Vec<Choice>>) -> Result<Vec<Excluded>> {
+        for pattern in self.algorithms.iter().chain(&self.exclude) {
+            let known = |(collective, choices): (&Collective, &Vec<Choice>)| {
+                choices
+                    .iter()
+                    .any(|choice| names(pattern, collective, choice))
+            };
+            if !offered.iter().any(known) {
+                let lists: String = offered
+                    .iter()
+                    .map(|(collective, choices)| {
+                        format!("\n  {collective}: {}", algorithm_names(choices).join(", "))
+                    })
+                    .collect();
+                bail!("`{pattern}` is none of this sweep's algorithms, which are:{lists}");
+            }
+        }
+        let mut excluded = Vec::new();
+        for (collective, choices) in offered {
+            let barred: Vec<_> = choices
+                .extract_if(.., |choice| self.bars(collective, choice))
+                .collect();
+            excluded.extend(algorithm_names(&barred).into_iter().map(|name| Excluded {
+                collective: collective.clone(),
+                algorithm: name.into(),
+                reason: "barred by --exclude".into(),
+            }));
+            let wanted = |choice: &Choice| {
+                self.algorithms
+                    .iter()
+                    .any(|pattern| names(pattern, collective, choice))
+            };
+            choices.retain(|choice| self.algorithms.is_empty() || wanted(choice));
+        }
+        Ok(excluded)
+    }
+
+    pub fn bars(&self, collective: &Collective, choice: &Choice) -> bool {
+        self.exclude
+            .iter()
+            .any(|pattern| names(pattern, collective, choice))
+    }
+}
+
+/// Whether `pattern`, which is `ring` or `allreduce:ring`, names this candidate.
+fn names(pattern: &str, collective: &Collective, choice: &Choice) -> bool {
+    let plain = |name: &str| name.trim().to_lowercase().replace('-', "_");
+    let (scope, name) = pattern
+        .split_once(':')
+        .unwrap_or((collective.name(), pattern));
+    scope.parse().as_ref() == Ok(collective) && plain(name) == plain(&choice.algorithm)
+}
+
+fn algorithm_names(choices: &[Choice]) -> Vec<&str> {
+    let mut names: Vec<_> = choices
+        .iter()
+        .map(|choice| choice.algorithm.as_str())
+        .collect();
+    names.dedup();
+    names
+}

@@ -1,0 +1,126 @@
+//! What `tune` does after the sweep: fit, try on fresh launches, and ship what holds.
+
+mod summary;
+mod trial;
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use anyhow::Result;
+use colltune_decision_tables::Collective;
+use colltune_decision_tables::files::write_atomically;
+use colltune_decision_tables::formats::export::{UNNAMEABLE, can_name};
+use colltune_decision_tables::formats::mpich::Installed;
+use colltune_decision_tables::target::Target;
+use colltune_models::grid::Grid;
+use colltune_models::timings::Row;
+
+use crate::cli::fit::{Fitting, fit_rows};
+use crate::protocol::Layout;
+use crate::workflow::safety;
+use crate::workflow::sweep::{Excluded, Meter, Run};
+
+pub use summary::Summary;
+pub use trial::{Outcome, ship_what_holds};
+
+/// Faults in trees and rings show only from a few ranks up, and at odd counts.
+const SAFETY_RANKS: u32 = 5;
+
+/// Fits the run's timings, and writes `table.yaml`. Algorithms outside the catalogue need to be in `checked`.
+pub fn fit(run: &Run, checked: &BTreeMap<Collective, BTreeSet<String>>) -> Result<Fitting> {
+    let allowed = |row: &&Row| {
+        !run.settings.grid.bars(&row.collective, &row.choice)
+            && !row.collective.name().eq(crate::protocol::PINGPONG)
+    };
+    let rows: Vec<Row> = run.rows().iter().filter(allowed).cloned().collect();
+    let mut fitting = fit_rows(&rows, &run.settings.fit, checked)?;
+    let mut switch_off = BTreeMap::new();
+    if let Meter::Live(live) = &run.meter
+        && let Some(library) = live.cluster.runtime.library()
+    {
+        let spans_nodes = live.layouts.iter().any(|layout| layout.spans_nodes());
+        let ruled = fitting.table.rules().map(|(collective, _)| {
+            (
+                collective.clone(),
+                library.outranking(collective, spans_nodes),
+            )
+        });
+        switch_off.extend(ruled.filter(|(_, components)| !components.is_empty()));
+    }
+    let source = fitting.table.source_mut();
+    (source.fingerprint, source.switch_off) = (run.record.fingerprint.clone(), switch_off);
+    write_atomically(&run.folder.table(), fitting.table.to_yaml())?;
+    Ok(fitting)
+}
+
+/// Runs the safety cases on each winner that the catalogue lacks, and returns those that pass.
+/// It also records in `run.yaml` what the table may not choose.
+pub fn vet(run: &mut Run) -> Result<BTreeMap<Collective, BTreeSet<String>>> {
+    let mut checked = BTreeMap::<_, BTreeSet<_>>::new();
+    let Meter::Live(live) = &run.meter else {
+        return Ok(checked);
+    };
+    let Some(library) = live.cluster.runtime.library() else {
+        return Ok(checked);
+    };
+    let assume = run.settings.fit.assume.iter().copied().collect();
+    let large = live
+        .layouts
+        .iter()
+        .copied()
+        .find(|layout| layout.procs.0 >= SAFETY_RANKS && live.cluster.holds(*layout));
+    let layout = large.unwrap_or(Layout::new(SAFETY_RANKS, 1));
+    let has_tree = library.target() == Target::Mpich;
+    let installed = has_tree
+        .then(|| Installed::read(&library.path))
+        .transpose()?;
+    for grid in Grid::all(run.rows()) {
+        let collective = &grid.collective;
+        let winners: BTreeSet<_> = grid
+            .cells
+            .keys()
+            .filter_map(|&cell| Some(grid.winner(cell)?.0))
+            .collect();
+        for (index, choice) in grid.choices.iter().enumerate() {
+            let Err(refusal) = library.catalogue.admit(collective, choice, &assume) else {
+                continue;
+            };
+            let reason = if library
+                .catalogue
+                .entry(collective, &choice.algorithm)
+                .is_some()
+            {
+                Some(refusal.to_string())
+            } else if !can_name(&library.catalogue, installed.as_ref(), collective, choice) {
+                Some(UNNAMEABLE.into())
+            } else if winners.contains(&index) {
+                safety::objection(
+                    &live.cluster,
+                    library,
+                    layout,
+                    (collective, choice),
+                    &assume,
+                )?
+            } else {
+                Some(
+                    "it is not in the catalogue, and won nowhere, so its safety was not checked"
+                        .into(),
+                )
+            };
+            match reason {
+                Some(reason) => run.record.excluded.push(Excluded {
+                    collective: collective.clone(),
+                    algorithm: choice.to_string(),
+                    reason,
+                }),
+                None => drop(
+                    checked
+                        .entry(collective.clone())
+                        .or_default()
+                        .insert(choice.algorithm.clone()),
+                ),
+            }
+        }
+    }
+    run.folder.write(&run.settings, &run.record)?;
+    Ok(checked)
+}

@@ -1,0 +1,170 @@
+//! The screen that `tune` ends with.
+
+use std::fmt;
+use std::path::PathBuf;
+
+use colltune_decision_tables::Table;
+use colltune_decision_tables::table::Caveat;
+use colltune_models::run::{SpeedUp, Verification};
+use serde::Serialize;
+
+use super::Outcome;
+use crate::workflow::sweep::{Folder, Swept};
+use crate::workflow::verify::{speed_up_text, verdict_text};
+
+/// More rules than this would not fit a screen.
+const SHOWN_RULES: usize = 10;
+
+#[derive(Serialize)]
+pub struct Summary {
+    folder: PathBuf,
+    table: PathBuf,
+    report: PathBuf,
+    #[serde(flatten)]
+    swept: Swept,
+    rules: Vec<Rule>,
+    caveats: Vec<Caveat>,
+    /// `None` where there were no ranks to verify on.
+    verification: Option<Verification>,
+    /// What more promises would have gained.
+    assume_hint: Option<String>,
+    /// The shell line that makes jobs use the table.
+    activate: Option<String>,
+}
+
+#[derive(Serialize)]
+struct Rule {
+    rule: String,
+    when: String,
+    choice: String,
+    speed_up: Option<SpeedUp>,
+    oversubscribed: bool,
+}
+
+impl Summary {
+    /// `outcome` is `None` for timings that were replayed or simulated.
+    pub fn new(
+        folder: &Folder,
+        swept: Swept,
+        fitted: &Table,
+        assume_hint: Option<String>,
+        outcome: Option<Outcome>,
+    ) -> Self {
+        let table = outcome.as_ref().map_or(fitted, |outcome| &outcome.table);
+        let rules = table.rules().map(|(_, leaf)| {
+            let timed = outcome
+                .as_ref()
+                .and_then(|outcome| outcome.results.of_rule(&leaf.rule));
+            Rule {
+                rule: leaf.rule.clone(),
+                when: leaf.region.to_string(),
+                choice: leaf.choice.to_string(),
+                speed_up: timed.map(|(speed_up, _)| speed_up),
+                oversubscribed: timed.is_some_and(|(_, crowded)| crowded),
+            }
+        });
+        Self {
+            folder: folder.0.clone(),
+            table: folder.table(),
+            report: folder.report(),
+            swept,
+            rules: rules.collect(),
+            caveats: table.source().caveats.iter().copied().collect(),
+            assume_hint,
+            activate: outcome
+                .as_ref()
+                .and_then(|outcome| outcome.activation.clone()),
+            verification: outcome.map(|outcome| outcome.verification),
+        }
+    }
+
+    pub fn has_fault(&self) -> bool {
+        self.verification
+            .as_ref()
+            .is_some_and(|verification| !verification.faults.is_empty())
+    }
+
+    pub fn is_complete(&self) -> bool {
+        self.swept.missing.is_empty()
+    }
+
+    fn write_rules(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let shown = &self.rules[..self.rules.len().min(SHOWN_RULES)];
+        let width = |text: fn(&Rule) -> &String| {
+            shown.iter().map(|rule| text(rule).len()).max().unwrap_or(0)
+        };
+        let (names, whens) = (width(|rule| &rule.rule), width(|rule| &rule.when));
+        for Rule {
+            rule,
+            when,
+            choice,
+            speed_up,
+            oversubscribed,
+        } in shown
+        {
+            let gain = speed_up
+                .map(|gain| format!(", {}", speed_up_text(gain)))
+                .unwrap_or_default();
+            let label = if *oversubscribed {
+                " [oversubscribed]"
+            } else {
+                ""
+            };
+            writeln!(f, "  {rule:names$}  {when:whens$}  {choice}{gain}{label}")?;
+        }
+        match self.rules.len() - shown.len() {
+            0 => Ok(()),
+            more => writeln!(f, "  and {more} more in {}", self.table.display()),
+        }
+    }
+}
+
+impl fmt::Display for Summary {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{}", self.swept)?;
+        for caveat in &self.caveats {
+            writeln!(
+                f,
+                "Some or all of the timings are {}, and do not speak for real hardware.",
+                caveat.name()
+            )?;
+        }
+        writeln!(f)?;
+        match self.rules.len() {
+            0 => writeln!(
+                f,
+                "The defaults are already right here: no rule beat them beyond noise."
+            )?,
+            1 => writeln!(f, "1 rule; everywhere else the default stays:")?,
+            count => writeln!(f, "{count} rules; everywhere else the default stays:")?,
+        }
+        self.write_rules(f)?;
+        writeln!(f)?;
+        match &self.verification {
+            None => writeln!(f, "Not verified: these timings come from no live ranks.")?,
+            Some(verification) => {
+                f.write_str(&verdict_text(verification))?;
+                if !verification.dropped.is_empty() {
+                    writeln!(
+                        f,
+                        "Pruned    {} fitted rule(s) did not hold on fresh launches, in whole or in part",
+                        verification.dropped.len()
+                    )?;
+                }
+            }
+        }
+        for hint in self.assume_hint.iter().flat_map(|hint| hint.lines()) {
+            writeln!(f, "Unused    {hint}")?;
+        }
+        writeln!(f, "Report    {}\n", self.report.display())?;
+        match &self.activate {
+            _ if self.has_fault() => write!(f, "Nothing was shipped."),
+            Some(line) if self.rules.is_empty() => write!(
+                f,
+                "Jobs need no change; this would load the empty table:  {line}"
+            ),
+            Some(line) => write!(f, "To make jobs use the table:  {line}"),
+            None => write!(f, "The table is {}", self.table.display()),
+        }
+    }
+}

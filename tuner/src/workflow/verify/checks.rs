@@ -1,0 +1,133 @@
+//! The checks that need no timing: that a table is obeyed, and that results stay right under it.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use anyhow::Result;
+use colltune_decision_tables::target::Target;
+use colltune_models::run::Verification;
+
+use super::probes::Probe;
+use super::{Shipped, Verifier};
+use crate::cluster::{Job, Lost};
+use crate::library;
+use crate::protocol::{Audit, Layout};
+use crate::workflow::proof;
+use crate::workflow::safety::{self, Safety};
+
+impl Verifier<'_> {
+    /// Shows that every rank follows the table, or says why not.
+    pub fn prove_obeyed(
+        &mut self,
+        shipped: &Shipped,
+        verification: &mut Verification,
+    ) -> Result<()> {
+        let probes = self.probes(shipped);
+        verification.obeyed.clear();
+        for layout in self.layouts_to_check(&probes) {
+            let (environment, said) = shipped.source(layout.procs)?;
+            if environment.is_empty() && !said.is_empty() {
+                verification
+                    .faults
+                    .push(format!("env.sh sets nothing: {said}"));
+            } else if let Some(library) = self.cluster.runtime.library() {
+                let shipped = library::Shipped {
+                    environment: &environment,
+                    table: shipped.table(),
+                };
+                let proof = proof::obeyed(self.cluster, library, layout, &shipped)?;
+                verification
+                    .obeyed
+                    .extend(Some(proof.evidence).filter(|evidence| !evidence.is_empty()));
+                verification.faults.extend(proof.faults);
+            } else if let Err(error) = self.audit(shipped, layout, &probes, verification) {
+                verification.faults.push(format!(
+                    "{layout} failed under the table: {}",
+                    error.downcast::<Lost>()?
+                ));
+            }
+            if !verification.faults.is_empty() {
+                verification.obeyed.clear();
+                break;
+            }
+        }
+        Ok(())
+    }
+
+    /// Runs the safety cases on an MPI library. The built-in runtime's are part of its proof.
+    pub fn check_safety(&mut self, shipped: &Shipped) -> Result<Safety> {
+        let mut all = Safety::default();
+        let Some(library) = self.cluster.runtime.library() else {
+            return Ok(all);
+        };
+        for layout in self.layouts_to_check(&self.probes(shipped)) {
+            let environment = shipped.environment(layout.procs)?;
+            let safety = safety::check(
+                self.cluster,
+                library,
+                layout,
+                &library::Shipped {
+                    environment: &environment,
+                    table: shipped.table(),
+                },
+            )?;
+            all.cases += safety.cases;
+            all.faults.extend(safety.faults);
+            all.library_faults.extend(safety.library_faults);
+        }
+        Ok(all)
+    }
+
+    /// The largest layout, whose sub-communicators stand for the smaller ones where they can.
+    fn layouts_to_check(&self, probes: &[Probe]) -> Vec<Layout> {
+        let layouts: BTreeSet<_> = probes.iter().map(|probe| Layout::of(probe.cell)).collect();
+        match self.cluster.runtime.target() {
+            Target::Builtin | Target::Intel => layouts.into_iter().rev().collect(),
+            _ => Vec::from_iter(layouts.last().copied()),
+        }
+    }
+
+    /// On the built-in runtime, each rank says what it ran at each rule's smallest probe.
+    fn audit(
+        &self,
+        shipped: &Shipped,
+        layout: Layout,
+        probes: &[Probe],
+        verification: &mut Verification,
+    ) -> Result<()> {
+        let mut job = Job::start(self.cluster, layout, &shipped.environment(layout.procs)?)?;
+        let here = probes
+            .iter()
+            .rev()
+            .filter(|probe| Layout::of(probe.cell) == layout);
+        let rules: BTreeMap<_, _> = here.map(|probe| (&probe.rule, probe)).collect();
+        for probe in rules.values() {
+            let ranks = job.ask(&Audit {
+                collective: probe.collective.clone(),
+                bytes: probe.cell.bytes,
+            })?;
+            let wanted =
+                colltune_algorithms::algo::Algorithm::resolve(&probe.collective, &probe.choice)?
+                    .choice();
+            if let Some(rank) = ranks
+                .iter()
+                .position(|rank| rank.ran.as_ref() != Some(&wanted))
+            {
+                let ran = ranks[rank].ran.clone().unwrap_or_default();
+                verification.faults.push(format!(
+                    "rule {} is ignored: rank {rank} ran {ran}, not {wanted}",
+                    probe.rule
+                ));
+            }
+            verification.safety_cases += ranks[0].cases;
+            let wrong = ranks.into_iter().flat_map(|rank| rank.wrong).next();
+            verification
+                .faults
+                .extend(wrong.map(|case| format!("wrong result on {layout}: {case}")));
+        }
+        verification.obeyed.push(format!(
+            "each of {layout} named the table's algorithm as the one it ran, for {} rule(s)",
+            rules.len()
+        ));
+        Ok(())
+    }
+}
