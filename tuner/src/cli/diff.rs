@@ -7,11 +7,11 @@ use anyhow::Result;
 use colltune_decision_tables::formats::diff::{Difference, diff};
 use serde_json::{Value, json};
 
-use super::lookup::Reading;
+use super::lookup::TuningFileFlags;
 use crate::cli::output::{Output, Status};
 
 #[derive(clap::Args)]
-pub struct Args {
+pub struct DiffArgs {
     /// A colltune table, or a library's own tuning file
     #[arg(value_name = "TABLE")]
     left: PathBuf,
@@ -19,10 +19,10 @@ pub struct Args {
     #[arg(value_name = "TABLE")]
     right: PathBuf,
     #[command(flatten)]
-    reading: Reading,
+    reading: TuningFileFlags,
 }
 
-pub fn run(args: Args, output: &Output) -> Result<Status> {
+pub fn run(args: DiffArgs, output: &Output) -> Result<Status> {
     let differences = diff(
         &args.reading.load(&args.left)?,
         &args.reading.load(&args.right)?,

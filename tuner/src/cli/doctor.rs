@@ -11,7 +11,7 @@ use colltune_decision_tables::{Nodes, Procs};
 use serde_json::json;
 
 use crate::cli::output::{Output, Status};
-use crate::cluster::{Cluster, Job, RuntimeFlags, RuntimeName, Span, WrongLauncher, signals};
+use crate::cluster::{Cluster, Job, RuntimeFlags, RuntimeName, TimeSpan, WrongLauncher, signals};
 use crate::protocol::{Environment, Layout};
 use crate::workflow::doctor::watch::{Rate, Watch};
 use crate::workflow::doctor::{self, Diagnosis};
@@ -21,7 +21,7 @@ use crate::workflow::doctor::{self, Diagnosis};
     after_help = "Exits 1 on a fault: TCP although an RDMA port is up, a launcher of the \
     wrong MPI, a debug build of the library, or libraries that differ between nodes."
 )]
-pub struct Args {
+pub struct DoctorArgs {
     /// How many ranks to start [default: two on each node that has two slots]
     #[arg(long, value_name = "N", conflicts_with = "watch")]
     procs: Option<Procs>,
@@ -33,7 +33,7 @@ pub struct Args {
     watch: bool,
     /// The time between the samples of --watch [default: 1s]
     #[arg(long, value_name = "TIME", requires = "watch")]
-    interval: Option<Span>,
+    interval: Option<TimeSpan>,
     /// Stop --watch after this many samples [default: at Ctrl-C]
     #[arg(long, value_name = "N", requires = "watch")]
     count: Option<NonZeroU64>,
@@ -44,7 +44,7 @@ pub struct Args {
     runtime: RuntimeFlags,
 }
 
-pub fn run(mut args: Args, output: &Output) -> Result<Status> {
+pub fn run(mut args: DoctorArgs, output: &Output) -> Result<Status> {
     args.root = std::path::absolute(&args.root)?;
     ensure!(
         args.root.is_dir(),
@@ -67,7 +67,7 @@ pub fn run(mut args: Args, output: &Output) -> Result<Status> {
     })
 }
 
-fn diagnose(args: &Args) -> Result<Diagnosis> {
+fn diagnose(args: &DoctorArgs) -> Result<Diagnosis> {
     let mut cluster = Cluster::open(&args.runtime)?;
     let hosts = cluster.pool.hosts().to_vec();
     let each = hosts.iter().map(|host| host.slots).fold(2, u32::min);
@@ -84,7 +84,7 @@ fn diagnose(args: &Args) -> Result<Diagnosis> {
 }
 
 /// Starts ranks on the nodes asked for, or on all that are alive.
-fn start(cluster: &mut Cluster, args: &Args, procs_on: impl Fn(u32) -> u32) -> Result<Job> {
+fn start(cluster: &mut Cluster, args: &DoctorArgs, procs_on: impl Fn(u32) -> u32) -> Result<Job> {
     loop {
         let alive = cluster.pool.hosts().len() as u32;
         let nodes = args
@@ -102,7 +102,7 @@ fn start(cluster: &mut Cluster, args: &Args, procs_on: impl Fn(u32) -> u32) -> R
     }
 }
 
-fn watch(mut args: Args, output: &Output) -> Result<Status> {
+fn watch(mut args: DoctorArgs, output: &Output) -> Result<Status> {
     const POLL: Duration = Duration::from_millis(50);
     // The ranks only read counters, so they need no MPI.
     args.runtime.runtime.get_or_insert(RuntimeName::Builtin);

@@ -15,17 +15,17 @@ use crate::cluster::{RuntimeFlags, RuntimeName, launcher_words};
 use crate::library::{Family, Library};
 
 #[derive(clap::Args)]
-pub struct Args {
+pub struct ExportArgs {
     /// The tuning file to write. If it exists, the collectives that the table lacks are kept
     #[arg(long, value_name = "FILE")]
     out: PathBuf,
     #[command(flatten)]
-    outgoing: Outgoing,
+    export: ExportFlags,
 }
 
 /// A table and its target.
 #[derive(clap::Args)]
-pub struct Outgoing {
+pub struct ExportFlags {
     /// A table that `fit` wrote, or one written by hand
     #[arg(value_name = "YAML")]
     table: PathBuf,
@@ -48,7 +48,7 @@ pub fn target(name: &str) -> Result<Target, String> {
         })
 }
 
-impl Outgoing {
+impl ExportFlags {
     /// The table, and the installed library if the flags name one or the format needs it.
     pub fn open(&self) -> Result<(Table, Option<Library>)> {
         let mut table = Table::load(&self.table)?;
@@ -131,9 +131,9 @@ pub fn report_losses(losses: &[String]) {
     }
 }
 
-pub fn run(args: Args, output: &Output) -> Result<Status> {
-    let (table, library) = args.outgoing.open()?;
-    let (target, out) = (args.outgoing.to, &*args.out);
+pub fn run(args: ExportArgs, output: &Output) -> Result<Status> {
+    let (table, library) = args.export.open()?;
+    let (target, out) = (args.export.to, &*args.out);
     let existing = Some(out).filter(|out| out.exists());
     let exported = deliver(&table, target, library.as_ref(), existing, |to| {
         export(&table, to)

@@ -16,15 +16,15 @@ use colltune_models::grid::Grid;
 use colltune_models::timings::{self, Row};
 
 use self::limits::TargetLimits;
-use self::summary::Forgone;
+use self::summary::MissedGain;
 use crate::cli::output::{self, Output, Status};
 
 pub use flags::FitFlags;
 pub use limits::limits_for;
-pub use summary::{Summary, figure};
+pub use summary::{FitSummary, figure};
 
 #[derive(clap::Args)]
-pub struct Args {
+pub struct FitArgs {
     /// Timings files. Rows that agree in all but the time are repeats
     #[arg(required = true, value_name = "CSV")]
     timings: Vec<PathBuf>,
@@ -35,7 +35,7 @@ pub struct Args {
     flags: FitFlags,
 }
 
-pub fn run(args: Args, output: &Output) -> anyhow::Result<Status> {
+pub fn run(args: FitArgs, output: &Output) -> anyhow::Result<Status> {
     ensure!(
         !args.timings.iter().any(|path| same_file(path, &args.out)),
         "{} holds the timings\n  remedy: give --out another name, such as table.yaml",
@@ -65,7 +65,7 @@ pub fn read_rows(paths: &[PathBuf]) -> anyhow::Result<Vec<Row>> {
 
 pub struct Fitting {
     pub table: Table,
-    pub summary: Summary,
+    pub summary: FitSummary,
 }
 
 /// Fits a table and prints the warnings. `checked` names the algorithms outside the catalogue
@@ -84,7 +84,7 @@ pub fn fit_rows(
 
     let grids = Grid::all(rows);
     let fit = fit::fit_grids(&grids, source, &options)?;
-    let mut summary = Summary::new(&fit, target);
+    let mut summary = FitSummary::new(&fit, target);
     if let Some(limits) = &limits {
         for grid in &grids {
             summary.exclude(grid, limits.refusals(grid));
@@ -100,7 +100,12 @@ pub fn fit_rows(
 }
 
 /// What promises would have gained for one collective, if anything.
-fn forgone(grid: &Grid, table: &Table, limits: &TargetLimits, options: Options) -> Option<Forgone> {
+fn forgone(
+    grid: &Grid,
+    table: &Table,
+    limits: &TargetLimits,
+    options: Options,
+) -> Option<MissedGain> {
     let needed = limits.promises_for(&grid.collective, grid.choices.iter());
     if needed.is_empty() {
         return None;
@@ -111,8 +116,12 @@ fn forgone(grid: &Grid, table: &Table, limits: &TargetLimits, options: Options) 
         limits: &promising,
         ..options
     };
-    let mut bold = fit::tree_only(grid, &limits_lifted)?;
-    let chosen = bold.root.choices_mut().into_iter().map(|choice| &*choice);
+    let mut assuming = fit::tree_only(grid, &limits_lifted)?;
+    let chosen = assuming
+        .root
+        .choices_mut()
+        .into_iter()
+        .map(|choice| &*choice);
     let assume = limits.promises_for(&grid.collective, chosen);
-    Forgone::between(grid, safe, &bold, assume)
+    MissedGain::between(grid, safe, &assuming, assume)
 }

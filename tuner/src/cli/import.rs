@@ -26,7 +26,7 @@ const CSV: &str = "Other tools' CSV files";
   colltune import osu.txt --procs 64 --nodes 2 --algorithm default --out timings.csv
   colltune import osu-ring.txt --procs 64 --nodes 2 --algorithm ring --out timings.csv --append
   colltune import mine.csv --collective bcast --column time=T --time-unit ms --out mine-timings.csv")]
-pub struct Args {
+pub struct ImportArgs {
     /// Output of the OSU or Intel MPI benchmarks, PICO summaries, or any CSV
     #[arg(required = true, value_name = "FILE")]
     files: Vec<PathBuf>,
@@ -86,7 +86,7 @@ fn element_size(text: &str) -> anyhow::Result<Bytes> {
     Ok(size)
 }
 
-impl Args {
+impl ImportArgs {
     fn options(&self) -> import::Options {
         import::Options {
             collective: self.collective.clone(),
@@ -105,7 +105,7 @@ impl Args {
 }
 
 #[derive(Serialize)]
-struct Summary {
+struct ImportSummary {
     out: String,
     /// The rows that this import added.
     rows: usize,
@@ -121,7 +121,7 @@ struct FileSummary {
     collectives: BTreeSet<Collective>,
 }
 
-pub fn run(args: Args, output: &Output) -> anyhow::Result<Status> {
+pub fn run(args: ImportArgs, output: &Output) -> anyhow::Result<Status> {
     let mut content = starting_content(&args.out, args.append)?;
     let mut all = timings::parse(&args.out, &content)?;
     let earlier = all.rows.len();
@@ -148,7 +148,7 @@ pub fn run(args: Args, output: &Output) -> anyhow::Result<Status> {
         warnings.push(Warning::NoEffect(grid.collective).to_string());
     }
     warnings.iter().for_each(output::warn);
-    let summary = Summary {
+    let summary = ImportSummary {
         out: args.out.display().to_string(),
         rows: all.rows.len() - earlier,
         files,
@@ -185,7 +185,7 @@ fn starting_content(out: &Path, append: bool) -> anyhow::Result<Vec<u8>> {
     Ok(content)
 }
 
-impl fmt::Display for Summary {
+impl fmt::Display for ImportSummary {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let rows = |count| format!("{count} {}", if count == 1 { "row" } else { "rows" });
         for file in &self.files {

@@ -9,7 +9,7 @@ use colltune_decision_tables::target::Assumption;
 use serde_json::json;
 
 use super::export::{builtin_refuses, named_library};
-use super::lookup::Reading;
+use super::lookup::TuningFileFlags;
 use crate::cli::output::{Output, Status};
 use crate::library::Library;
 
@@ -17,7 +17,7 @@ use crate::library::Library;
 const SHOWN: usize = 50;
 
 #[derive(clap::Args)]
-pub struct Args {
+pub struct LintArgs {
     /// A colltune table, or a library's own tuning file
     file: PathBuf,
     /// Promises about the site's programs, under which more algorithms are safe: commutative,
@@ -25,10 +25,10 @@ pub struct Args {
     #[arg(long, value_name = "LIST", value_delimiter = ',')]
     assume: Vec<Assumption>,
     #[command(flatten)]
-    reading: Reading,
+    reading: TuningFileFlags,
 }
 
-pub fn run(args: Args, output: &Output) -> Result<Status> {
+pub fn run(args: LintArgs, output: &Output) -> Result<Status> {
     let library = named_library(&args.reading.runtime, None)?;
     let release = library.as_ref().map(Library::to_string);
     let options = Options {

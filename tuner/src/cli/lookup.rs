@@ -16,7 +16,7 @@ use crate::cli::output::{self, Output, Status};
 use crate::cluster::RuntimeFlags;
 
 #[derive(clap::Args)]
-pub struct Args {
+pub struct LookupArgs {
     /// A colltune table, or a library's own tuning file
     table: PathBuf,
     /// The collective, such as bcast
@@ -35,12 +35,12 @@ pub struct Args {
     #[arg(long, value_name = "CSV", conflicts_with_all = ["collective", "procs", "nodes", "bytes"])]
     batch: Option<PathBuf>,
     #[command(flatten)]
-    reading: Reading,
+    reading: TuningFileFlags,
 }
 
 /// The flags that say how to read a library's own tuning file.
 #[derive(clap::Args)]
-pub struct Reading {
+pub struct TuningFileFlags {
     /// Whose file it is: openmpi4, openmpi5, mpich, intel or builtin [default: told from its content]
     #[arg(long = "for", value_name = "TARGET", value_parser = target)]
     pub target: Option<Target>,
@@ -48,7 +48,7 @@ pub struct Reading {
     pub runtime: RuntimeFlags,
 }
 
-impl Reading {
+impl TuningFileFlags {
     /// Reads our YAML or a library's file. Given the library, the collectives that an MPICH tree
     /// leaves as they are read as `default`.
     pub fn load(&self, path: &Path) -> Result<Tuning> {
@@ -84,7 +84,7 @@ impl<'a> Answer<'a> {
     }
 }
 
-pub fn run(args: Args, output: &Output) -> Result<Status> {
+pub fn run(args: LookupArgs, output: &Output) -> Result<Status> {
     let tuning = args.reading.load(&args.table)?;
     if let Some(path) = &args.batch {
         let calls = batch::read(path)?.into_iter();

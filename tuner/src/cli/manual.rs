@@ -17,13 +17,13 @@ const COMPLETIONS: [(Shell, &str, &str); 3] = [
 ];
 
 #[derive(clap::Args)]
-pub struct Args {
+pub struct ManualArgs {
     /// A `share` folder, such as ~/.local/share
     #[arg(long, value_name = "DIR")]
     out: PathBuf,
 }
 
-pub fn run(Args { out }: Args, output: &Output) -> anyhow::Result<Status> {
+pub fn run(ManualArgs { out }: ManualArgs, output: &Output) -> anyhow::Result<Status> {
     let shown = out.display().to_string();
     write(&out).with_context(|| format!("cannot write to {shown}"))?;
     let text = format!("Wrote man pages and completions to {shown}.");

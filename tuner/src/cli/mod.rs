@@ -51,41 +51,41 @@ pub fn main() -> ExitCode {
 #[derive(clap::Subcommand)]
 pub enum Command {
     /// Check the fabric, sweep, fit, export, verify and report
-    Tune(Box<tune::Args>),
+    Tune(Box<tune::TuneArgs>),
     /// Measure the algorithms and nothing more
-    Sweep(Box<sweep::Args>),
+    Sweep(Box<sweep::SweepArgs>),
     /// Turn other tools' timings into colltune's
-    Import(Box<import::Args>),
+    Import(Box<import::ImportArgs>),
     /// Fit a decision table to timings
-    Fit(Box<fit::Args>),
+    Fit(Box<fit::FitArgs>),
     /// Show what a table picks, and which rule says so
-    Lookup(Box<lookup::Args>),
+    Lookup(Box<lookup::LookupArgs>),
     /// Compare a table with the best measured algorithms
-    Score(Box<score::Args>),
+    Score(Box<score::ScoreArgs>),
     /// Write a table as one library's tuning file
-    Export(Box<export::Args>),
+    Export(Box<export::ExportArgs>),
     /// Write a folder that makes jobs use a table
-    Ship(Box<ship::Args>),
+    Ship(Box<ship::ShipArgs>),
     /// Find faults in a table or a library's tuning file
-    Lint(Box<lint::Args>),
+    Lint(Box<lint::LintArgs>),
     /// Show where two tables choose differently
-    Diff(Box<diff::Args>),
+    Diff(Box<diff::DiffArgs>),
     /// Prove on fresh launches that a table is obeyed, safe and no slower
-    Verify(Box<verify::Args>),
+    Verify(Box<verify::VerifyArgs>),
     /// Draw plots and report.html
-    Report(Box<report::Args>),
+    Report(Box<report::ReportArgs>),
     /// Fit cost models to timings and show what they predict
-    Predict(Box<predict::Args>),
+    Predict(Box<predict::PredictArgs>),
     /// Check that the fast fabric is up and that the runtime uses it
-    Doctor(Box<doctor::Args>),
+    Doctor(Box<doctor::DoctorArgs>),
     #[command(hide = true)]
-    Simulator(Box<simulator::Args>),
+    Simulator(Box<simulator::SimulatorArgs>),
     #[command(hide = true)]
-    Manual(Box<manual::Args>),
+    Manual(Box<manual::ManualArgs>),
     #[command(hide = true)]
-    Worker(crate::worker::Args),
+    Worker(crate::worker::WorkerArgs),
     #[command(hide = true)]
-    Inspect(crate::library::inspect::Args),
+    Inspect(crate::library::inspect::InspectArgs),
 }
 
 impl Command {

@@ -17,7 +17,7 @@ use colltune_models::timings;
 use serde::Serialize;
 
 use crate::cli::output::{Output, Status, warn};
-use crate::workflow::sweep::Series;
+use crate::workflow::sweep::NumberList;
 
 /// Each cell has all its algorithms' schedules followed.
 const MOST_CELLS: usize = 10_000;
@@ -26,7 +26,7 @@ const MOST_CELLS: usize = 10_000;
 #[command(after_help = "Examples:
   colltune predict run/timings.csv --procs 64,256
   colltune sweep --collectives pingpong --out p2p && colltune predict p2p/timings.csv --procs 64")]
-pub struct Args {
+pub struct PredictArgs {
     /// Timings files. One set of parameters is fitted to them all
     #[arg(required = true, value_name = "CSV")]
     timings: Vec<PathBuf>,
@@ -35,14 +35,14 @@ pub struct Args {
     collectives: Vec<Collective>,
     /// Process counts to predict, such as 48,96 or 2:1024 [default: the largest measured, and
     /// twice that]
-    #[arg(long, value_parser = Series::parse_counts, value_name = "COUNTS")]
-    procs: Option<Series>,
+    #[arg(long, value_parser = NumberList::parse_counts, value_name = "COUNTS")]
+    procs: Option<NumberList>,
     /// Node counts to predict [default: nodes as full as in the timings]
-    #[arg(long, value_parser = Series::parse_counts, value_name = "COUNTS")]
-    nodes: Option<Series>,
+    #[arg(long, value_parser = NumberList::parse_counts, value_name = "COUNTS")]
+    nodes: Option<NumberList>,
     /// Message sizes to predict, such as 8,100,4K or 8:1M [default: those measured]
     #[arg(long, alias = "bytes")]
-    sizes: Option<Series>,
+    sizes: Option<NumberList>,
     /// The model that predicts [default: the one with the least held-out error]
     #[arg(long, ignore_case = true)]
     model: Option<ModelFlag>,
@@ -98,7 +98,7 @@ struct Prediction<'a> {
     prints_all_times: bool,
 }
 
-pub fn run(args: Args, output: &Output) -> Result<Status> {
+pub fn run(args: PredictArgs, output: &Output) -> Result<Status> {
     let timings = timings::read(&args.timings)?;
     timings.warnings.iter().for_each(warn);
     let mut grids = Grid::all(&timings.rows);
@@ -146,7 +146,7 @@ fn only_pingpong(grids: &[Grid]) -> bool {
     !grids.is_empty() && grids.iter().all(|grid| cost::is_pingpong(&grid.collective))
 }
 
-impl Args {
+impl PredictArgs {
     fn wants(&self, collective: &Collective) -> bool {
         self.collectives.is_empty() || self.collectives.contains(collective)
     }
@@ -191,7 +191,7 @@ impl Args {
         let largest = measured.max().unwrap_or(2);
         let usual = || Vec::from_iter([largest, 2 * largest].into_iter().filter(|&it| it <= most));
         let mut layouts = Vec::new();
-        for procs in self.procs.as_ref().map_or_else(usual, Series::counts) {
+        for procs in self.procs.as_ref().map_or_else(usual, NumberList::counts) {
             ensure!(
                 (2..=most).contains(&procs),
                 "--procs {procs}: the models price 2 to {most} ranks"
@@ -200,7 +200,7 @@ impl Args {
             let nodes = self
                 .nodes
                 .as_ref()
-                .map_or_else(usual, Series::counts)
+                .map_or_else(usual, NumberList::counts)
                 .into_iter();
             layouts.extend(
                 nodes
@@ -217,7 +217,7 @@ impl Args {
 
     fn sizes(&self, grids: &[Grid]) -> Vec<Bytes> {
         let measured = || Vec::from_iter(BTreeSet::from_iter(cells(grids).map(|cell| cell.bytes)));
-        self.sizes.as_ref().map_or_else(measured, Series::sizes)
+        self.sizes.as_ref().map_or_else(measured, NumberList::sizes)
     }
 }
 

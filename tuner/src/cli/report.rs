@@ -16,7 +16,7 @@ Examples:
   colltune report timings.csv --out report       fit a table on the fly, and report on it
   colltune report before after --out upgrade     compare two runs
   colltune report run --out paper --png --procs 64")]
-pub struct Args {
+pub struct ReportArgs {
     /// Run folders or timings files. Each is one run, and the others are compared with the first
     #[arg(required = true, value_name = "DIR|CSV")]
     runs: Vec<PathBuf>,
@@ -34,7 +34,7 @@ pub struct Args {
     sizes: Vec<Bytes>,
 }
 
-pub fn run(args: Args, output: &Output) -> anyhow::Result<Status> {
+pub fn run(args: ReportArgs, output: &Output) -> anyhow::Result<Status> {
     let folder = match (&args.out, &args.runs[..]) {
         (Some(folder), _) => folder,
         (None, [folder]) if folder.is_dir() => folder,

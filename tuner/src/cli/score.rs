@@ -13,18 +13,18 @@ use colltune_models::score::{Scored, score};
 use serde::Serialize;
 
 use super::fit::{figure, read_rows};
-use super::lookup::Reading;
+use super::lookup::TuningFileFlags;
 use crate::cli::output::{self, Output, Status};
 
 #[derive(clap::Args)]
-pub struct Args {
+pub struct ScoreArgs {
     /// A colltune table, or a library's own tuning file
     table: PathBuf,
     /// Timings files. For a fair figure, use ones that the table was not fitted to
     #[arg(required = true, value_name = "CSV")]
     timings: Vec<PathBuf>,
     #[command(flatten)]
-    reading: Reading,
+    reading: TuningFileFlags,
 }
 
 #[derive(Serialize)]
@@ -34,22 +34,22 @@ struct Scores {
     slowdown: f64,
     /// `None` unless every collective has timings of the default.
     default_slowdown: Option<f64>,
-    collectives: Vec<Part>,
+    collectives: Vec<ScoredCollective>,
     caveats: BTreeSet<Caveat>,
 }
 
 #[derive(Serialize)]
-struct Part {
+struct ScoredCollective {
     collective: Collective,
     #[serde(flatten)]
     scored: Scored,
 }
 
-pub fn run(args: Args, output: &Output) -> Result<Status> {
+pub fn run(args: ScoreArgs, output: &Output) -> Result<Status> {
     let tuning = args.reading.load(&args.table)?;
     let rows = read_rows(&args.timings)?;
     let grids = Grid::all(&rows);
-    let collectives: Vec<Part> = grids
+    let collectives: Vec<ScoredCollective> = grids
         .iter()
         .filter_map(|grid| part(&tuning, grid))
         .collect();
@@ -57,7 +57,8 @@ pub fn run(args: Args, output: &Output) -> Result<Status> {
 
     let cells = collectives.iter().map(|part| part.scored.cells).sum();
     let overall = |slowdown: fn(&Scored) -> Option<f64>| {
-        let weighted = |part: &Part| Some(slowdown(&part.scored)?.ln() * part.scored.cells as f64);
+        let weighted =
+            |part: &ScoredCollective| Some(slowdown(&part.scored)?.ln() * part.scored.cells as f64);
         let sum: f64 = collectives.iter().map(weighted).sum::<Option<_>>()?;
         (cells > 0).then(|| (sum / cells as f64).exp())
     };
@@ -76,7 +77,7 @@ pub fn run(args: Args, output: &Output) -> Result<Status> {
 }
 
 /// Scores one collective, and warns of the choices that its timings cannot vouch for.
-fn part(tuning: &Tuning, grid: &Grid) -> Option<Part> {
+fn part(tuning: &Tuning, grid: &Grid) -> Option<ScoredCollective> {
     let collective = &grid.collective;
     let choose = |cell| tuning.lookup(collective, cell).choice;
     let picked: BTreeSet<&Choice> = grid.cells.keys().map(|&cell| choose(cell)).collect();
@@ -92,7 +93,7 @@ fn part(tuning: &Tuning, grid: &Grid) -> Option<Part> {
             ));
         }
     }
-    Some(Part {
+    Some(ScoredCollective {
         collective: collective.clone(),
         scored: score(grid, choose)?,
     })
@@ -116,7 +117,7 @@ impl Display for Scores {
             "{:<width$}   cells   table  default  the table's worst cell",
             "collective"
         )?;
-        for Part { collective, scored } in &self.collectives {
+        for ScoredCollective { collective, scored } in &self.collectives {
             writeln!(
                 f,
                 "{}  {:.2} at {} processes and {}",

@@ -9,12 +9,12 @@ use colltune_decision_tables::ship::{ENV, MODULE, MODULES, SITE_WIDE, Shipment};
 use colltune_decision_tables::target::Target;
 use serde_json::json;
 
-use super::export::{Outgoing, deliver, report_losses, rules_for};
+use super::export::{ExportFlags, deliver, report_losses, rules_for};
 use crate::cli::output::{Output, Status};
 use crate::library::Library;
 
 #[derive(clap::Args)]
-pub struct Args {
+pub struct ShipArgs {
     /// The folder to write: a new one, or an earlier ship folder
     #[arg(long, value_name = "DIR")]
     out: PathBuf,
@@ -22,7 +22,7 @@ pub struct Args {
     #[arg(long, value_name = "FILE")]
     keep: Option<PathBuf>,
     #[command(flatten)]
-    outgoing: Outgoing,
+    export: ExportFlags,
 }
 
 /// Writes a ship folder and prints nothing. `keep` is a tuning file whose other collectives stay.
@@ -53,9 +53,9 @@ fn quoted(path: &Path) -> String {
     shlex::try_quote(&text).map_or_else(|_| text.to_string(), String::from)
 }
 
-pub fn run(args: Args, output: &Output) -> Result<Status> {
-    let (table, library) = args.outgoing.open()?;
-    let target = args.outgoing.to;
+pub fn run(args: ShipArgs, output: &Output) -> Result<Status> {
+    let (table, library) = args.export.open()?;
+    let target = args.export.to;
     let shipment = ship(
         &table,
         target,

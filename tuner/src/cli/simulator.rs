@@ -6,10 +6,10 @@ use crate::cli::output::{Output, Status};
 use crate::worker::simulator;
 
 #[derive(clap::Args)]
-pub struct Args {
+pub struct SimulatorArgs {
     platform: PathBuf,
 }
 
-pub fn run(args: Args, _output: &Output) -> anyhow::Result<Status> {
+pub fn run(args: SimulatorArgs, _output: &Output) -> anyhow::Result<Status> {
     simulator::serve(&args.platform).map(|()| Status::Done)
 }

@@ -4,10 +4,10 @@ use anyhow::Result;
 
 use crate::cli::output::{Output, Status};
 use crate::cluster::RuntimeFlags;
-use crate::workflow::sweep::{self, Begun, GridFlags, Purpose, RunFlags, Settings};
+use crate::workflow::sweep::{self, GridFlags, Purpose, RunFlags, RunSettings, Started};
 
 #[derive(clap::Args)]
-pub struct Args {
+pub struct SweepArgs {
     /// Seeds the order of the measurements
     #[arg(long, value_name = "N")]
     seed: Option<u64>,
@@ -19,16 +19,16 @@ pub struct Args {
     grid: GridFlags,
 }
 
-pub fn run(args: Args, output: &Output) -> Result<Status> {
-    let mut settings = Settings {
+pub fn run(args: SweepArgs, output: &Output) -> Result<Status> {
+    let mut settings = RunSettings {
         runtime: args.runtime,
         grid: args.grid,
-        ..Settings::default()
+        ..RunSettings::default()
     };
     settings.fit.seed = args.seed;
     let mut run = match sweep::begin(Purpose::Sweep, &args.run, &settings, output)? {
-        Begun::Ready(run) => run,
-        Begun::Ended(status) => return Ok(status),
+        Started::Ready(run) => run,
+        Started::Ended(status) => return Ok(status),
     };
     let swept = run.sweep().map_err(|error| run.resumable(error))?;
     output.result(

@@ -6,11 +6,13 @@ use super::fit::FitFlags;
 use super::report;
 use crate::cli::output::{self, Output, Status};
 use crate::cluster::{RuntimeFlags, Stop};
-use crate::workflow::sweep::{self, Begun, GridFlags, Meter, Purpose, Run, RunFlags, Settings};
-use crate::workflow::tune::{self, Summary};
+use crate::workflow::sweep::{
+    self, GridFlags, Purpose, RunFlags, RunSettings, Started, SweepRun, TimingSource,
+};
+use crate::workflow::tune::{self, TuneSummary};
 
 #[derive(clap::Args)]
-pub struct Args {
+pub struct TuneArgs {
     #[command(flatten)]
     run: RunFlags,
     #[command(flatten)]
@@ -21,15 +23,15 @@ pub struct Args {
     fit: FitFlags,
 }
 
-pub fn run(args: Args, output: &Output) -> Result<Status> {
-    let settings = Settings {
+pub fn run(args: TuneArgs, output: &Output) -> Result<Status> {
+    let settings = RunSettings {
         runtime: args.runtime,
         grid: args.grid,
         fit: args.fit,
     };
     let mut run = match sweep::begin(Purpose::Tune, &args.run, &settings, output)? {
-        Begun::Ready(run) => run,
-        Begun::Ended(status) => return Ok(status),
+        Started::Ready(run) => run,
+        Started::Ended(status) => return Ok(status),
     };
     let summary = tune(&mut run).map_err(|error| run.resumable(error))?;
     output.result(&summary, &summary)?;
@@ -40,7 +42,7 @@ pub fn run(args: Args, output: &Output) -> Result<Status> {
     })
 }
 
-fn tune(run: &mut Run) -> Result<Summary> {
+fn tune(run: &mut SweepRun) -> Result<TuneSummary> {
     let swept = run.sweep().inspect_err(|error| {
         // What was measured already makes a table, though an unverified one.
         let first_table = error.is::<Stop>() && !run.folder.ship().exists();
@@ -51,10 +53,10 @@ fn tune(run: &mut Run) -> Result<Summary> {
             ));
         }
     })?;
-    let checked = tune::vet(run)?;
+    let checked = tune::check_unlisted(run)?;
     let fitting = tune::fit(run, &checked)?;
-    let outcome = match &mut run.meter {
-        Meter::Live(live) => {
+    let outcome = match &mut run.timing_source {
+        TimingSource::Live(live) => {
             if let Some(library) = live
                 .cluster
                 .runtime
@@ -75,10 +77,10 @@ fn tune(run: &mut Run) -> Result<Summary> {
                 &fitting.table,
             )?)
         }
-        Meter::Replay(_) | Meter::Simulated(_) => None,
+        TimingSource::Replay(_) | TimingSource::Simulated(_) => None,
     };
     report::write_into(&run.folder.0)?;
-    Ok(Summary::new(
+    Ok(TuneSummary::new(
         &run.folder,
         swept,
         &fitting.table,

@@ -14,12 +14,12 @@ use colltune_models::run::Verification;
 use colltune_models::timings;
 
 use crate::cli::output::{self, Output, Status};
-use crate::cluster::{self, Cluster, RuntimeFlags, RuntimeName, Span};
+use crate::cluster::{self, Cluster, RuntimeFlags, RuntimeName, TimeSpan};
 use crate::library::Family;
 use crate::protocol::{Environment, Layout};
 use crate::workflow::doctor;
-use crate::workflow::sweep::{Folder, Room, Settings};
-use crate::workflow::verify::{Shipped, Verifier, verdict_text};
+use crate::workflow::sweep::{Capacity, RunFolder, RunSettings};
+use crate::workflow::verify::{ShippedTable, Verifier, verdict_text};
 
 const REFUSED: &str = "The table must not be used.";
 
@@ -28,20 +28,20 @@ const REFUSED: &str = "The table must not be used.";
     after_help = "Exits 1 if the table is ignored, gives wrong results, is stale, or is slower \
                         than the default beyond noise. No gain is no fault."
 )]
-pub struct Args {
+pub struct VerifyArgs {
     /// A run folder, or a ship/ folder
     #[arg(value_name = "DIR")]
     folder: PathBuf,
     /// After this time, stop timing as soon as there are intervals to give
     #[arg(long, value_name = "TIME", default_value = "2m")]
-    budget: Span,
+    budget: TimeSpan,
     #[command(flatten)]
     runtime: RuntimeFlags,
 }
 
-pub fn run(args: Args, output: &Output) -> Result<Status> {
+pub fn run(args: VerifyArgs, output: &Output) -> Result<Status> {
     let deadline = Instant::now() + args.budget.0;
-    let folders = [Folder(args.folder.clone()).ship(), args.folder.clone()];
+    let folders = [RunFolder(args.folder.clone()).ship(), args.folder.clone()];
     let ship = folders.iter().find(|folder| folder.join(MANIFEST).is_file()).with_context(|| {
         format!("{} is no ship/ folder, and holds none\n  remedy: make one with `colltune tune` or `colltune ship`", args.folder.display())
     })?;
@@ -50,16 +50,16 @@ pub fn run(args: Args, output: &Output) -> Result<Status> {
     let run = shipment
         .folder
         .parent()
-        .map(|parent| Folder(parent.into()))
+        .map(|parent| RunFolder(parent.into()))
         .filter(|run| run.ship() == shipment.folder);
-    let earlier = run.as_ref().map(Folder::read).transpose()?.flatten();
+    let earlier = run.as_ref().map(RunFolder::read).transpose()?.flatten();
     let rows = match run.filter(|run| earlier.is_some() && run.has_timings()) {
         Some(run) => timings::read(&[run.timings()])?.rows,
         None => Vec::new(),
     };
-    let given = Settings {
+    let given = RunSettings {
         runtime: args.runtime,
-        ..Settings::default()
+        ..RunSettings::default()
     };
     let mut flags = given
         .over(&earlier.map(|(settings, _)| settings).unwrap_or_default())?
@@ -81,7 +81,7 @@ pub fn run(args: Args, output: &Output) -> Result<Status> {
         output.result(&verification, verdict_text(&verification) + REFUSED)?;
         return Ok(Status::Problem);
     }
-    let shipped = Shipped::new(shipment)?;
+    let shipped = ShippedTable::new(shipment)?;
     if let Some(undoing) = shipped.undoing(cluster.runtime.library())? {
         start_over_with(&undoing)?;
     }
@@ -132,7 +132,7 @@ fn start_over_with(changes: &Environment) -> Result<()> {
 /// Each step needs the one before it to have found nothing.
 fn examine(
     verifier: &mut Verifier,
-    shipped: &Shipped,
+    shipped: &ShippedTable,
     verification: &mut Verification,
 ) -> Result<()> {
     if verification.faults.is_empty() {
@@ -161,7 +161,7 @@ fn runtime_of(target: Target) -> RuntimeName {
 /// Compares today's library, fabric and processors with those that the table was made on.
 fn check_fresh(
     cluster: &mut Cluster,
-    shipped: &Shipped,
+    shipped: &ShippedTable,
     verification: &mut Verification,
 ) -> Result<()> {
     let (table, target) = (shipped.table(), shipped.shipment.manifest.target);
@@ -182,7 +182,7 @@ fn check_fresh(
             .map(|&(procs, nodes)| Layout { procs, nodes })
             .filter(|layout| cluster.can_run(*layout))
             .collect();
-        let usual = Room::of(&cluster.pool).usual;
+        let usual = Capacity::of(&cluster.pool).usual;
         let mut job = cluster.start_widest(
             if layouts.is_empty() { &usual } else { &layouts },
             &Environment::new(),

@@ -35,7 +35,7 @@ pub struct RuntimeFlags {
     pub hostfile: Option<PathBuf>,
     /// How long ranks may stay silent before they count as hung [default: 20s]
     #[arg(long, value_name = "TIME")]
-    pub timeout: Option<Span>,
+    pub timeout: Option<TimeSpan>,
 }
 
 /// The value of `--runtime`.
@@ -103,9 +103,9 @@ impl Serialize for RuntimeName {
 
 /// A length of time such as `90s` or `1h 30m`, above zero and up to a year.
 #[derive(Clone, Copy, Debug, PartialEq)]
-pub struct Span(pub Duration);
+pub struct TimeSpan(pub Duration);
 
-impl FromStr for Span {
+impl FromStr for TimeSpan {
     type Err = &'static str;
 
     fn from_str(text: &str) -> Result<Self, Self::Err> {
@@ -117,7 +117,7 @@ impl FromStr for Span {
     }
 }
 
-impl Serialize for Span {
+impl Serialize for TimeSpan {
     fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
         serializer.collect_str(&humantime::format_duration(self.0))
     }

@@ -13,7 +13,7 @@ use colltune_models::timings::Failure;
 use super::process::Processes;
 use super::{Cluster, WrongLauncher};
 use crate::cluster::signals;
-use crate::protocol::{self, Environment, Event, Layout, Request, Seat, Task};
+use crate::protocol::{self, Environment, Layout, RankInfo, Task, WorkerEvent, WorkerRequest};
 
 /// How many lines of the launch's own output are kept for messages.
 const LOG_LINES: usize = 200;
@@ -23,7 +23,7 @@ const START_ALLOWANCE: Duration = Duration::from_secs(90);
 
 /// How a launch was lost.
 #[derive(Debug)]
-pub struct Lost {
+pub struct LaunchLost {
     /// It fell silent, rather than ended.
     pub hung: bool,
     /// What rank 0 last said it was doing.
@@ -32,7 +32,7 @@ pub struct Lost {
     pub log: String,
 }
 
-impl Lost {
+impl LaunchLost {
     pub fn failure(&self) -> Failure {
         if self.hung {
             Failure::Hung
@@ -42,7 +42,7 @@ impl Lost {
     }
 }
 
-impl std::fmt::Display for Lost {
+impl std::fmt::Display for LaunchLost {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
         f.write_str(if self.hung {
             "the launch stopped answering"
@@ -55,17 +55,17 @@ impl std::fmt::Display for Lost {
     }
 }
 
-impl std::error::Error for Lost {}
+impl std::error::Error for LaunchLost {}
 
 /// Ranks that serve [`Task`]s. Dropping it ends them.
 ///
-/// Errors hold a [`Lost`] if the ranks crashed or hung, and a `Stop` if the user gave up.
+/// Errors hold a [`LaunchLost`] if the ranks crashed or hung, and a `Stop` if the user gave up.
 pub struct Job {
     processes: Processes,
     input: ChildStdin,
     lines: Receiver<String>,
     log: VecDeque<String>,
-    seats: Vec<Seat>,
+    rank_infos: Vec<RankInfo>,
     timeout: Duration,
     alive: bool,
 }
@@ -73,7 +73,7 @@ pub struct Job {
 impl Job {
     /// Starts ranks, and waits until they have found each other.
     pub fn start(cluster: &Cluster, layout: Layout, environment: &Environment) -> Result<Self> {
-        Self::spawn(cluster, layout, environment)?.greet(cluster, layout)
+        Self::spawn(cluster, layout, environment)?.await_hello(cluster, layout)
     }
 
     /// Starts two launches on the same hosts at once. Ranks sleep between tasks, so the two can take turns.
@@ -85,8 +85,8 @@ impl Job {
         let first = Self::spawn(cluster, layout, environments[0])?;
         let second = Self::spawn(cluster, layout, environments[1])?;
         Ok([
-            first.greet(cluster, layout)?,
-            second.greet(cluster, layout)?,
+            first.await_hello(cluster, layout)?,
+            second.await_hello(cluster, layout)?,
         ])
     }
 
@@ -97,58 +97,60 @@ impl Job {
         for output in outputs {
             forward_lines(output, sender.clone());
         }
-        let (log, seats, timeout) = (VecDeque::new(), Vec::new(), cluster.timeout);
+        let (log, rank_infos, timeout) = (VecDeque::new(), Vec::new(), cluster.timeout);
         Ok(Self {
             processes,
             input,
             lines,
             log,
-            seats,
+            rank_infos,
             timeout,
             alive: false,
         })
     }
 
-    fn greet(mut self, cluster: &Cluster, layout: Layout) -> Result<Self> {
-        let Event::Hello(seats) = self.next_event(self.timeout + START_ALLOWANCE, None)? else {
+    fn await_hello(mut self, cluster: &Cluster, layout: Layout) -> Result<Self> {
+        let WorkerEvent::Hello(rank_infos) =
+            self.next_event(self.timeout + START_ALLOWANCE, None)?
+        else {
             bail!("rank 0 spoke before it had joined the other ranks");
         };
-        if seats.len() != layout.procs.0 as usize {
+        if rank_infos.len() != layout.procs.0 as usize {
             bail!(WrongLauncher(format!(
                 "asked for one job of {} ranks of {}, it started separate jobs of {}",
                 layout.procs,
                 cluster.runtime,
-                seats.len()
+                rank_infos.len()
             )));
         }
-        (self.seats, self.alive) = (seats, true);
+        (self.rank_infos, self.alive) = (rank_infos, true);
         Ok(self)
     }
 
     /// Where each rank runs.
-    pub fn seats(&self) -> &[Seat] {
-        &self.seats
+    pub fn rank_infos(&self) -> &[RankInfo] {
+        &self.rank_infos
     }
 
     pub fn nodes(&self) -> Nodes {
-        let hosts: BTreeSet<_> = self.seats.iter().map(|seat| &seat.host).collect();
+        let hosts: BTreeSet<_> = self.rank_infos.iter().map(|info| &info.host).collect();
         Nodes(hosts.len() as u32)
     }
 
     /// The ranks that make up `layout`, which is this launch's or a smaller one.
     pub fn members(&self, layout: Layout) -> Result<Vec<u32>> {
-        protocol::members(layout, &self.seats).with_context(|| {
+        protocol::members(layout, &self.rank_infos).with_context(|| {
             format!(
                 "asked for {} ranks on {} node(s), but the launcher put {} ranks on {}\n  \
                  remedy: take host and placement flags out of --launcher, and name the hosts with --hostfile",
-                layout.procs, layout.nodes, self.seats.len(), self.nodes()
+                layout.procs, layout.nodes, self.rank_infos.len(), self.nodes()
             )
         })
     }
 
     /// Whether ranks outnumber cores, which makes timings meaningless.
-    pub fn crowded(&self) -> bool {
-        protocol::crowded(&self.seats)
+    pub fn oversubscribed(&self) -> bool {
+        protocol::oversubscribed(&self.rank_infos)
     }
 
     /// The last lines that the launcher and the ranks have printed for people.
@@ -168,29 +170,29 @@ impl Job {
         let mut step = None;
         loop {
             match self.next_event(silence, step.take())? {
-                Event::Step(name) => step = name,
-                Event::Reply(reply) => {
+                WorkerEvent::Step(name) => step = name,
+                WorkerEvent::Reply(reply) => {
                     self.alive = true;
                     return Ok(serde_json::from_value(reply)?);
                 }
-                Event::Hello(_) => bail!("the launcher started more than one job"),
+                WorkerEvent::Hello(_) => bail!("the launcher started more than one job"),
             }
         }
     }
 
-    fn send(&mut self, request: &Request) -> Result<()> {
+    fn send(&mut self, request: &WorkerRequest) -> Result<()> {
         let line = serde_json::to_string(request)? + "\n";
         // A closed pipe means that the launch has ended, which the wait for its answer reports.
         let _ = self.input.write_all(line.as_bytes());
         Ok(())
     }
 
-    fn next_event(&mut self, silence: Duration, step: Option<String>) -> Result<Event> {
+    fn next_event(&mut self, silence: Duration, step: Option<String>) -> Result<WorkerEvent> {
         let deadline = Instant::now() + silence;
         let hung = loop {
             signals::check()?;
             match self.lines.recv_timeout(POLL) {
-                Ok(line) => match Event::parse(&line) {
+                Ok(line) => match WorkerEvent::parse(&line) {
                     Some(event) => return Ok(event),
                     None => self.remember(line),
                 },
@@ -207,7 +209,7 @@ impl Job {
         }
         signals::check()?;
         let log = self.log().take(20).collect::<Vec<_>>().join("\n");
-        Err(Lost { hung, step, log }.into())
+        Err(LaunchLost { hung, step, log }.into())
     }
 
     fn remember(&mut self, line: String) {
@@ -224,9 +226,9 @@ impl Job {
 impl Drop for Job {
     fn drop(&mut self) {
         // Some libraries hang in MPI_Finalize, so even a healthy launch gets only so long.
-        let polite = self.alive && self.send(&Request::Quit).is_ok();
+        let asked_to_quit = self.alive && self.send(&WorkerRequest::Quit).is_ok();
         self.processes
-            .stop(Duration::from_secs(if polite { 3 } else { 0 }));
+            .stop(Duration::from_secs(if asked_to_quit { 3 } else { 0 }));
     }
 }
 

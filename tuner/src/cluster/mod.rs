@@ -21,8 +21,8 @@ use crate::library::Family;
 use crate::protocol::{Environment, Layout};
 
 pub use discover::launcher_words;
-pub use flags::{RuntimeFlags, RuntimeName, Span};
-pub use job::{Job, Lost};
+pub use flags::{RuntimeFlags, RuntimeName, TimeSpan};
+pub use job::{Job, LaunchLost};
 pub use launcher::{Launcher, apply};
 pub use process::Processes;
 pub use runtime::Runtime;
@@ -67,16 +67,17 @@ impl Cluster {
 
     /// Whether `layout` fits well enough to show behaviour. A login node must not get a whole job's ranks.
     pub fn can_run(&self, layout: Layout) -> bool {
-        const CROWD: u32 = 16;
+        const MOST_RANKS_OVERSUBSCRIBED: u32 = 16;
         let tolerable = |hosts: Vec<Host>| {
-            !self.pool.is_oversubscribed(&hosts) || layout.ranks_per_node() <= CROWD
+            !self.pool.is_oversubscribed(&hosts)
+                || layout.ranks_per_node() <= MOST_RANKS_OVERSUBSCRIBED
         };
         self.placement(layout).is_some_and(tolerable)
     }
 
     /// The layout to launch for `layout`: one that also serves as many of `all` as it can, by sub-communicators.
-    pub fn stage(&self, layout: Layout, all: &[Layout]) -> Layout {
-        let roomy = |layout: &Layout| {
+    pub fn launch_layout(&self, layout: Layout, all: &[Layout]) -> Layout {
+        let fits = |layout: &Layout| {
             self.placement(*layout)
                 .is_some_and(|hosts| !self.pool.is_oversubscribed(&hosts))
         };
@@ -85,11 +86,11 @@ impl Cluster {
             .runtime
             .library()
             .is_some_and(|library| library.family != Family::Intel);
-        if !divisible || !roomy(&layout) {
+        if !divisible || !fits(&layout) {
             return layout;
         }
-        let served = all.iter().copied().filter(roomy).chain([layout]);
-        let stage = if self.pool.is_this_machine() {
+        let served = all.iter().copied().filter(fits).chain([layout]);
+        let launched = if self.pool.is_this_machine() {
             served.max()
         } else {
             let nodes = served.clone().map(|layout| layout.nodes.0).max();
@@ -98,7 +99,7 @@ impl Cluster {
                 .zip(each)
                 .map(|(nodes, each)| Layout::new(nodes * each, nodes))
         };
-        stage.filter(roomy).unwrap_or(layout)
+        launched.filter(fits).unwrap_or(layout)
     }
 
     /// Starts the one of `layouts` that has the most nodes, among those that the living hosts hold.
@@ -117,7 +118,7 @@ impl Cluster {
     pub fn try_start(&mut self, layout: Layout, environment: &Environment) -> Result<Option<Job>> {
         let lost = match Job::start(self, layout, environment) {
             Ok(job) => return Ok(Some(job)),
-            Err(error) => error.downcast::<Lost>()?,
+            Err(error) => error.downcast::<LaunchLost>()?,
         };
         if self.drop_dead_hosts(layout)? {
             return Ok(None);
@@ -203,7 +204,7 @@ impl Cluster {
             as_worker(command.arg(program));
             return Ok(vec![command]);
         }
-        let (job, roomy) = (
+        let (job, fits) = (
             LocalJob::new(layout.procs.0)?,
             !self.pool.is_oversubscribed(&placement),
         );
@@ -213,7 +214,7 @@ impl Cluster {
             apply(environment, &mut command);
             command
                 .envs(job.environment(rank))
-                .args(roomy.then(|| format!("--pin={rank}")));
+                .args(fits.then(|| format!("--pin={rank}")));
             command
         };
         Ok((0..layout.procs.0).map(rank).collect())

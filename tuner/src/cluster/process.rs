@@ -59,9 +59,9 @@ impl Processes {
         self.0.iter().any(has_ended)
     }
 
-    /// Gives the processes `patience` to end by themselves, then asks, then kills.
-    pub fn stop(&mut self, patience: Duration) {
-        for (wait, signal) in [(patience, Signal::SIGTERM), (GRACE, Signal::SIGKILL)] {
+    /// Gives the processes `timeout` to end by themselves, then asks, then kills.
+    pub fn stop(&mut self, timeout: Duration) {
+        for (wait, signal) in [(timeout, Signal::SIGTERM), (GRACE, Signal::SIGKILL)] {
             let deadline = Instant::now() + wait;
             while !self.0.iter().all(has_ended) && Instant::now() < deadline {
                 std::thread::sleep(Duration::from_millis(2));

@@ -18,11 +18,11 @@ use crate::cli::output::{Output, Status};
 use crate::mpi::{Loaded, Variable};
 
 /// Loading a library from a cold parallel file system can take this long.
-const PATIENCE: Duration = Duration::from_secs(60);
+const TIMEOUT: Duration = Duration::from_secs(60);
 
 /// Prints an MPI library's version and settings
 #[derive(clap::Args)]
-pub struct Args {
+pub struct InspectArgs {
     library: PathBuf,
 }
 
@@ -33,7 +33,7 @@ pub struct Inspection {
     pub variables: BTreeMap<String, Variable>,
 }
 
-pub fn run(args: Args, output: &Output) -> anyhow::Result<Status> {
+pub fn run(args: InspectArgs, output: &Output) -> anyhow::Result<Status> {
     let loaded = Loaded::open(&args.library)?;
     let wanted = |name: &str| {
         let whole = ["pml", "btl", "mtl", OPEN_MPI_CONFIGURATION, DEBUG_ONLY];
@@ -87,12 +87,12 @@ pub fn capture(command: &mut Command) -> anyhow::Result<(String, String)> {
         .stdout(output.try_clone()?)
         .stderr(errors.try_clone()?);
     let mut child = command.spawn()?;
-    let deadline = Instant::now() + PATIENCE;
+    let deadline = Instant::now() + TIMEOUT;
     while child.try_wait()?.is_none() {
         if Instant::now() > deadline {
             child.kill()?;
             child.wait()?;
-            bail!("no answer in {} s", PATIENCE.as_secs());
+            bail!("no answer in {} s", TIMEOUT.as_secs());
         }
         std::thread::sleep(Duration::from_millis(2));
     }

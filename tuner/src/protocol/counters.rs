@@ -9,7 +9,7 @@ use super::Task;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
-pub enum Kind {
+pub enum DeviceKind {
     Rdma,
     /// A network interface, loopback included.
     Ip,
@@ -17,8 +17,8 @@ pub enum Kind {
 
 /// A device's bytes, since boot or between two readings.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
-pub struct Count {
-    pub kind: Kind,
+pub struct Traffic {
+    pub kind: DeviceKind,
     pub sent: u64,
     pub received: u64,
     /// The device counts packets, so the bytes are an upper bound.
@@ -27,18 +27,18 @@ pub struct Count {
 
 /// Counts by device name.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
-pub struct Counters(pub BTreeMap<String, Count>);
+pub struct Counters(pub BTreeMap<String, Traffic>);
 
 impl Counters {
     /// What moved since `earlier`. A counter that was reset meanwhile shows nothing.
     pub fn since(&self, earlier: &Self) -> Self {
-        let moved = |(name, now): (&String, &Count)| {
+        let moved = |(name, now): (&String, &Traffic)| {
             let then = earlier.0.get(name)?;
             let sent = now.sent.saturating_sub(then.sent);
             let received = now.received.saturating_sub(then.received);
             Some((
                 name.clone(),
-                Count {
+                Traffic {
                     sent,
                     received,
                     ..*now
@@ -48,12 +48,12 @@ impl Counters {
         Self(self.0.iter().filter_map(moved).collect())
     }
 
-    pub fn of_kind(&self, kind: Kind) -> impl Iterator<Item = (&String, &Count)> {
+    pub fn of_kind(&self, kind: DeviceKind) -> impl Iterator<Item = (&String, &Traffic)> {
         self.0.iter().filter(move |(_, count)| count.kind == kind)
     }
 
     /// Summed over devices, since a library may spread one message over several.
-    pub fn sent(&self, kind: Kind) -> u64 {
+    pub fn sent(&self, kind: DeviceKind) -> u64 {
         self.of_kind(kind)
             .fold(0, |sum, (_, count)| count.sent.saturating_add(sum))
     }

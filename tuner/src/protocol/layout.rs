@@ -2,13 +2,13 @@
 
 pub use colltune_models::run::Layout;
 
-use super::Seat;
+use super::RankInfo;
 
 /// The ranks of a launch that make up `layout`, or `None` if it has no such ranks.
-pub fn members(layout: Layout, seats: &[Seat]) -> Option<Vec<u32>> {
+pub fn members(layout: Layout, rank_infos: &[RankInfo]) -> Option<Vec<u32>> {
     let (procs, nodes) = (layout.procs.0 as usize, layout.nodes.0 as usize);
-    let hosts = by_host(seats.iter().zip(0..));
-    if (seats.len(), hosts.len()) == (procs, nodes) {
+    let hosts = by_host(rank_infos.iter().zip(0..));
+    if (rank_infos.len(), hosts.len()) == (procs, nodes) {
         return Some((0..layout.procs.0).collect());
     }
     let mut members = Vec::new();
@@ -20,12 +20,14 @@ pub fn members(layout: Layout, seats: &[Seat]) -> Option<Vec<u32>> {
 }
 
 /// Each host with its ranks, in the order of their first ranks.
-pub fn by_host<'a>(seats: impl Iterator<Item = (&'a Seat, u32)>) -> Vec<(&'a str, Vec<u32>)> {
+pub fn by_host<'a>(
+    rank_infos: impl Iterator<Item = (&'a RankInfo, u32)>,
+) -> Vec<(&'a str, Vec<u32>)> {
     let mut hosts: Vec<(&str, Vec<u32>)> = Vec::new();
-    for (seat, rank) in seats {
-        match hosts.iter_mut().rfind(|(host, _)| *host == seat.host) {
+    for (info, rank) in rank_infos {
+        match hosts.iter_mut().rfind(|(host, _)| *host == info.host) {
             Some((_, ranks)) => ranks.push(rank),
-            None => hosts.push((&seat.host, vec![rank])),
+            None => hosts.push((&info.host, vec![rank])),
         }
     }
     hosts
@@ -45,16 +47,16 @@ mod tests {
 
     #[test]
     fn a_smaller_layout_takes_the_first_ranks_of_the_first_hosts() {
-        let seat = |host: char| Seat {
+        let info = |host: char| RankInfo {
             host: host.into(),
             kernel: String::new(),
             cpus: vec![],
             memory: Bytes(0),
         };
-        let seats: Vec<_> = "aaabbbccc".chars().map(seat).collect();
-        assert_eq!(members(Layout::new(3, 2), &seats), Some(vec![0, 1, 3]));
-        assert_eq!(members(Layout::new(3, 3), &seats), Some(vec![0, 3, 6]));
-        assert_eq!(members(Layout::new(4, 1), &seats), None);
-        assert_eq!(members(Layout::new(4, 4), &seats), None);
+        let rank_infos: Vec<_> = "aaabbbccc".chars().map(info).collect();
+        assert_eq!(members(Layout::new(3, 2), &rank_infos), Some(vec![0, 1, 3]));
+        assert_eq!(members(Layout::new(3, 3), &rank_infos), Some(vec![0, 3, 6]));
+        assert_eq!(members(Layout::new(4, 1), &rank_infos), None);
+        assert_eq!(members(Layout::new(4, 4), &rank_infos), None);
     }
 }

@@ -7,7 +7,7 @@ use colltune_decision_tables::{Bytes, Collective};
 use colltune_models::timings::{Failure, Micros};
 use serde::{Deserialize, Serialize};
 
-use super::{Seat, Switch, Task};
+use super::{RankInfo, Switch, Task};
 
 /// Half a round trip between a layout's first and last rank, for the cost models.
 pub const PINGPONG: &str = "pingpong";
@@ -44,7 +44,7 @@ impl Element {
 }
 
 #[derive(Clone, Serialize, Deserialize)]
-pub struct Measure {
+pub struct MeasureCell {
     pub members: Vec<u32>,
     pub collective: Collective,
     pub bytes: Bytes,
@@ -55,27 +55,27 @@ pub struct Measure {
     pub seed: u64,
 }
 
-impl Measure {
+impl MeasureCell {
     /// The time allowed on top of the usual silence: each rank's data in turn, at 50 MB/s.
     pub fn allowance(&self) -> Duration {
         Duration::from_micros(self.bytes.0.saturating_mul(self.members.len() as u64) / 50)
     }
 
-    /// Whether every node has room for its members' buffers, and the count fits MPI's `int`.
-    pub fn fits(&self, seats: &[Seat]) -> bool {
+    /// Whether every node has the memory for its members' buffers, and the count fits MPI's `int`.
+    pub fn fits(&self, rank_infos: &[RankInfo]) -> bool {
         let each = footprint(&self.collective, self.bytes.0, self.members.len() as u32);
         let mut needs = BTreeMap::<&str, u64>::new();
-        let has_room = |&rank: &u32| {
-            let seat = &seats[rank as usize];
-            let need = needs.entry(&seat.kernel).or_default();
+        let has_memory = |&rank: &u32| {
+            let info = &rank_infos[rank as usize];
+            let need = needs.entry(&info.kernel).or_default();
             *need = need.saturating_add(each);
-            *need <= seat.memory.0
+            *need <= info.memory.0
         };
-        self.members.iter().all(has_room) && i32::try_from(self.bytes.0).is_ok()
+        self.members.iter().all(has_memory) && i32::try_from(self.bytes.0).is_ok()
     }
 }
 
-impl Task for Measure {
+impl Task for MeasureCell {
     /// Each candidate's block medians. While one is first run, the step is its index.
     type Reply = Vec<Result<Vec<Micros>, Failure>>;
 }

@@ -1,16 +1,16 @@
 //! What the command and rank 0 say to each other: a JSON document a line, through the
 //! launcher's standard input and output. So ranks need no shared folder.
 
-mod audit;
+mod builtin_check;
 pub mod counters;
 mod forcing;
 mod layout;
 mod measure;
 pub mod node;
-pub mod path;
 mod proof;
+mod rank;
+pub mod route;
 pub mod safety;
-mod seat;
 pub mod simulation;
 pub mod survey;
 
@@ -21,33 +21,33 @@ use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-pub use self::audit::{Audit, Audited};
+pub use self::builtin_check::{BuiltinReport, CheckBuiltin};
 use self::counters::ReadCounters;
 pub use self::forcing::{Environment, Forcing, Switch};
 pub use self::layout::*;
-pub use self::measure::{Element, Measure, PINGPONG};
+pub use self::measure::{Element, MeasureCell, PINGPONG};
 pub use self::proof::*;
+pub use self::rank::{RankInfo, local_name, oversubscribed};
 use self::safety::Trial;
-pub use self::seat::{Seat, crowded, local_name};
-use self::survey::Inspect;
+use self::survey::SurveyNodes;
 
 /// Sets our lines apart from a launcher's own, and from the labels that it may put in front.
 const MARK: &str = "@colltune ";
 
 /// Work that every rank of a launch does together.
-pub trait Task: Clone + Into<Request> {
+pub trait Task: Clone + Into<WorkerRequest> {
     type Reply: Serialize + DeserializeOwned;
 }
 
 macro_rules! requests {
     ($($task:ident),*) => {
         #[derive(Serialize, Deserialize)]
-        pub enum Request {
+        pub enum WorkerRequest {
             $($task($task),)*
             Quit,
         }
 
-        $(impl From<$task> for Request {
+        $(impl From<$task> for WorkerRequest {
             fn from(task: $task) -> Self {
                 Self::$task(task)
             }
@@ -55,18 +55,26 @@ macro_rules! requests {
     };
 }
 
-requests!(Audit, Inspect, Look, Measure, Probe, ReadCounters, Trial);
+requests!(
+    CheckBuiltin,
+    SurveyNodes,
+    CheckEnvironment,
+    MeasureCell,
+    ObserveCall,
+    ReadCounters,
+    Trial
+);
 
 #[derive(Serialize, Deserialize)]
-pub enum Event {
+pub enum WorkerEvent {
     /// The ranks have found each other.
-    Hello(Vec<Seat>),
+    Hello(Vec<RankInfo>),
     /// A sign of life, naming the step that takes the blame if the launch now dies.
     Step(Option<String>),
     Reply(Value),
 }
 
-impl Event {
+impl WorkerEvent {
     pub fn print(&self) -> Result<()> {
         // One write, on a line of its own, so that no other rank's output lands inside it.
         let line = format!("\n{MARK}{}\n", serde_json::to_string(self)?);

@@ -6,7 +6,7 @@ use std::fmt;
 use serde::{Deserialize, Serialize};
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
-pub struct Node {
+pub struct NodeInfo {
     pub host: String,
     pub ports: Vec<Port>,
     /// The speed in Gbit/s of each physical network interface that is up.
@@ -35,7 +35,7 @@ pub struct Port {
     pub lanes: Option<(u32, u32)>,
 }
 
-impl Node {
+impl NodeInfo {
     pub fn active_ports(&self) -> impl Iterator<Item = &Port> {
         self.ports.iter().filter(|port| port.is_active())
     }
@@ -86,7 +86,7 @@ impl fmt::Display for Port {
 
 /// A made-up node whose InfiniBand ports have these states and rates.
 #[cfg(test)]
-pub fn infiniband(host: &str, ports: &[(&str, &str)]) -> Node {
+pub fn infiniband(host: &str, ports: &[(&str, &str)]) -> NodeInfo {
     let port = |(index, &(state, rate)): (usize, &(&str, &str))| Port {
         name: format!("mlx5_{index}:1"),
         state: state[3..].into(),
@@ -101,10 +101,10 @@ pub fn infiniband(host: &str, ports: &[(&str, &str)]) -> Node {
         emulated: false,
         lanes: None,
     };
-    Node {
+    NodeInfo {
         host: host.into(),
         ports: ports.iter().enumerate().map(port).collect(),
-        ..Node::default()
+        ..NodeInfo::default()
     }
 }
 

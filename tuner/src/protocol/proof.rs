@@ -32,7 +32,7 @@ pub fn schedule_printing(collective: &Collective) -> Vec<(String, String)> {
 }
 
 #[derive(Clone, Serialize, Deserialize)]
-pub struct Probe {
+pub struct ObserveCall {
     pub members: Vec<u32>,
     pub switch: Switch,
     pub collective: Collective,
@@ -40,13 +40,13 @@ pub struct Probe {
     pub sign: Sign,
 }
 
-impl Task for Probe {
-    type Reply = Vec<Sight>;
+impl Task for ObserveCall {
+    type Reply = Vec<Observation>;
 }
 
 /// What one rank saw.
 #[derive(Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
-pub struct Sight {
+pub struct Observation {
     /// Every call showed the sign.
     pub marked: bool,
     /// The last call's operands, in words and sorted.
@@ -54,14 +54,14 @@ pub struct Sight {
 }
 
 #[derive(Clone, Serialize, Deserialize)]
-pub struct Look {
+pub struct CheckEnvironment {
     pub variables: Environment,
     /// The file's path and digest.
     pub file: Option<(String, u64)>,
 }
 
-impl Task for Look {
-    /// What is amiss on each rank.
+impl Task for CheckEnvironment {
+    /// What is wrong on each rank.
     type Reply = Vec<Vec<String>>;
 }
 

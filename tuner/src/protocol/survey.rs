@@ -5,18 +5,18 @@ use std::path::PathBuf;
 use serde::{Deserialize, Serialize};
 
 use super::Task;
-use super::node::Node;
-use super::path::{Carrier, Path};
+use super::node::NodeInfo;
+use super::route::{Carrier, Route};
 
 /// The built-in runtime's name where a library's version would stand.
 pub const BUILT_IN: &str = concat!("colltune ", env!("CARGO_PKG_VERSION"));
 
 #[derive(Debug, Default, Serialize, Deserialize)]
 pub struct Survey {
-    pub nodes: Vec<Node>,
+    pub nodes: Vec<NodeInfo>,
     /// In the order of `nodes`.
     pub software: Vec<Software>,
-    pub paths: Vec<Path>,
+    pub paths: Vec<Route>,
 }
 
 /// What a node's first rank runs with. A file is described by its size.
@@ -32,12 +32,12 @@ pub struct Software {
 
 /// How far a path goes.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Reach {
+pub enum Distance {
     Within,
     Between,
 }
 
-impl Reach {
+impl Distance {
     pub fn title(self) -> &'static str {
         match self {
             Self::Within => "Within a node",
@@ -47,27 +47,28 @@ impl Reach {
 }
 
 impl Survey {
-    pub fn node(&self, host: &str) -> Option<&Node> {
+    pub fn node(&self, host: &str) -> Option<&NodeInfo> {
         self.nodes.iter().find(|node| node.host == host)
     }
 
     /// The paths of each reach that has any, the nearer first.
-    pub fn paths_by_reach(&self) -> Vec<(Reach, Vec<&Path>)> {
+    pub fn paths_by_distance(&self) -> Vec<(Distance, Vec<&Route>)> {
         let (between, within) = self.paths.iter().partition(|path| path.leaves_node());
-        let mut groups: Vec<(_, Vec<_>)> = vec![(Reach::Within, within), (Reach::Between, between)];
+        let mut groups: Vec<(_, Vec<_>)> =
+            vec![(Distance::Within, within), (Distance::Between, between)];
         groups.retain(|(_, paths)| !paths.is_empty());
         groups
     }
 
     /// What carried the data between the farthest ranks.
     pub fn carried_by(&self) -> Carrier {
-        let farthest = self.paths_by_reach().pop();
+        let farthest = self.paths_by_distance().pop();
         farthest.map_or(Carrier::Unknown, |(_, paths)| carrier_of(&paths))
     }
 }
 
 /// One path over TCP holds back every collective, so it speaks for all.
-pub fn carrier_of(paths: &[&Path]) -> Carrier {
+pub fn carrier_of(paths: &[&Route]) -> Carrier {
     paths
         .iter()
         .map(|path| path.carrier())
@@ -77,7 +78,7 @@ pub fn carrier_of(paths: &[&Path]) -> Carrier {
 
 /// The request for a [`Survey`].
 #[derive(Clone, Serialize, Deserialize)]
-pub struct Inspect {
+pub struct SurveyNodes {
     /// Each host with its ranks.
     pub hosts: Vec<(String, Vec<u32>)>,
     pub library: Option<PathBuf>,
@@ -86,6 +87,6 @@ pub struct Inspect {
     pub root: PathBuf,
 }
 
-impl Task for Inspect {
+impl Task for SurveyNodes {
     type Reply = Survey;
 }

@@ -7,7 +7,7 @@ use crate::protocol::{Element, Switch};
 
 /// The arguments of one collective call, apart from its buffers.
 #[derive(Clone, Debug)]
-pub struct Call {
+pub struct CollectiveCall {
     pub collective: Collective,
     pub element: Element,
     /// The cell's bytes over the element's size: the whole vector for bcast and the reductions,
@@ -45,5 +45,5 @@ pub trait Backend {
     /// Runs the active candidate, and is timed. A broadcast uses `output` alone. The buffers
     /// are aligned for any element, and empty where the call does not use them on this rank.
     /// An error is the library's refusal; the launch may go on.
-    fn call(&mut self, call: &Call, input: &[u8], output: &mut [u8]) -> Result<()>;
+    fn call(&mut self, call: &CollectiveCall, input: &[u8], output: &mut [u8]) -> Result<()>;
 }

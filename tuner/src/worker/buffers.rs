@@ -5,7 +5,7 @@ use std::hash::{DefaultHasher, Hasher};
 use colltune_decision_tables::Collective;
 use colltune_models::timings::Failure;
 
-use super::Call;
+use super::CollectiveCall;
 use crate::protocol::Element;
 
 /// Bytes after the output that no call may touch.
@@ -55,7 +55,7 @@ pub struct Buffers {
 }
 
 impl Buffers {
-    pub fn new(call: &Call, place: usize, procs: usize) -> Self {
+    pub fn new(call: &CollectiveCall, place: usize, procs: usize) -> Self {
         let (count, root) = (call.count, call.root as usize);
         let is_root = place == root;
         let own = |range| encode(call.element, range, |index| value(place, index));
@@ -184,7 +184,7 @@ mod tests {
 
     #[test]
     fn each_way_to_spoil_a_call_is_told_apart() {
-        let call = Call {
+        let call = CollectiveCall {
             collective: Collective::Allreduce,
             element: Element::Float,
             count: 5,

@@ -7,7 +7,7 @@ use bytemuck::{cast_slice, cast_slice_mut};
 use colltune_algorithms::{Communicator, Forced, Options, Sum, Transport};
 use colltune_decision_tables::Collective;
 
-use super::{Backend, Call, Prepared};
+use super::{Backend, CollectiveCall, Prepared};
 use crate::protocol::{Element, Switch};
 
 /// The command watches for silence itself, with an allowance for large messages.
@@ -84,7 +84,7 @@ impl Backend for BuiltinBackend {
         Ok(())
     }
 
-    fn call(&mut self, call: &Call, input: &[u8], output: &mut [u8]) -> Result<()> {
+    fn call(&mut self, call: &CollectiveCall, input: &[u8], output: &mut [u8]) -> Result<()> {
         let ranks = &mut self.communicator;
         match (&call.collective, call.element) {
             (Collective::Bcast, _) => ranks.broadcast(output, call.root)?,

@@ -35,7 +35,7 @@ impl Canary {
 }
 
 /// Points the library to the copy, if the launch asks for one. Call it before any thread starts.
-pub(super) fn plant() -> Result<()> {
+pub(super) fn install() -> Result<()> {
     let Ok(json) = std::env::var(CANARY_VARIABLE) else {
         return Ok(());
     };

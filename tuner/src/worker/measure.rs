@@ -8,8 +8,8 @@ use colltune_models::stats::median;
 use colltune_models::timings::{Failure, Micros};
 
 use super::buffers::Buffers;
-use super::{Call, Prepared, Serve, Team, Worker, step};
-use crate::protocol::{Element, Measure, PINGPONG, Switch};
+use super::{CollectiveCall, Prepared, RankGroup, Serve, Worker, step};
+use crate::protocol::{Element, MeasureCell, PINGPONG, Switch};
 
 /// MPICH changes to shared memory at the fifth call on a communicator.
 const WARM_CALLS: usize = 5;
@@ -18,61 +18,61 @@ const WARM_LIMIT: Duration = Duration::from_millis(500);
 const BLOCK: Micros = Micros(1500.0);
 const BLOCK_CALLS: std::ops::RangeInclusive<usize> = 3..=101;
 /// A candidate this many times slower than the best is not timed again.
-const HOPELESS: f64 = 1.5;
+const DROP_RATIO: f64 = 1.5;
 const HEARTBEAT: Duration = Duration::from_millis(500);
 
-impl Serve for Measure {
+impl Serve for MeasureCell {
     fn run(self, worker: &mut Worker) -> Result<Option<Self::Reply>> {
         worker.backend().select(&self.members)?;
-        let Some(team) = Team::of(worker.backend(), &self.members) else {
+        let Some(group) = RankGroup::of(worker.backend(), &self.members) else {
             return Ok(None);
         };
-        let mut bench = Bench::new(team, &self);
-        let mut entrants = Vec::new();
+        let mut timer = CellTimer::new(group, &self);
+        let mut candidates = Vec::new();
         for (index, switch) in self.candidates.iter().enumerate() {
-            step(bench.team.backend, Some(index.to_string()))?;
-            entrants.push(bench.enter(switch)?);
+            step(timer.group.backend, Some(index.to_string()))?;
+            candidates.push(timer.check_and_warm_up(switch)?);
         }
-        step(bench.team.backend, None)?;
+        step(timer.group.backend, None)?;
 
         let mut rng = fastrand::Rng::with_seed(self.seed);
-        let mut order: Vec<usize> = (0..entrants.len()).collect();
+        let mut order: Vec<usize> = (0..candidates.len()).collect();
         for _ in 0..self.rounds {
             rng.shuffle(&mut order);
             for &index in &order {
-                if let Ok(entrant) = &mut entrants[index] {
-                    entrant
+                if let Ok(candidate) = &mut candidates[index] {
+                    candidate
                         .blocks
-                        .push(bench.block(entrant.prepared, entrant.calls)?);
+                        .push(timer.block(candidate.prepared, candidate.calls)?);
                 }
             }
-            let best = entrants
+            let best = candidates
                 .iter()
                 .flatten()
-                .map(Entrant::fastest)
+                .map(TimedCandidate::fastest)
                 .fold(f64::INFINITY, f64::min);
-            let hopeful = |entrant: &Entrant| entrant.fastest() < HOPELESS * best;
+            let is_close = |candidate: &TimedCandidate| candidate.fastest() < DROP_RATIO * best;
             order.retain(|&index| {
-                self.baseline == Some(index) || entrants[index].as_ref().is_ok_and(hopeful)
+                self.baseline == Some(index) || candidates[index].as_ref().is_ok_and(is_close)
             });
         }
         Ok(Some(
-            entrants
+            candidates
                 .into_iter()
-                .map(|entrant| entrant.map(|entrant| entrant.blocks))
+                .map(|candidate| candidate.map(|candidate| candidate.blocks))
                 .collect(),
         ))
     }
 }
 
 /// A candidate that gave the right result.
-struct Entrant {
+struct TimedCandidate {
     prepared: Prepared,
     calls: usize,
     blocks: Vec<Micros>,
 }
 
-impl Entrant {
+impl TimedCandidate {
     fn fastest(&self) -> f64 {
         self.blocks
             .iter()
@@ -82,44 +82,44 @@ impl Entrant {
 }
 
 /// One rank's side of a cell. Every result is agreed, so all ranks take the same branches.
-struct Bench<'a> {
-    team: Team<'a>,
-    call: Call,
+struct CellTimer<'a> {
+    group: RankGroup<'a>,
+    call: CollectiveCall,
     buffers: Buffers,
     /// The other end and the message, on the two ranks of a ping-pong.
     pingpong: Option<(u32, Vec<u8>)>,
-    last_sign: Instant,
+    last_heartbeat: Instant,
 }
 
-impl<'a> Bench<'a> {
-    fn new(team: Team<'a>, task: &Measure) -> Self {
+impl<'a> CellTimer<'a> {
+    fn new(group: RankGroup<'a>, task: &MeasureCell) -> Self {
         let element = Element::of(&task.collective, task.bytes);
         let count = task.bytes.0 as usize / element.size();
-        let call = Call {
+        let call = CollectiveCall {
             collective: task.collective.clone(),
             element,
             count,
             root: 0,
         };
-        let buffers = Buffers::new(&call, team.place(), team.size());
-        let last = team.size() - 1;
-        let plays =
-            task.collective.name() == PINGPONG && last > 0 && [0, last].contains(&team.place());
-        let pingpong = plays.then(|| (task.members[last - team.place()], vec![1; count]));
+        let buffers = Buffers::new(&call, group.place(), group.size());
+        let last = group.size() - 1;
+        let takes_part =
+            task.collective.name() == PINGPONG && last > 0 && [0, last].contains(&group.place());
+        let pingpong = takes_part.then(|| (task.members[last - group.place()], vec![1; count]));
         Self {
-            team,
+            group,
             call,
             buffers,
             pingpong,
-            last_sign: Instant::now(),
+            last_heartbeat: Instant::now(),
         }
     }
 
     /// Checks a candidate's first call and a warm one, and sizes its blocks.
-    fn enter(&mut self, switch: &Switch) -> Result<Result<Entrant, Failure>> {
+    fn check_and_warm_up(&mut self, switch: &Switch) -> Result<Result<TimedCandidate, Failure>> {
         let prepared = if self.is_collective() {
-            let prepared = self.team.backend.prepare(switch, &self.call.collective)?;
-            self.team.backend.activate(prepared)?;
+            let prepared = self.group.backend.prepare(switch, &self.call.collective)?;
+            self.group.backend.activate(prepared)?;
             prepared
         } else {
             Prepared(0)
@@ -129,7 +129,7 @@ impl<'a> Bench<'a> {
             return Ok(Err(failure));
         }
         let slow = self
-            .team
+            .group
             .agree(started.elapsed() > WARM_LIMIT, |a, b| a || b)?;
         let estimate = self.sample(if slow { 1 } else { WARM_CALLS })?;
         if let Some(failure) = self.check()?.or(self.check_bits()?) {
@@ -137,7 +137,7 @@ impl<'a> Bench<'a> {
         }
         let calls =
             ((BLOCK.0 / estimate.0) as usize | 1).clamp(*BLOCK_CALLS.start(), *BLOCK_CALLS.end());
-        Ok(Ok(Entrant {
+        Ok(Ok(TimedCandidate {
             prepared,
             calls: if slow { 1 } else { calls },
             blocks: Vec::new(),
@@ -151,28 +151,28 @@ impl<'a> Bench<'a> {
             Err(_) => Some(Failure::NotApplicable),
         };
         // A refusal on one rank explains wrong bytes on another, and sorts after them.
-        self.team.agree(fault, Option::max)
+        self.group.agree(fault, Option::max)
     }
 
     /// Checks that rounding leaves all ranks of an allreduce with the same bits.
     fn check_bits(&mut self) -> Result<Option<Failure>> {
         if self.call.collective != Collective::Allreduce
             || self.call.element != Element::Float
-            || self.team.size() < 3
+            || self.group.size() < 3
         {
             return Ok(None);
         }
         self.buffers.make_inexact();
         self.once()?;
         let digest = Some(self.buffers.digest());
-        let common = self.team.agree(digest, |a, b| a.filter(|_| a == b))?;
+        let common = self.group.agree(digest, |a, b| a.filter(|_| a == b))?;
         self.buffers.reset();
         Ok(common.is_none().then_some(Failure::RanksDiffer))
     }
 
     fn block(&mut self, candidate: Prepared, calls: usize) -> Result<Micros> {
         if self.is_collective() {
-            self.team.backend.activate(candidate)?;
+            self.group.backend.activate(candidate)?;
         }
         // The first call pays for the caches that the last candidate left.
         if calls > 1 {
@@ -185,16 +185,16 @@ impl<'a> Bench<'a> {
     fn sample(&mut self, calls: usize) -> Result<Micros> {
         let mut nanos = Vec::with_capacity(calls);
         for _ in 0..calls {
-            self.team.barrier()?;
+            self.group.barrier()?;
             let start = Instant::now();
             self.once()?;
             nanos.push(start.elapsed().as_nanos() as u64);
-            if start > self.last_sign + HEARTBEAT {
-                step(self.team.backend, None)?;
-                self.last_sign = start;
+            if start > self.last_heartbeat + HEARTBEAT {
+                step(self.group.backend, None)?;
+                self.last_heartbeat = start;
             }
         }
-        let slowest = self.team.agree(nanos, |a, b| {
+        let slowest = self.group.agree(nanos, |a, b| {
             a.into_iter().zip(b).map(|(a, b)| a.max(b)).collect()
         })?;
         let mut nanos: Vec<f64> = slowest.iter().map(|&nanos| nanos.max(1) as f64).collect();
@@ -209,17 +209,17 @@ impl<'a> Bench<'a> {
     fn once(&mut self) -> Result<()> {
         if self.is_collective() {
             let (input, output) = self.buffers.parts();
-            return self.team.backend.call(&self.call, input, output);
+            return self.group.backend.call(&self.call, input, output);
         }
         let Some((peer, message)) = &mut self.pingpong else {
             return Ok(());
         };
-        if self.team.place() == 0 {
-            self.team.backend.send(*peer, message)?;
-            self.team.backend.recv(*peer, message)
+        if self.group.place() == 0 {
+            self.group.backend.send(*peer, message)?;
+            self.group.backend.recv(*peer, message)
         } else {
-            self.team.backend.recv(*peer, message)?;
-            self.team.backend.send(*peer, message)
+            self.group.backend.recv(*peer, message)?;
+            self.group.backend.send(*peer, message)
         }
     }
 }

@@ -1,19 +1,19 @@
 //! The program that ranks run: it joins the runtime and serves the command's requests.
 
-mod audit;
 mod backend;
 mod buffers;
 mod builtin;
+mod builtin_check;
 mod canary;
+mod environment;
 mod fabric;
-mod look;
+mod group;
 mod measure;
 mod mpi;
-mod probe;
+mod observe;
+mod rank;
 mod safety;
-mod seat;
 pub mod simulator;
-mod team;
 mod yielding;
 
 use std::path::PathBuf;
@@ -24,11 +24,11 @@ use colltune_algorithms::Transport;
 use nix::sys::prctl::set_pdeathsig;
 use nix::sys::signal::{Signal, raise};
 
-use self::backend::{Backend, Call, Prepared};
+use self::backend::{Backend, CollectiveCall, Prepared};
 use self::builtin::BuiltinBackend;
+use self::group::RankGroup;
 use self::mpi::MpiBackend;
-use self::team::Team;
-use crate::protocol::{Event, Request, Seat, Task, crowded};
+use crate::protocol::{RankInfo, Task, WorkerEvent, WorkerRequest, oversubscribed};
 
 /// A rank's part in a task.
 trait Serve: Task {
@@ -41,7 +41,7 @@ trait Serve: Task {
 }
 
 #[derive(clap::Args)]
-pub struct Args {
+pub struct WorkerArgs {
     /// The MPI library; without it, the built-in runtime
     #[arg(long)]
     library: Option<PathBuf>,
@@ -66,51 +66,54 @@ impl Worker {
         }
     }
 
-    pub fn world(&mut self) -> Team<'_> {
-        Team::world(self.backend())
+    pub fn world(&mut self) -> RankGroup<'_> {
+        RankGroup::world(self.backend())
     }
 }
 
 /// On rank 0, shows the command that the launch lives, and names the step to blame if it dies.
 pub fn step(backend: &dyn Backend, name: Option<String>) -> Result<()> {
     match backend.rank() {
-        0 => Event::Step(name).print(),
+        0 => WorkerEvent::Step(name).print(),
         _ => Ok(()),
     }
 }
 
 /// Runs one rank until told to quit.
-pub fn serve(args: &Args) -> Result<()> {
+pub fn serve(args: &WorkerArgs) -> Result<()> {
     set_pdeathsig(Signal::SIGKILL)?;
     if let Some(index) = args.pin {
-        seat::pin(index)?;
+        rank::pin(index)?;
     }
     let mut worker = match &args.library {
         Some(path) => Worker::Mpi(Box::new(MpiBackend::start(path)?)),
         None => Worker::Builtin(Box::new(BuiltinBackend::start(args.transport)?)),
     };
     let requests = (worker.backend().rank() == 0).then(listen);
-    let seats = worker.world().gather(Seat::here()?)?;
-    if worker.world().share(seats.as_deref().map(crowded))? {
+    let rank_infos = worker.world().gather(RankInfo::here()?)?;
+    if worker
+        .world()
+        .share(rank_infos.as_deref().map(oversubscribed))?
+    {
         worker.backend().share_cores();
     }
-    if let Some(seats) = seats {
-        Event::Hello(seats).print()?;
+    if let Some(rank_infos) = rank_infos {
+        WorkerEvent::Hello(rank_infos).print()?;
     }
     loop {
         let request = requests.as_ref().map(Receiver::recv).transpose()?;
         let reply = match worker.world().share(request)? {
-            Request::Audit(task) => task.serve(&mut worker)?,
-            Request::Inspect(task) => task.serve(&mut worker)?,
-            Request::Look(task) => task.serve(&mut worker)?,
-            Request::Measure(task) => task.serve(&mut worker)?,
-            Request::Probe(task) => task.serve(&mut worker)?,
-            Request::ReadCounters(task) => task.serve(&mut worker)?,
-            Request::Trial(task) => task.serve(&mut worker)?,
-            Request::Quit => break,
+            WorkerRequest::CheckBuiltin(task) => task.serve(&mut worker)?,
+            WorkerRequest::SurveyNodes(task) => task.serve(&mut worker)?,
+            WorkerRequest::CheckEnvironment(task) => task.serve(&mut worker)?,
+            WorkerRequest::MeasureCell(task) => task.serve(&mut worker)?,
+            WorkerRequest::ObserveCall(task) => task.serve(&mut worker)?,
+            WorkerRequest::ReadCounters(task) => task.serve(&mut worker)?,
+            WorkerRequest::Trial(task) => task.serve(&mut worker)?,
+            WorkerRequest::Quit => break,
         };
         if requests.is_some() {
-            Event::Reply(reply).print()?;
+            WorkerEvent::Reply(reply).print()?;
         }
     }
     match worker {
@@ -120,12 +123,12 @@ pub fn serve(args: &Args) -> Result<()> {
 }
 
 /// Reads requests on a thread, so that the command's death ends even a rank that is stuck.
-fn listen() -> Receiver<Request> {
+fn listen() -> Receiver<WorkerRequest> {
     let (sender, receiver) = mpsc::channel();
     std::thread::spawn(move || {
         let lines = std::io::stdin().lines().map_while(Result::ok);
         for request in lines.map_while(|line| serde_json::from_str(&line).ok()) {
-            let last = matches!(request, Request::Quit);
+            let last = matches!(request, WorkerRequest::Quit);
             if sender.send(request).is_err() || last {
                 return;
             }

@@ -7,7 +7,7 @@ use anyhow::{Context, Result, bail};
 use colltune_decision_tables::Collective;
 
 use super::yielding::YieldTimer;
-use super::{Backend, Call, Prepared, Worker};
+use super::{Backend, CollectiveCall, Prepared, Worker};
 use crate::mpi::{Comm, Exchange, Loaded, Mpi, Reduction, Tools, to_int};
 use crate::protocol::{Element, Switch};
 
@@ -15,7 +15,7 @@ type Controls = Vec<(String, i32)>;
 
 /// Open MPI reads most control variables when a communicator is made, and MPICH at each call.
 /// So a candidate has a communicator of its own, and its variables are set for both.
-struct Candidate {
+struct CandidateComm {
     comm: Comm,
     controls: Controls,
     /// A refused call may leave messages behind, which must not reach the communicator that
@@ -30,7 +30,7 @@ pub struct MpiBackend {
     timer: Option<YieldTimer>,
     /// The selected ranks, on a communicator that no forcing has touched.
     members: Option<Comm>,
-    candidates: Vec<Candidate>,
+    candidates: Vec<CandidateComm>,
     active: usize,
     /// The launch's own values of the variables that are now changed.
     undo: Controls,
@@ -40,7 +40,7 @@ pub struct MpiBackend {
 
 impl MpiBackend {
     pub fn start(library: &Path) -> Result<Self> {
-        super::canary::plant()?;
+        super::canary::install()?;
         Ok(Self {
             mpi: Loaded::open(library)?.init()?,
             tools: None,
@@ -124,7 +124,7 @@ impl MpiBackend {
         let comm = members
             .subset(&everyone)?
             .context("a member was left out")?;
-        self.candidates.push(Candidate {
+        self.candidates.push(CandidateComm {
             comm,
             controls,
             tainted: false,
@@ -155,7 +155,7 @@ impl MpiBackend {
         Ok(())
     }
 
-    fn run(&self, call: &Call, input: &[u8], output: &mut [u8]) -> Result<()> {
+    fn run(&self, call: &CollectiveCall, input: &[u8], output: &mut [u8]) -> Result<()> {
         let (comm, count, root) = (self.comm(), call.count, call.root as usize);
         let (byte, bytes) = (self.mpi.byte(), count * call.element.size());
         let op = match call.element {
@@ -248,7 +248,7 @@ impl Backend for MpiBackend {
         self.set(&self.candidates[index].controls.clone())
     }
 
-    fn call(&mut self, call: &Call, input: &[u8], output: &mut [u8]) -> Result<()> {
+    fn call(&mut self, call: &CollectiveCall, input: &[u8], output: &mut [u8]) -> Result<()> {
         if call.collective == Collective::ReduceScatter {
             self.update_shares(call.count)?;
         }

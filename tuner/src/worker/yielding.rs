@@ -13,7 +13,7 @@ const PERIOD_MICROS: libc::suseconds_t = 60;
 /// A timer that makes this process give its core away.
 pub struct YieldTimer(());
 
-extern "C" fn give_way(_signal: c_int) {
+extern "C" fn yield_core(_signal: c_int) {
     std::thread::yield_now();
 }
 
@@ -22,7 +22,7 @@ impl YieldTimer {
         // The rest of an interrupted sleep includes the slack, by default 50 µs. Interrupted this
         // often, a sleep would grow faster than it passes.
         set_timerslack(1)?;
-        let handler = SigHandler::Handler(give_way);
+        let handler = SigHandler::Handler(yield_core);
         let action = SigAction::new(handler, SaFlags::SA_RESTART, SigSet::empty());
         // SAFETY: the handler makes one system call, which is safe at any point.
         unsafe { sigaction(Signal::SIGALRM, &action) }?;

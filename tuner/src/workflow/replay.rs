@@ -11,11 +11,11 @@ use colltune_models::timings::{self, Row};
 use crate::cli::output;
 
 /// Recorded timings, which give up a time only when asked for it.
-pub struct Replay {
+pub struct RecordedTimings {
     cells: BTreeMap<(Collective, Cell), Vec<Row>>,
 }
 
-impl Replay {
+impl RecordedTimings {
     pub fn open(path: &Path) -> anyhow::Result<Self> {
         let timings = timings::read(&[path])?;
         timings.warnings.iter().for_each(output::warn);

@@ -19,45 +19,45 @@ const WORTH_A_PROMISE: f64 = 1.05;
 const CURVE_POINTS: usize = 10;
 
 #[derive(Serialize)]
-pub struct Summary {
+pub struct FitSummary {
     target: Option<Target>,
     assume: BTreeSet<Assumption>,
     caveats: BTreeSet<Caveat>,
-    collectives: Vec<Part>,
+    collectives: Vec<FittedCollective>,
     /// What more promises would have gained.
-    pub(super) forgone: Vec<Forgone>,
+    pub(super) forgone: Vec<MissedGain>,
     pub(super) warnings: Vec<String>,
 }
 
 /// One collective.
 #[derive(Serialize)]
-struct Part {
+struct FittedCollective {
     #[serde(flatten)]
     fitted: Fitted,
     leaves: usize,
     slowdown: Option<f64>,
     held_out_slowdown: Option<f64>,
     default_slowdown: Option<f64>,
-    rules: Vec<Rule>,
-    excluded: Vec<Excluded>,
+    rules: Vec<FittedRule>,
+    excluded: Vec<ExcludedChoice>,
 }
 
 #[derive(Serialize)]
-struct Rule {
+struct FittedRule {
     rule: String,
     when: String,
     choice: String,
 }
 
 #[derive(Serialize)]
-struct Excluded {
+struct ExcludedChoice {
     choice: String,
     reason: String,
 }
 
 /// How much faster a table fitted under more promises is, on the same timings.
 #[derive(Serialize)]
-pub(super) struct Forgone {
+pub(super) struct MissedGain {
     collective: Collective,
     assume: BTreeSet<Assumption>,
     speed_up: f64,
@@ -65,12 +65,12 @@ pub(super) struct Forgone {
     best_cell: Cell,
 }
 
-impl Forgone {
-    /// `None` if `bold` gains nothing to speak of.
+impl MissedGain {
+    /// `None` if `assuming` gains nothing to speak of.
     pub fn between(
         grid: &Grid,
         safe: &Tree,
-        bold: &Tree,
+        assuming: &Tree,
         assume: BTreeSet<Assumption>,
     ) -> Option<Self> {
         let default = grid.default_index();
@@ -81,7 +81,7 @@ impl Forgone {
                         .choose(cell.procs, cell.nodes.unwrap_or(Nodes(1)), cell.bytes);
                 score::ratio(timings, grid.index_of(choice), default)
             };
-            (cell, slowdown(safe) / slowdown(bold))
+            (cell, slowdown(safe) / slowdown(assuming))
         });
         let gains: Vec<(Cell, f64)> = gains.collect();
         let &(best_cell, best_speed_up) = gains.iter().max_by(|a, b| a.1.total_cmp(&b.1))?;
@@ -97,7 +97,7 @@ impl Forgone {
     }
 }
 
-impl Display for Forgone {
+impl Display for MissedGain {
     fn fmt(&self, f: &mut Formatter<'_>) -> fmt::Result {
         let promises: Vec<_> = self.assume.iter().map(|promise| promise.name()).collect();
         write!(
@@ -113,7 +113,7 @@ impl Display for Forgone {
     }
 }
 
-impl Summary {
+impl FitSummary {
     pub(super) fn new(fit: &Fit, target: Option<Target>) -> Self {
         let source = fit.table.source();
         Self {
@@ -123,7 +123,7 @@ impl Summary {
             collectives: fit
                 .collectives
                 .iter()
-                .map(|one| Part::new(one, &fit.table))
+                .map(|one| FittedCollective::new(one, &fit.table))
                 .collect(),
             forgone: Vec::new(),
             warnings: fit.warnings.iter().map(ToString::to_string).collect(),
@@ -144,7 +144,7 @@ impl Summary {
         let mut parts = self.collectives.iter_mut();
         if let Some(part) = parts.find(|part| part.fitted.collective == grid.collective) {
             part.excluded
-                .extend(refused.into_iter().map(|refused| Excluded {
+                .extend(refused.into_iter().map(|refused| ExcludedChoice {
                     choice: refused.choice.to_string(),
                     reason: refused.reason,
                 }));
@@ -158,7 +158,7 @@ impl Summary {
     }
 }
 
-impl Display for Summary {
+impl Display for FitSummary {
     fn fmt(&self, f: &mut Formatter<'_>) -> fmt::Result {
         for part in &self.collectives {
             writeln!(f, "{part}")?;
@@ -176,12 +176,12 @@ impl Display for Summary {
     }
 }
 
-impl Part {
+impl FittedCollective {
     fn new(fitted: &Fitted, table: &Table) -> Self {
         let leaves = table.leaves(&fitted.collective).iter();
         let rules = leaves
             .filter(|leaf| !leaf.choice.is_default())
-            .map(|leaf| Rule {
+            .map(|leaf| FittedRule {
                 rule: leaf.rule.to_string(),
                 when: leaf.region.to_string(),
                 choice: leaf.choice.to_string(),
@@ -243,7 +243,7 @@ impl Part {
     }
 }
 
-impl Display for Part {
+impl Display for FittedCollective {
     fn fmt(&self, f: &mut Formatter<'_>) -> fmt::Result {
         let Fitted {
             collective,
@@ -277,10 +277,11 @@ impl Display for Part {
         }
         writeln!(f)?;
         self.write_curve(f)?;
-        let width = |text: fn(&Rule) -> &String| self.rules.iter().map(|r| text(r).len()).max();
+        let width =
+            |text: fn(&FittedRule) -> &String| self.rules.iter().map(|r| text(r).len()).max();
         if let (Some(names), Some(whens)) = (width(|r| &r.rule), width(|r| &r.when)) {
             writeln!(f)?;
-            for Rule { rule, when, choice } in &self.rules {
+            for FittedRule { rule, when, choice } in &self.rules {
                 writeln!(f, "  {rule:<names$}  {when:<whens$}  {choice}")?;
             }
         } else {

@@ -11,13 +11,13 @@ impl Pool {
     /// Part-filled single nodes, then growing node counts with one rank a node and with full
     /// nodes. The largest count also runs half full. Sorted by nodes, then processes.
     pub fn default_layouts(&self) -> Vec<(Procs, Nodes)> {
-        let hosts = self.roomiest_first();
+        let hosts = self.largest_first();
         let Some(first) = hosts.first() else {
             return Vec::new();
         };
         let most_nodes = hosts.len() as u32;
-        let mut layouts: BTreeSet<_> = ladder(first.slots).map(|procs| (1, procs)).collect();
-        for nodes in ladder(most_nodes) {
+        let mut layouts: BTreeSet<_> = usual_counts(first.slots).map(|procs| (1, procs)).collect();
+        for nodes in usual_counts(most_nodes) {
             let full = hosts[nodes as usize - 1].slots;
             let half = if nodes == most_nodes { full / 2 } else { 1 };
             layouts.extend([1, half.max(1), full].map(|each| (nodes, nodes.saturating_mul(each))));
@@ -29,15 +29,15 @@ impl Pool {
         layouts.into_iter().map(typed).collect()
     }
 
-    /// Spreads `procs` ranks evenly over the `nodes` roomiest hosts, in the pool's order, or
+    /// Spreads `procs` ranks evenly over the `nodes` largest hosts, in the pool's order, or
     /// gives `None` if there are too few hosts or ranks. Each host's `slots` is its rank count.
     pub fn place(&self, procs: Procs, nodes: Nodes) -> Option<Vec<Host>> {
         let (procs, nodes) = (procs.0, nodes.0);
         if !(1..=procs).contains(&nodes) {
             return None;
         }
-        let roomiest = self.roomiest_first();
-        let chosen = roomiest.get(..nodes as usize)?;
+        let largest = self.largest_first();
+        let chosen = largest.get(..nodes as usize)?;
         let chosen: BTreeSet<&str> = chosen.iter().map(|host| host.name.as_str()).collect();
         let in_order = self
             .hosts
@@ -58,7 +58,7 @@ impl Pool {
         })
     }
 
-    fn roomiest_first(&self) -> Vec<&Host> {
+    fn largest_first(&self) -> Vec<&Host> {
         let mut hosts: Vec<&Host> = self.hosts.iter().collect();
         hosts.sort_by_key(|host| Reverse(host.slots));
         hosts
@@ -67,7 +67,7 @@ impl Pool {
 
 /// Counts from 2 to `most`: the powers of two, 3, 12, 48 and so on, and `most` itself.
 /// Several algorithms take an extra round at counts that are not powers of two.
-fn ladder(most: u32) -> impl Iterator<Item = u32> {
+fn usual_counts(most: u32) -> impl Iterator<Item = u32> {
     let powers = (1..32).map(|exponent| 1 << exponent);
     let between = (0..15).map(|exponent| 3 << (2 * exponent));
     let counts = powers.chain(between).chain([most]);

@@ -7,15 +7,15 @@ use std::collections::BTreeSet;
 use std::process::{Command, Stdio};
 use std::time::{Duration, Instant};
 
-use super::{Host, Pool, Source, client, srun};
+use super::{Host, HostSource, Pool, client, srun};
 
 /// How long a launcher may take to run `true`.
-const PATIENCE: Duration = Duration::from_secs(10);
+const TIMEOUT: Duration = Duration::from_secs(10);
 /// Failed groups split this many ways, so 4096 hosts take three rounds of few launches.
 const GROUPS: usize = 16;
 
 /// Makes the command that starts ranks on some hosts.
-type Launch<'a> = &'a dyn Fn(&[Host]) -> Command;
+type LaunchCommand<'a> = &'a dyn Fn(&[Host]) -> Command;
 
 impl Pool {
     /// Removes from the pool those `suspects` that are dead, and returns their names.
@@ -28,10 +28,10 @@ impl Pool {
         suspects: &[Host],
         launcher: impl Fn(&[Host]) -> Command,
     ) -> Vec<String> {
-        let (mut dead, launcher): (_, Launch) = match &self.source {
-            Source::Planned | Source::ThisMachine => return Vec::new(),
-            Source::Allocation(allocation) => (allocation.nodes_down(), &srun_on),
-            Source::HostFile => (BTreeSet::new(), &launcher),
+        let (mut dead, launcher): (_, LaunchCommand) = match &self.source {
+            HostSource::Planned | HostSource::ThisMachine => return Vec::new(),
+            HostSource::Allocation(allocation) => (allocation.nodes_down(), &srun_on),
+            HostSource::HostFile => (BTreeSet::new(), &launcher),
         };
         let one_rank_each = |hosts: &[Host], skipped: &BTreeSet<String>| -> Vec<Host> {
             let names = hosts.iter().map(|host| host.name.clone());
@@ -59,7 +59,7 @@ fn srun_on(hosts: &[Host]) -> Command {
     command
 }
 
-fn silent_hosts(hosts: &[Host], launcher: Launch) -> BTreeSet<String> {
+fn silent_hosts(hosts: &[Host], launcher: LaunchCommand) -> BTreeSet<String> {
     let groups = hosts.chunks(hosts.len().div_ceil(GROUPS).max(1));
     let start = |group| {
         let mut command = launcher(group);
@@ -68,7 +68,7 @@ fn silent_hosts(hosts: &[Host], launcher: Launch) -> BTreeSet<String> {
         (group, command.spawn())
     };
     let launches: Vec<_> = groups.map(start).collect();
-    let deadline = Instant::now() + PATIENCE;
+    let deadline = Instant::now() + TIMEOUT;
     let failed: Vec<&[Host]> = launches
         .into_iter()
         .filter_map(|(group, child)| {

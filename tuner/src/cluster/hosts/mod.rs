@@ -29,7 +29,7 @@ pub struct Host {
 }
 
 #[derive(Clone, Debug)]
-enum Source {
+enum HostSource {
     Allocation(Allocation),
     /// An allocation that `--submit` has yet to ask for.
     Planned,
@@ -41,7 +41,7 @@ enum Source {
 #[derive(Clone, Debug)]
 pub struct Pool {
     hosts: Vec<Host>,
-    source: Source,
+    source: HostSource,
 }
 
 impl Pool {
@@ -57,9 +57,9 @@ impl Pool {
             }],
         };
         let source = match (allocation, hostfile) {
-            (Some(allocation), _) => Source::Allocation(allocation),
-            (None, Some(_)) => Source::HostFile,
-            (None, None) => Source::ThisMachine,
+            (Some(allocation), _) => HostSource::Allocation(allocation),
+            (None, Some(_)) => HostSource::HostFile,
+            (None, None) => HostSource::ThisMachine,
         };
         Ok(Self { hosts, source })
     }
@@ -70,20 +70,20 @@ impl Pool {
     }
 
     pub fn is_allocation(&self) -> bool {
-        matches!(self.source, Source::Allocation(_) | Source::Planned)
+        matches!(self.source, HostSource::Allocation(_) | HostSource::Planned)
     }
 
     /// Whether ranks start right here, so that a launcher needs no host names.
     pub fn is_this_machine(&self) -> bool {
-        matches!(self.source, Source::ThisMachine)
+        matches!(self.source, HostSource::ThisMachine)
     }
 
     /// When to stop measuring so as to end cleanly within the allocation's time limit.
     /// This asks Slurm's controller, so keep the answer.
     pub fn stop_by(&self) -> Option<Instant> {
         match &self.source {
-            Source::Allocation(allocation) => allocation.stop_by(),
-            Source::Planned | Source::HostFile | Source::ThisMachine => None,
+            HostSource::Allocation(allocation) => allocation.stop_by(),
+            HostSource::Planned | HostSource::HostFile | HostSource::ThisMachine => None,
         }
     }
 }
@@ -111,6 +111,6 @@ fn pool_of(slots: &[u32]) -> Pool {
     };
     Pool {
         hosts: slots.iter().enumerate().map(host).collect(),
-        source: Source::HostFile,
+        source: HostSource::HostFile,
     }
 }

@@ -10,7 +10,7 @@ use colltune_decision_tables::{Nodes, Procs};
 use serde::Serialize;
 
 use super::client::ask;
-use super::{Host, Pool, Source};
+use super::{Host, HostSource, Pool};
 
 const SCRIPT: &str = "job.sbatch";
 /// The job's size where neither the grid nor the user gives one, if the partition has as many.
@@ -154,7 +154,7 @@ impl SubmitArgs {
         };
         Pool {
             hosts: (1..=nodes).map(host).collect(),
-            source: Source::Planned,
+            source: HostSource::Planned,
         }
     }
 }

@@ -4,8 +4,8 @@ use std::time::Duration;
 
 use anyhow::Result;
 
-use super::sysfs::{Folder, PortFolder};
-use crate::protocol::counters::{Count, Counters, Kind, ReadCounters, Readings};
+use super::sysfs::{PortDir, SysfsDir};
+use crate::protocol::counters::{Counters, DeviceKind, ReadCounters, Readings, Traffic};
 use crate::protocol::local_name;
 use crate::worker::{Serve, Worker};
 
@@ -24,7 +24,7 @@ const RDMA_FILES: [(&str, &str, u64); 3] = [
 ];
 
 impl Counters {
-    pub fn read(root: &Folder) -> Self {
+    pub fn read(root: &SysfsDir) -> Self {
         let ports = root.rdma_ports().into_iter().filter_map(port_count);
         // Unlike /sys, this file always shows the process's own network namespace.
         let interfaces = root.text("proc/net/dev").unwrap_or_default();
@@ -36,10 +36,10 @@ impl Counters {
     }
 }
 
-fn port_count(PortFolder { name, port, .. }: PortFolder) -> Option<(String, Count)> {
+fn port_count(PortDir { name, port, .. }: PortDir) -> Option<(String, Traffic)> {
     let count = RDMA_FILES.into_iter().find_map(|(sent, received, unit)| {
-        Some(Count {
-            kind: Kind::Rdma,
+        Some(Traffic {
+            kind: DeviceKind::Rdma,
             sent: port.number::<u64>(sent)?.wrapping_mul(unit),
             received: port.number::<u64>(received)?.wrapping_mul(unit),
             from_packets: unit == PACKET,
@@ -48,11 +48,11 @@ fn port_count(PortFolder { name, port, .. }: PortFolder) -> Option<(String, Coun
     Some((name, count?))
 }
 
-fn interface_count(line: &str) -> Option<(String, Count)> {
+fn interface_count(line: &str) -> Option<(String, Traffic)> {
     let (name, fields) = line.split_once(':')?;
     let field = |index| fields.split_whitespace().nth(index)?.parse().ok();
-    let count = Count {
-        kind: Kind::Ip,
+    let count = Traffic {
+        kind: DeviceKind::Ip,
         sent: field(8)?,
         received: field(0)?,
         from_packets: false,
@@ -62,7 +62,7 @@ fn interface_count(line: &str) -> Option<(String, Count)> {
 
 impl ReadCounters {
     pub fn here(&self) -> (String, Counters) {
-        (local_name(), Counters::read(&Folder::new(&self.root)))
+        (local_name(), Counters::read(&SysfsDir::new(&self.root)))
     }
 }
 
@@ -97,20 +97,22 @@ mod tests {
     #[test]
     fn infiniband_counts_words_and_interfaces_count_bytes() {
         let moved = reading("1048676", 900).since(&reading("100", 200));
-        assert_eq!(moved.sent(Kind::Rdma), 4 << 20);
-        assert_eq!(moved.sent(Kind::Ip), 700);
+        assert_eq!(moved.sent(DeviceKind::Rdma), 4 << 20);
+        assert_eq!(moved.sent(DeviceKind::Ip), 700);
     }
 
     #[test]
     fn a_reset_or_unreadable_counter_shows_no_traffic() {
         assert_eq!(
-            reading("3", 0).since(&reading("100", 0)).sent(Kind::Rdma),
+            reading("3", 0)
+                .since(&reading("100", 0))
+                .sent(DeviceKind::Rdma),
             0
         );
         assert_eq!(
             reading("N/A (no PMA)", 0)
                 .since(&reading("100", 0))
-                .sent(Kind::Rdma),
+                .sent(DeviceKind::Rdma),
             0
         );
     }

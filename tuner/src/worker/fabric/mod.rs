@@ -12,14 +12,14 @@ use std::path::Path;
 use anyhow::Result;
 use nix::sys::resource::{RLIM_INFINITY, Resource, getrlimit};
 
-use self::sysfs::Folder;
+use self::sysfs::SysfsDir;
 use super::{Serve, Worker};
-use crate::protocol::node::Node;
-use crate::protocol::survey::{BUILT_IN, Inspect, Software, Survey};
+use crate::protocol::node::NodeInfo;
+use crate::protocol::survey::{BUILT_IN, Software, Survey, SurveyNodes};
 
-impl Serve for Inspect {
+impl Serve for SurveyNodes {
     fn run(self, worker: &mut Worker) -> Result<Option<Survey>> {
-        let (rank, root) = (worker.backend().rank(), Folder::new(&self.root));
+        let (rank, root) = (worker.backend().rank(), SysfsDir::new(&self.root));
         let host_of = |rank| {
             let found = self.hosts.iter().find(|(_, ranks)| ranks.contains(&rank));
             found.map_or("", |(host, _)| host)
@@ -27,7 +27,7 @@ impl Serve for Inspect {
         let mut survey = Survey::default();
         let ranks: Vec<_> = self.hosts.iter().map(|(_, ranks)| ranks.clone()).collect();
         if ranks.iter().any(|ranks| ranks.first() == Some(&rank)) {
-            survey.nodes.push(Node::inspect(&root, host_of(rank)));
+            survey.nodes.push(NodeInfo::inspect(&root, host_of(rank)));
             survey.software.push(self.software(worker, host_of(rank))?);
         }
         for (sender, receiver) in probe::pairs(&ranks) {
@@ -49,7 +49,7 @@ impl Serve for Inspect {
     }
 }
 
-impl Inspect {
+impl SurveyNodes {
     fn software(&self, worker: &Worker, host: &str) -> Result<Software> {
         let (version, file) = match (worker, &self.library) {
             (Worker::Mpi(backend), Some(file)) => (backend.mpi().version()?, file.clone()),

@@ -2,12 +2,12 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use super::sysfs::{Folder, PortFolder};
-use crate::protocol::node::{Node, Port};
+use super::sysfs::{PortDir, SysfsDir};
+use crate::protocol::node::{NodeInfo, Port};
 
-impl Node {
-    pub fn inspect(root: &Folder, host: &str) -> Self {
-        let speed = |(name, interface): (String, Folder)| {
+impl NodeInfo {
+    pub fn inspect(root: &SysfsDir, host: &str) -> Self {
+        let speed = |(name, interface): (String, SysfsDir)| {
             let up = interface.has("device") && interface.text("operstate")? == "up";
             let megabits = interface
                 .number::<u32>("speed")
@@ -31,7 +31,7 @@ impl Node {
 }
 
 impl Port {
-    fn read(PortFolder { name, device, port }: PortFolder) -> Self {
+    fn read(PortDir { name, device, port }: PortDir) -> Self {
         // States read as `4: ACTIVE`.
         let field = |file| match port.text(file) {
             Some(text) => text.rsplit(": ").next().unwrap_or_default().to_owned(),
@@ -51,8 +51,8 @@ impl Port {
     }
 }
 
-fn cores(root: &Folder) -> BTreeMap<usize, usize> {
-    let core = |(name, cpu): (String, Folder)| {
+fn cores(root: &SysfsDir) -> BTreeMap<usize, usize> {
+    let core = |(name, cpu): (String, SysfsDir)| {
         let siblings = cpu.text("topology/thread_siblings_list")?;
         let first = siblings.split([',', '-']).next()?.parse().ok()?;
         Some((name.strip_prefix("cpu")?.parse().ok()?, first))
@@ -63,7 +63,7 @@ fn cores(root: &Folder) -> BTreeMap<usize, usize> {
         .collect()
 }
 
-fn processor_model(root: &Folder) -> String {
+fn processor_model(root: &SysfsDir) -> String {
     let info = root.text("proc/cpuinfo").unwrap_or_default();
     // The model's field on x86, POWER and Arm.
     let model = ["model name", "cpu", "CPU part"]
@@ -99,7 +99,7 @@ mod tests {
                 "InfiniBand",
             ),
         ]);
-        let node = Node::inspect(&root, "a");
+        let node = NodeInfo::inspect(&root, "a");
         assert_eq!(
             node.ports[0].to_string(),
             "mlx5_0:1 is ACTIVE (LinkUp), 100 Gb/sec (4X EDR), link layer InfiniBand"
@@ -129,7 +129,7 @@ mod tests {
             ("sys/class/net/veth0/operstate", "up"),
             ("sys/class/net/veth0/speed", "10000"),
         ]);
-        let node = Node::inspect(&root, "a");
+        let node = NodeInfo::inspect(&root, "a");
         assert_eq!(node.processors, "Xeon 6126, 2 cores");
         assert_eq!(node.interfaces, BTreeMap::from([("eth0".into(), 25.0)]));
     }

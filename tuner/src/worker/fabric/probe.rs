@@ -7,9 +7,9 @@ use anyhow::Result;
 
 use super::counters::RDMA_CACHE;
 use super::sockets;
-use super::sysfs::Folder;
-use crate::protocol::counters::{Counters, Kind};
-use crate::protocol::path::{Burst, Path, VOLUME};
+use super::sysfs::SysfsDir;
+use crate::protocol::counters::{Counters, DeviceKind};
+use crate::protocol::route::{Burst, Route, VOLUME};
 use crate::worker::Backend;
 
 const MOST_PINGS: usize = 500;
@@ -44,8 +44,8 @@ pub fn measure(
     backend: &mut dyn Backend,
     to: u32,
     hosts: [&str; 2],
-    root: &Folder,
-) -> Result<Path> {
+    root: &SysfsDir,
+) -> Result<Route> {
     let mut sender = Sender {
         backend,
         to,
@@ -63,7 +63,7 @@ pub fn measure(
     })?;
     sender.order(DONE)?;
     let [from, to] = hosts.map(String::from);
-    Ok(Path {
+    Ok(Route {
         from,
         to,
         latency_us: trips[trips.len() / 2].as_secs_f64() * 1e6 / 2.0,
@@ -106,11 +106,11 @@ impl Sender<'_> {
         Ok(start.elapsed())
     }
 
-    fn watched_burst(&mut self, root: &Folder) -> Result<Burst> {
+    fn watched_burst(&mut self, root: &SysfsDir) -> Result<Burst> {
         let tcp_before = sockets::bytes_sent();
         let before = Counters::read(root);
         let lag = before
-            .of_kind(Kind::Rdma)
+            .of_kind(DeviceKind::Rdma)
             .next()
             .map_or(Duration::ZERO, |_| RDMA_CACHE);
         let time = self.order(BURST)?;

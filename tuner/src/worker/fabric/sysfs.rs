@@ -8,17 +8,17 @@ use std::str::FromStr;
 
 /// A folder of the kernel's attribute files.
 #[derive(Clone, Debug)]
-pub struct Folder(PathBuf);
+pub struct SysfsDir(PathBuf);
 
 /// One port of an RDMA device.
-pub struct PortFolder {
+pub struct PortDir {
     /// As in `mlx5_0:1`.
     pub name: String,
-    pub device: Folder,
-    pub port: Folder,
+    pub device: SysfsDir,
+    pub port: SysfsDir,
 }
 
-impl Folder {
+impl SysfsDir {
     pub fn new(path: &Path) -> Self {
         Self(path.into())
     }
@@ -36,12 +36,12 @@ impl Folder {
     }
 
     /// What `folder` holds, sorted by name.
-    pub fn entries(&self, folder: &str) -> Vec<(String, Folder)> {
+    pub fn entries(&self, folder: &str) -> Vec<(String, SysfsDir)> {
         let entries = fs::read_dir(self.0.join(folder))
             .into_iter()
             .flatten()
             .flatten();
-        let mut entries: Vec<(String, Folder)> = entries
+        let mut entries: Vec<(String, SysfsDir)> = entries
             .map(|entry| {
                 (
                     entry.file_name().to_string_lossy().into(),
@@ -54,14 +54,14 @@ impl Folder {
     }
 
     /// Every RDMA port under this root.
-    pub fn rdma_ports(&self) -> Vec<PortFolder> {
+    pub fn rdma_ports(&self) -> Vec<PortDir> {
         let mut ports = Vec::new();
         for (name, device) in self.entries("sys/class/infiniband") {
             ports.extend(
                 device
                     .entries("ports")
                     .into_iter()
-                    .map(|(number, port)| PortFolder {
+                    .map(|(number, port)| PortDir {
                         name: format!("{name}:{number}"),
                         device: device.clone(),
                         port,
@@ -74,13 +74,13 @@ impl Folder {
 
 /// A made-up root that holds the given files.
 #[cfg(test)]
-pub fn tree(files: &[(&str, &str)]) -> (tempfile::TempDir, Folder) {
+pub fn tree(files: &[(&str, &str)]) -> (tempfile::TempDir, SysfsDir) {
     let root = tempfile::tempdir().unwrap();
     for (file, text) in files {
         let path = root.path().join(file);
         fs::create_dir_all(path.parent().unwrap()).unwrap();
         fs::write(path, format!("{text}\n")).unwrap();
     }
-    let folder = Folder::new(root.path());
+    let folder = SysfsDir::new(root.path());
     (root, folder)
 }

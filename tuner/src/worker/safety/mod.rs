@@ -6,7 +6,7 @@ mod pattern;
 use anyhow::Result;
 
 use self::cases::Checker;
-use super::{Backend, MpiBackend, Serve, Team, Worker, step};
+use super::{Backend, MpiBackend, RankGroup, Serve, Worker, step};
 use crate::protocol::safety::Trial;
 
 impl Serve for Trial {
@@ -19,8 +19,8 @@ impl Serve for Trial {
         for (index, &case) in self.cases.iter().enumerate() {
             step(backend as &dyn Backend, Some(index.to_string()))?;
             let right = checker.is_right(backend.mpi(), backend.comm(), case)?;
-            let mut team = Team::of(backend, &self.members).expect("this rank entered");
-            if !team.agree(right, |a, b| a && b)? {
+            let mut group = RankGroup::of(backend, &self.members).expect("this rank entered");
+            if !group.agree(right, |a, b| a && b)? {
                 backend.taint();
                 return Ok(Some(vec![index]));
             }

@@ -1,4 +1,4 @@
-//! The simulating child: acts out plays on SimGrid's hosts.
+//! The simulating child: runs schedules on SimGrid's hosts.
 
 mod overheads;
 mod simgrid;
@@ -14,8 +14,8 @@ use colltune_models::cost::ELEMENT;
 use nix::sys::resource::{Resource, setrlimit};
 
 use self::overheads::Overheads;
-use self::simgrid::{Actor, Host, SimGrid, uncaught};
-use crate::protocol::simulation::{Act, Part, Play};
+use self::simgrid::{Actor, SimGrid, SimHost, uncaught};
+use crate::protocol::simulation::{RankSchedule, Schedules, SimulatedStep};
 
 /// Like a socket's buffer: a sender waits rather than have more than this many bytes on their
 /// way. A longer message travels alone.
@@ -23,18 +23,18 @@ const WINDOW: u64 = 64 << 10;
 /// A rank keeps this many receives posted, so that messages travel as soon as they are sent.
 const POSTED: usize = 16;
 /// SimGrid shares the links out anew at every event, at a cost that grows with the messages
-/// under way. So in a play with more than `CROWDED` acts, events count as simultaneous within
-/// this share of the time that its shortest message takes alone.
+/// under way. So in schedules with more than `MANY_STEPS` steps, events count as simultaneous within
+/// this share of the time that the shortest message takes alone.
 const TOLERANCE: f64 = 0.01;
-const CROWDED: usize = 4096;
+const MANY_STEPS: usize = 4096;
 const NANOSECOND: f64 = 1e-9;
 
-/// Answers plays until standard input ends.
+/// Times schedules until standard input ends.
 pub fn serve(platform: &Path) -> Result<()> {
-    uncaught(|| answer_plays(platform))?
+    uncaught(|| answer_requests(platform))?
 }
 
-fn answer_plays(platform: &Path) -> Result<()> {
+fn answer_requests(platform: &Path) -> Result<()> {
     // SimGrid reports a bad platform by aborting.
     setrlimit(Resource::RLIMIT_CORE, 0, 0)?;
     let overheads = Overheads::parse(&files::read_text(platform)?);
@@ -46,19 +46,23 @@ fn answer_plays(platform: &Path) -> Result<()> {
 
     writeln!(std::io::stdout(), "{}", hosts.len())?;
     for line in std::io::stdin().lines() {
-        let play: Play = serde_json::from_str(&line?)?;
-        let host = |part: &Part| hosts.get(part.host as usize).copied();
-        let stage = Stage {
-            hosts: play
+        let schedules: Schedules = serde_json::from_str(&line?)?;
+        let host = |schedule: &RankSchedule| hosts.get(schedule.host as usize).copied();
+        let simulation = Simulation {
+            hosts: schedules
                 .0
                 .iter()
                 .map(host)
                 .collect::<Option<_>>()
                 .context("no such host")?,
-            play: &play,
+            schedules: &schedules,
             overheads: &overheads,
         };
-        writeln!(std::io::stdout(), "{}", stage.time(&mut simgrid)? * 1e6)?;
+        writeln!(
+            std::io::stdout(),
+            "{}",
+            simulation.time(&mut simgrid)? * 1e6
+        )?;
     }
     Ok(())
 }
@@ -72,71 +76,78 @@ fn natural_order(name: &str) -> Vec<(usize, Vec<u8>)> {
     runs.map(|run| (digits(run), run.to_vec())).collect()
 }
 
-struct Stage<'a> {
-    play: &'a Play,
+struct Simulation<'a> {
+    schedules: &'a Schedules,
     /// Each rank's.
-    hosts: Vec<Host>,
+    hosts: Vec<SimHost>,
     overheads: &'a Overheads,
 }
 
-impl Stage<'_> {
+impl Simulation<'_> {
     /// The seconds until the last rank is done.
     fn time(&self, simgrid: &mut SimGrid) -> Result<f64> {
-        let cast = (0..)
+        let active = (0..)
             .zip(&self.hosts)
-            .filter(|&(rank, _)| !self.acts(rank).is_empty());
-        let cast: Vec<_> = cast.map(|(rank, &host)| (rank, host)).collect();
+            .filter(|&(rank, _)| !self.steps(rank).is_empty());
+        let active: Vec<_> = active.map(|(rank, &host)| (rank, host)).collect();
         let (longest, finished) = (Cell::new(0.0_f64), Cell::new(0));
         simgrid.set_precision(self.precision(simgrid));
-        simgrid.run(&cast, &|actor, rank| {
-            if let Some(seconds) = self.act(actor, rank) {
+        simgrid.run(&active, &|actor, rank| {
+            if let Some(seconds) = self.run_rank(actor, rank) {
                 longest.set(longest.get().max(seconds));
                 finished.set(finished.get() + 1);
             }
         });
         ensure!(
-            finished.get() == cast.len(),
+            finished.get() == active.len(),
             "a simulated message was lost; is a host or link of the platform off?"
         );
         Ok(longest.get())
     }
 
     fn precision(&self, simgrid: &SimGrid) -> f64 {
-        if self.play.acts() <= CROWDED {
+        if self.schedules.steps() <= MANY_STEPS {
             return NANOSECOND;
         }
-        let shortest = |(part, &host): (&Part, &Host)| {
-            let sends = part.acts.iter().filter_map(|&act| match act {
-                Act::Send(to, bytes) => Some((bytes, to as usize)),
+        let shortest = |(schedule, &host): (&RankSchedule, &SimHost)| {
+            let sends = schedule.steps.iter().filter_map(|&step| match step {
+                SimulatedStep::Send(to, bytes) => Some((bytes, to as usize)),
                 _ => None,
             });
             let (bytes, to) = sends.min()?;
             Some(simgrid.transit(host, self.hosts[to], bytes))
         };
-        let shortest = self.play.0.iter().zip(&self.hosts).filter_map(shortest);
+        let shortest = self
+            .schedules
+            .0
+            .iter()
+            .zip(&self.hosts)
+            .filter_map(shortest);
         NANOSECOND.max(TOLERANCE * shortest.reduce(f64::min).unwrap_or(0.0))
     }
 
-    fn acts(&self, rank: u32) -> &[Act] {
-        &self.play.0[rank as usize].acts
+    fn steps(&self, rank: u32) -> &[SimulatedStep] {
+        &self.schedules.0[rank as usize].steps
     }
 
     /// The seconds that `rank` takes, or `None` if a transfer fails.
-    fn act(&self, actor: &Actor, rank: u32) -> Option<f64> {
-        let post = |act: &Act| match *act {
-            Act::Send(..) => None,
-            Act::Receive(from, _) | Act::Reduce(from, _) => Some(actor.receive(from, rank)),
+    fn run_rank(&self, actor: &Actor, rank: u32) -> Option<f64> {
+        let post = |step: &SimulatedStep| match *step {
+            SimulatedStep::Send(..) => None,
+            SimulatedStep::Receive(from, _) | SimulatedStep::Reduce(from, _) => {
+                Some(actor.receive(from, rank))
+            }
         };
-        let mut unposted = self.acts(rank).iter().filter_map(post);
+        let mut unposted = self.steps(rank).iter().filter_map(post);
         let mut receives = VecDeque::from_iter(unposted.by_ref().take(POSTED));
         let (mut sends, mut unconfirmed) = (VecDeque::new(), 0);
         let (host, began) = (self.hosts[rank as usize], actor.now());
         // When the processor and the link are next free. The actor sleeps only to send.
         let (mut processor, mut link) = (began, began);
 
-        for &act in self.acts(rank) {
-            match act {
-                Act::Send(to, bytes) => {
+        for &step in self.steps(rank) {
+            match step {
+                SimulatedStep::Send(to, bytes) => {
                     unconfirmed += bytes;
                     while unconfirmed > WINDOW
                         && let Some((transfer, bytes)) = sends.pop_front()
@@ -150,11 +161,11 @@ impl Stage<'_> {
                     actor.sleep_until(processor);
                     sends.push_back((actor.send(rank, to, bytes), bytes));
                 }
-                Act::Receive(_, bytes) | Act::Reduce(_, bytes) => {
+                SimulatedStep::Receive(_, bytes) | SimulatedStep::Reduce(_, bytes) => {
                     actor.wait(receives.pop_front()?)?;
                     receives.extend(unposted.next());
                     processor = processor.max(actor.now()) + self.overheads.receive.seconds(bytes);
-                    if let Act::Reduce(..) = act {
+                    if let SimulatedStep::Reduce(..) = step {
                         processor += bytes as f64 / ELEMENT as f64 / actor.flops(host);
                     }
                 }

@@ -25,17 +25,17 @@ const ARGUMENTS: [&CStr; 6] = [
     c"--cfg=contexts/stack-size:256",
 ];
 
-type Handle = *mut c_void;
+type SimHandle = *mut c_void;
 type Main = extern "C-unwind" fn(c_int, *mut *mut c_char);
 
 macro_rules! functions {
     ($($name:ident($($argument:ty),*) $(-> $result:ty)?;)*) => {
         /// SimGrid ends a stuck actor with a C++ exception, so every call may unwind.
-        struct Functions {
+        struct SimGridFunctions {
             $($name: unsafe extern "C-unwind" fn($($argument),*) $(-> $result)?,)*
         }
 
-        impl Functions {
+        impl SimGridFunctions {
             fn find(library: &'static Library) -> Result<Self, libloading::Error> {
                 Ok(Self {
                     // SAFETY: the type is that of the function of this name in SimGrid's
@@ -54,26 +54,26 @@ functions! {
     simgrid_run();
     simgrid_get_clock() -> f64;
     sg_host_count() -> usize;
-    sg_host_list() -> *const Handle;
-    sg_host_get_name(Handle) -> *const c_char;
-    sg_host_get_speed(Handle) -> f64;
-    sg_host_get_route_bandwidth(Handle, Handle) -> f64;
-    sg_host_get_route_latency(Handle, Handle) -> f64;
+    sg_host_list() -> *const SimHandle;
+    sg_host_get_name(SimHandle) -> *const c_char;
+    sg_host_get_speed(SimHandle) -> f64;
+    sg_host_get_route_bandwidth(SimHandle, SimHandle) -> f64;
+    sg_host_get_route_latency(SimHandle, SimHandle) -> f64;
     sg_cfg_set_double(*const c_char, f64);
-    sg_actor_create_(*const c_char, Handle, Main, c_int, *const *const c_char) -> Handle;
+    sg_actor_create_(*const c_char, SimHandle, Main, c_int, *const *const c_char) -> SimHandle;
     sg_actor_sleep_until(f64);
-    sg_mailbox_by_name(*const c_char) -> Handle;
-    sg_mailbox_put_async(Handle, *mut c_void, c_long) -> Handle;
-    sg_mailbox_get_async(Handle, *mut *mut c_void) -> Handle;
-    sg_comm_wait(Handle) -> c_int;
+    sg_mailbox_by_name(*const c_char) -> SimHandle;
+    sg_mailbox_put_async(SimHandle, *mut c_void, c_long) -> SimHandle;
+    sg_mailbox_get_async(SimHandle, *mut *mut c_void) -> SimHandle;
+    sg_comm_wait(SimHandle) -> c_int;
 }
 
 /// One of the platform's hosts, which last as long as the process.
 #[derive(Clone, Copy)]
-pub struct Host(Handle);
+pub struct SimHost(SimHandle);
 
 /// A message under way. Waiting for it frees it.
-pub struct Transfer(Handle);
+pub struct Transfer(SimHandle);
 
 /// SimGrid with a platform. It aborts the process on a bad platform, or on a second load.
 pub struct SimGrid {
@@ -82,7 +82,7 @@ pub struct SimGrid {
 
 /// What only an actor may do. Only an actor's body is lent one.
 pub struct Actor {
-    functions: Functions,
+    functions: SimGridFunctions,
     /// Where SimGrid delivers the payloads, which nothing reads.
     payload: &'static Cell<*mut c_void>,
 }
@@ -104,14 +104,15 @@ extern "C-unwind" fn actor_main(_: c_int, arguments: *mut *mut c_char) {
     }
 }
 
-fn open() -> Result<Functions> {
+fn open() -> Result<SimGridFunctions> {
     // SAFETY: SimGrid's initialisers only set up its own state.
     let open = |name: &std::ffi::OsStr| unsafe { Library::new(name) };
     let library = match std::env::var_os(VARIABLE) {
         Some(path) => open(&path),
         None => open(NAMES[0].as_ref()).or_else(|error| open(NAMES[1].as_ref()).or(Err(error))),
     };
-    let functions = library.and_then(|library| Functions::find(Box::leak(Box::new(library))));
+    let functions =
+        library.and_then(|library| SimGridFunctions::find(Box::leak(Box::new(library))));
     functions.map_err(|error| {
         anyhow::anyhow!(
             "cannot load SimGrid\n  cause: {error}\n  remedy: install SimGrid 3.32 (Debian: \
@@ -123,21 +124,21 @@ fn open() -> Result<Functions> {
 /// Runs `body` on a thread whose stack catches nothing. SimGrid gives the reason for a C++
 /// exception only if none is caught, and Rust's own threads catch them all.
 pub fn uncaught<T: Send>(body: impl FnOnce() -> T + Send) -> Result<T> {
-    type Job<'a> = &'a mut (dyn FnMut() + Send);
+    type ThreadBody<'a> = &'a mut (dyn FnMut() + Send);
     extern "C-unwind" fn start(job: *mut c_void) -> *mut c_void {
         // SAFETY: `uncaught` lends its job to this thread alone, and waits for its end.
-        unsafe { (*job.cast::<Job>())() };
+        unsafe { (*job.cast::<ThreadBody>())() };
         null_mut()
     }
     let (mut body, mut result) = (Some(body), None);
-    let mut job: Job = &mut || result = body.take().map(|body| body());
+    let mut job: ThreadBody = &mut || result = body.take().map(|body| body());
     let mut thread = MaybeUninit::uninit();
     // SAFETY: the two function types differ only in what Rust's side may assume of unwinding.
     // The thread is joined before `job` goes out of scope, and only if it was created.
     unsafe {
         let start = transmute::<
-            extern "C-unwind" fn(Handle) -> Handle,
-            extern "C" fn(Handle) -> Handle,
+            extern "C-unwind" fn(SimHandle) -> SimHandle,
+            extern "C" fn(SimHandle) -> SimHandle,
         >(start);
         if libc::pthread_create(thread.as_mut_ptr(), null(), start, (&raw mut job).cast()) == 0 {
             libc::pthread_join(thread.assume_init(), null_mut());
@@ -164,7 +165,7 @@ impl SimGrid {
         Ok(Self { actor })
     }
 
-    pub fn hosts(&self) -> Vec<(String, Host)> {
+    pub fn hosts(&self) -> Vec<(String, SimHost)> {
         let functions = &self.actor.functions;
         // SAFETY: the platform is loaded.
         let count = unsafe { (functions.sg_host_count)() };
@@ -173,10 +174,10 @@ impl SimGrid {
         }
         // SAFETY: SimGrid returns a new array of `count` hosts, which is never freed.
         let hosts = unsafe { std::slice::from_raw_parts((functions.sg_host_list)(), count) };
-        let named = |&host: &Handle| {
+        let named = |&host: &SimHandle| {
             // SAFETY: the host is live, and owns its name, which is a C string.
             let name = unsafe { CStr::from_ptr((functions.sg_host_get_name)(host)) };
-            (name.to_string_lossy().into_owned(), Host(host))
+            (name.to_string_lossy().into_owned(), SimHost(host))
         };
         hosts.iter().map(named).collect()
     }
@@ -188,17 +189,17 @@ impl SimGrid {
     }
 
     /// The seconds that a message takes on idle links.
-    pub fn transit(&self, from: Host, to: Host, bytes: u64) -> f64 {
+    pub fn transit(&self, from: SimHost, to: SimHost, bytes: u64) -> f64 {
         // SAFETY: the hosts are live.
         let latency = unsafe { (self.actor.functions.sg_host_get_route_latency)(from.0, to.0) };
         latency + bytes as f64 / self.actor.bandwidth(from, to)
     }
 
-    /// Runs `body` once for each of `cast`, with its number and on its host, until all have
+    /// Runs `body` once for each of `active`, with its number and on its host, until all have
     /// ended or none can go on.
-    pub fn run(&mut self, cast: &[(u32, Host)], body: &dyn Fn(&Actor, u32)) {
+    pub fn run(&mut self, active: &[(u32, SimHost)], body: &dyn Fn(&Actor, u32)) {
         let functions = &self.actor.functions;
-        for &(number, Host(host)) in cast {
+        for &(number, SimHost(host)) in active {
             let name = c_string(format_args!("{number}"));
             // SAFETY: the host is live, and SimGrid copies the name and the one argument.
             unsafe {
@@ -225,13 +226,13 @@ impl Actor {
         unsafe { (self.functions.sg_actor_sleep_until)(time) }
     }
 
-    pub fn flops(&self, host: Host) -> f64 {
+    pub fn flops(&self, host: SimHost) -> f64 {
         // SAFETY: the host is live.
         unsafe { (self.functions.sg_host_get_speed)(host.0) }
     }
 
     /// The bytes a second of the slowest link on the way.
-    pub fn bandwidth(&self, from: Host, to: Host) -> f64 {
+    pub fn bandwidth(&self, from: SimHost, to: SimHost) -> f64 {
         // SAFETY: the hosts are live.
         unsafe { (self.functions.sg_host_get_route_bandwidth)(from.0, to.0) }
     }
@@ -255,7 +256,7 @@ impl Actor {
         (unsafe { (self.functions.sg_comm_wait)(transfer.0) } == 0).then_some(())
     }
 
-    fn mailbox(&self, from: u32, to: u32) -> Handle {
+    fn mailbox(&self, from: u32, to: u32) -> SimHandle {
         let name = c_string(format_args!("{from}>{to}"));
         // SAFETY: SimGrid copies the name. Mailboxes last as long as the process.
         unsafe { (self.functions.sg_mailbox_by_name)(name.as_ptr()) }

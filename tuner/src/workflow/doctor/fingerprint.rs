@@ -4,12 +4,12 @@ use std::collections::BTreeSet;
 
 use colltune_models::run::{Fingerprint, Identity};
 
-use crate::protocol::node::{Node, Port};
-use crate::protocol::path::Carrier;
-use crate::protocol::survey::{Reach, Survey, carrier_of};
+use crate::protocol::node::{NodeInfo, Port};
+use crate::protocol::route::Carrier;
+use crate::protocol::survey::{Distance, Survey, carrier_of};
 
 pub(super) fn identify(library: String, survey: &Survey) -> Identity {
-    let distinct = |describe: fn(&Node) -> String| {
+    let distinct = |describe: fn(&NodeInfo) -> String| {
         let kinds: BTreeSet<String> = survey.nodes.iter().map(describe).collect();
         Vec::from_iter(kinds).join("; ")
     };
@@ -21,22 +21,22 @@ pub(super) fn identify(library: String, survey: &Survey) -> Identity {
             distinct(|node| node.processors.clone()),
         ),
     ]);
-    for (reach, paths) in survey.paths_by_reach() {
-        let key = match reach {
-            Reach::Within => "route within a node",
-            Reach::Between => "route between nodes",
+    for (distance, paths) in survey.paths_by_distance() {
+        let key = match distance {
+            Distance::Within => "route within a node",
+            Distance::Between => "route between nodes",
         };
         let known = Some(carrier_of(&paths)).filter(|&carrier| carrier != Carrier::Unknown);
         fingerprint.extend(known.map(|carrier| (key.into(), carrier.to_string())));
     }
-    let mut ports = survey.nodes.iter().flat_map(Node::active_ports);
+    let mut ports = survey.nodes.iter().flat_map(NodeInfo::active_ports);
     Identity {
         fingerprint,
         emulated: ports.any(|port| port.emulated),
     }
 }
 
-fn fabric(node: &Node) -> String {
+fn fabric(node: &NodeInfo) -> String {
     let mut ports: Vec<String> = node.active_ports().map(Port::fabric).collect();
     ports.sort();
     match node.interfaces.values().copied().reduce(f64::max) {
@@ -60,7 +60,7 @@ pub fn changes(old: &Fingerprint, new: &Fingerprint) -> Vec<String> {
 mod tests {
     use super::*;
     use crate::protocol::node::{EDR, infiniband};
-    use crate::protocol::path::made_up::{burst, path};
+    use crate::protocol::route::made_up::{burst, path};
 
     fn fingerprint(library: &str, hosts: &[&str], port: (&str, &str), tcp: u64) -> Fingerprint {
         let between = |pair: &[&str]| path(pair[0], pair[1], &[burst([4, tcp], [0, 0], Some(tcp))]);

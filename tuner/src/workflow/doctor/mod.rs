@@ -14,10 +14,10 @@ use anyhow::Result;
 use self::finding::Finding;
 use crate::cluster::{Cluster, Job, Launcher, Runtime, WrongLauncher};
 use crate::protocol::by_host;
-use crate::protocol::node::Node;
-use crate::protocol::path::Carrier;
+use crate::protocol::node::NodeInfo;
+use crate::protocol::route::Carrier;
 use crate::protocol::survey::BUILT_IN;
-use crate::protocol::survey::{Inspect, Survey};
+use crate::protocol::survey::{Survey, SurveyNodes};
 
 pub use colltune_models::run::{Diagnosis, Identity};
 
@@ -31,12 +31,12 @@ pub fn examine(cluster: &Cluster, job: &mut Job) -> Result<Diagnosis> {
 /// Like [`examine`], with `sys` and `proc` read under `root`.
 pub fn examine_under(root: &Path, cluster: &Cluster, job: &mut Job) -> Result<Diagnosis> {
     let survey = survey(root, cluster, job)?;
-    let has_rdma = survey.nodes.iter().any(Node::has_rdma);
+    let has_rdma = survey.nodes.iter().any(NodeInfo::has_rdma);
     let findings = [
         checks::ports::check(&survey.nodes),
         checks::route::check(&survey, &checks::library::advice(cluster)),
-        checks::speed::check(&survey, job.crowded()),
-        checks::ranks::check(&survey, job.seats()),
+        checks::speed::check(&survey, job.oversubscribed()),
+        checks::ranks::check(&survey, job.rank_infos()),
         checks::library::check(&cluster.runtime, survey.nodes.len() > 1, has_rdma),
     ];
     Ok(Diagnosis {
@@ -52,9 +52,9 @@ pub fn fingerprint(cluster: &Cluster, job: &mut Job) -> Result<Identity> {
 }
 
 fn survey(root: &Path, cluster: &Cluster, job: &mut Job) -> Result<Survey> {
-    let hosts = by_host(job.seats().iter().zip(0..));
+    let hosts = by_host(job.rank_infos().iter().zip(0..));
     let program = cluster.launcher.as_ref().map(Launcher::program);
-    job.ask(&Inspect {
+    job.ask(&SurveyNodes {
         hosts: hosts
             .into_iter()
             .map(|(host, ranks)| (host.into(), ranks))

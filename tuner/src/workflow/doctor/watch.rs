@@ -8,7 +8,7 @@ use anyhow::Result;
 use serde::Serialize;
 
 use crate::cluster::Job;
-use crate::protocol::counters::{Kind, ReadCounters, Readings};
+use crate::protocol::counters::{DeviceKind, ReadCounters, Readings};
 
 /// One device's traffic over one interval.
 #[derive(Debug, Serialize)]
@@ -17,7 +17,7 @@ pub struct Rate {
     seconds: f64,
     host: String,
     device: String,
-    kind: Kind,
+    kind: DeviceKind,
     sent_mb_per_s: f64,
     received_mb_per_s: f64,
     /// The device counts packets, and each is taken to be full.
@@ -40,8 +40,8 @@ impl fmt::Display for Rate {
             ..
         } = self;
         let kind = match self.kind {
-            Kind::Rdma => "RDMA",
-            Kind::Ip => "IP",
+            DeviceKind::Rdma => "RDMA",
+            DeviceKind::Ip => "IP",
         };
         write!(
             f,
@@ -92,12 +92,12 @@ impl Watch {
         for ((host, counters), (_, earlier)) in self.last.1.iter().zip(earlier) {
             let moved = counters.since(&earlier);
             let busiest = moved
-                .of_kind(Kind::Ip)
+                .of_kind(DeviceKind::Ip)
                 .max_by_key(|(_, count)| count.sent.max(count.received));
             for (device, count) in &moved.0 {
                 let [sent, received] =
                     [count.sent, count.received].map(|bytes| bytes as f64 / interval);
-                if count.kind == Kind::Rdma
+                if count.kind == DeviceKind::Rdma
                     || sent.max(received) >= BUSY_BYTES_PER_SECOND
                     || busiest.is_some_and(|(name, _)| name == device)
                 {

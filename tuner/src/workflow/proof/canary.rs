@@ -5,11 +5,11 @@ use std::path::Path;
 use anyhow::Result;
 use colltune_decision_tables::formats::Tuning;
 
-use super::{Proof, look};
-use crate::cluster::{Cluster, Job, Lost};
+use super::{Proof, environment};
+use crate::cluster::{Cluster, Job, LaunchLost};
 use crate::library::{Family, Library, Rule, Shipped};
 use crate::protocol::{
-    CANARY_VARIABLE, Canary, Environment, Layout, Probe, SCHEDULE_DUMP, Sign, Switch,
+    CANARY_VARIABLE, Canary, Environment, Layout, ObserveCall, SCHEDULE_DUMP, Sign, Switch,
     schedule_printing, spread,
 };
 
@@ -58,7 +58,7 @@ pub fn prove(
     if library.family == Family::Mpich {
         // MPICH does not even start on a rank that lacks the file.
         let mut untuned = Job::start(cluster, layout, &Environment::new())?;
-        let faults = look::faults(&mut untuned, &Environment::new(), file)?;
+        let faults = environment::faults(&mut untuned, &Environment::new(), file)?;
         if !faults.is_empty() {
             return Ok(Proof::refuted(faults));
         }
@@ -80,14 +80,14 @@ pub fn prove(
         Some(serde_json::to_string(&canary)?),
     );
     let outcome = Job::start(cluster, layout, &environment).and_then(|mut job| {
-        let faults = look::faults(&mut job, shipped.environment, file)?;
+        let faults = environment::faults(&mut job, shipped.environment, file)?;
         if faults.is_empty() {
-            unheeded(&mut job, library.family, &rules)
+            unreached(&mut job, library.family, &rules)
         } else {
             Ok(faults)
         }
     });
-    let faults = match outcome.map_err(anyhow::Error::downcast::<Lost>) {
+    let faults = match outcome.map_err(anyhow::Error::downcast::<LaunchLost>) {
         Ok(faults) => faults,
         Err(Ok(lost)) => vec![format!(
             "{library} cannot run under {path}, which is malformed or missing on a rank: {lost}"
@@ -103,7 +103,7 @@ pub fn prove(
 }
 
 /// A fault for the first rule whose canary some rank does not reach.
-fn unheeded(job: &mut Job, family: Family, rules: &[Rule]) -> Result<Vec<String>> {
+fn unreached(job: &mut Job, family: Family, rules: &[Rule]) -> Result<Vec<String>> {
     for rule in rules {
         let (sign, switch) = match family {
             Family::Mpich => (
@@ -112,9 +112,9 @@ fn unheeded(job: &mut Job, family: Family, rules: &[Rule]) -> Result<Vec<String>
             ),
             _ => (Sign::Refusal, Switch::Untouched),
         };
-        let members = spread(rule.procs.0, job.seats().len() as u32);
+        let members = spread(rule.procs.0, job.rank_infos().len() as u32);
         let (collective, bytes) = (rule.collective.clone(), rule.bytes);
-        let sights = job.ask(&Probe {
+        let observations = job.ask(&ObserveCall {
             members: members.clone(),
             switch,
             collective,
@@ -123,15 +123,15 @@ fn unheeded(job: &mut Job, family: Family, rules: &[Rule]) -> Result<Vec<String>
         })?;
         let unmarked = members
             .iter()
-            .zip(sights)
-            .filter(|(_, sight)| !sight.marked);
-        let deaf: Vec<_> = unmarked.map(|(&rank, _)| rank as usize).collect();
-        if !deaf.is_empty() {
+            .zip(observations)
+            .filter(|(_, observation)| !observation.marked);
+        let missed: Vec<_> = unmarked.map(|(&rank, _)| rank as usize).collect();
+        if !missed.is_empty() {
             return Ok(vec![format!(
                 "the table is ignored: {} did not reach the rule that picks {rule}\n  \
                  cause: the library drops the file, or a setting on the nodes outranks it\n  \
                  remedy: run `colltune lint` on the file, and compare the nodes' MPI settings with this machine's",
-                look::name_ranks(job, &deaf),
+                environment::name_ranks(job, &missed),
             )]);
         }
     }

@@ -6,7 +6,7 @@ use colltune_decision_tables::{Bytes, Choice, Collective};
 use crate::cluster::{Cluster, Job, Stop};
 use crate::library::{Family, Library};
 use crate::protocol::{
-    Environment, Layout, Probe, SCHEDULE_DUMP, Sight, Sign, Switch, schedule_printing,
+    Environment, Layout, Observation, ObserveCall, SCHEDULE_DUMP, Sign, Switch, schedule_printing,
 };
 
 /// Fails unless forcing changes what the library does. `job` is a launch of `layout` under
@@ -20,7 +20,7 @@ pub fn forcing_works(
     let Some(library) = cluster.runtime.library().filter(|_| layout.procs.0 > 1) else {
         return Ok(());
     };
-    let mut bench = Bench {
+    let mut check = ForcingCheck {
         cluster,
         library,
         layout,
@@ -28,16 +28,16 @@ pub fn forcing_works(
         environment,
     };
     match library.family {
-        Family::OpenMpi => bench.segments_show(),
+        Family::OpenMpi => check.segments_show(),
         Family::Mpich if library.value(SCHEDULE_DUMP).is_none() => Ok(()),
         Family::Mpich => collectives
             .iter()
-            .try_for_each(|collective| bench.schedule_shows(collective)),
-        Family::Intel => bench.bad_presets_are_reported(collectives),
+            .try_for_each(|collective| check.schedule_shows(collective)),
+        Family::Intel => check.bad_presets_are_reported(collectives),
     }
 }
 
-struct Bench<'a> {
+struct ForcingCheck<'a> {
     cluster: &'a Cluster,
     library: &'a Library,
     layout: Layout,
@@ -45,7 +45,7 @@ struct Bench<'a> {
     environment: &'a Environment,
 }
 
-impl Bench<'_> {
+impl ForcingCheck<'_> {
     /// A pipeline hands the user's operation one segment at a time.
     fn segments_show(&mut self) -> Result<()> {
         const SEGMENT_WORDS: usize = 7;
@@ -56,7 +56,7 @@ impl Bench<'_> {
             &choice,
             bytes,
             Sign::Operands,
-            |sights| sights[0].operands == [SEGMENT_WORDS; 3],
+            |observations| observations[0].operands == [SEGMENT_WORDS; 3],
         )
     }
 
@@ -67,7 +67,7 @@ impl Bench<'_> {
             &Choice::named("nb"),
             bytes,
             Sign::Schedule,
-            |sights| sights.iter().all(|sight| sight.marked),
+            |observations| observations.iter().all(|observation| observation.marked),
         )
     }
 
@@ -77,7 +77,7 @@ impl Bench<'_> {
         choice: &Choice,
         bytes: Bytes,
         sign: Sign,
-        shows: impl Fn(&[Sight]) -> bool,
+        shows: impl Fn(&[Observation]) -> bool,
     ) -> Result<()> {
         let mut forcing = self
             .library
@@ -86,7 +86,7 @@ impl Bench<'_> {
             variables.extend(schedule_printing(collective));
         }
         let members = (0..self.layout.procs.0).collect();
-        let probe = Probe {
+        let probe = ObserveCall {
             members,
             switch: forcing.switch,
             collective: collective.clone(),
@@ -100,11 +100,11 @@ impl Bench<'_> {
                 &format!("{flag} outranks the value that forcing needs"),
             ));
         }
-        let sights = match forcing.environment == *self.environment {
+        let observations = match forcing.environment == *self.environment {
             true => self.job.ask(&probe)?,
             false => Job::start(self.cluster, self.layout, &forcing.environment)?.ask(&probe)?,
         };
-        match shows(&sights) {
+        match shows(&observations) {
             true => Ok(()),
             false => Err(no_effect(
                 collective,
@@ -127,7 +127,7 @@ impl Bench<'_> {
         };
         let environment: Environment = collectives.iter().map(bad).collect();
         let mut job = Job::start(self.cluster, self.layout, &environment)?;
-        let faults = super::look::faults(&mut job, &environment, None)?;
+        let faults = super::environment::faults(&mut job, &environment, None)?;
         let complained = job.log().any(super::intel::is_complaint);
         match (faults.first(), collectives.first()) {
             (Some(fault), Some(first)) => {

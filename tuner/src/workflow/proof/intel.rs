@@ -7,10 +7,10 @@ use anyhow::Result;
 use colltune_decision_tables::Collective::{Allreduce, Reduce, ReduceScatter, ReduceScatterBlock};
 use colltune_decision_tables::formats::Tuning;
 
-use super::{Proof, look};
+use super::{Proof, environment};
 use crate::cluster::{Cluster, Job};
 use crate::library::{Library, Rule, Shipped};
-use crate::protocol::{Environment, Layout, Probe, Sight, Sign, Switch};
+use crate::protocol::{Environment, Layout, Observation, ObserveCall, Sign, Switch};
 
 /// The job still exits with 0 after any of these.
 pub fn is_complaint(line: &str) -> bool {
@@ -26,7 +26,7 @@ pub fn prove(
     mut rules: Vec<Rule>,
 ) -> Result<Proof> {
     let mut job = Job::start(cluster, layout, shipped.environment)?;
-    let mut faults = look::faults(&mut job, shipped.environment, None)?;
+    let mut faults = environment::faults(&mut job, shipped.environment, None)?;
     let malformed = |line| format!("{library} ignores a shipped value as malformed: {line}");
     faults.extend(job.log().filter(|line| is_complaint(line)).map(malformed));
     if !faults.is_empty() {
@@ -87,8 +87,8 @@ fn is_shipped(rule: &Rule, library: &Library, shipped: &Shipped) -> bool {
 fn fingerprints<'a>(
     job: &mut Job,
     rules: impl Iterator<Item = &'a Rule>,
-) -> Result<Vec<Vec<Sight>>> {
-    let probe = |rule: &Rule| Probe {
+) -> Result<Vec<Vec<Observation>>> {
+    let probe = |rule: &Rule| ObserveCall {
         members: (0..rule.procs.0).collect(),
         switch: Switch::Untouched,
         collective: rule.collective.clone(),

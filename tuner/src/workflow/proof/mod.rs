@@ -1,9 +1,9 @@
 //! Shows, by something other than timing, that a library does what it was told.
 
 mod canary;
+mod environment;
 mod forcing;
 mod intel;
-mod look;
 
 use std::collections::BTreeSet;
 

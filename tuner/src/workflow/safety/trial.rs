@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use anyhow::Result;
 
-use crate::cluster::{Cluster, Job, Lost};
+use crate::cluster::{Cluster, Job, LaunchLost};
 use crate::protocol::safety::{Case, Kind, Trial};
 use crate::protocol::{Forcing, Layout, spread};
 
@@ -74,7 +74,7 @@ impl<'a> Ranks<'a> {
             self.cluster.timeout / 2 + Duration::from_micros(4 * words * u64::from(procs) / 50);
         match job
             .ask_within(&trial, silence)
-            .map_err(anyhow::Error::downcast::<Lost>)
+            .map_err(anyhow::Error::downcast::<LaunchLost>)
         {
             Ok(wrong) => {
                 self.job = Some(job);

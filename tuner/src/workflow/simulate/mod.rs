@@ -3,7 +3,7 @@
 //! SimGrid aborts on any fault and holds one platform for the life of a process, so it runs in
 //! child processes. This side records the schedules, and hands each child a stretch to time.
 
-mod engine;
+mod child;
 
 use std::collections::HashMap;
 use std::hash::{BuildHasher, RandomState};
@@ -22,20 +22,20 @@ use colltune_models::sampling::Ask;
 use colltune_models::timings::{Failure, Micros, Origin, Row};
 use rayon::prelude::*;
 
-use self::engine::Engine;
-use crate::protocol::simulation::Play;
+use self::child::SimulatorProcess;
+use crate::protocol::simulation::Schedules;
 
 /// Each child holds the whole platform, and one cell has only so much to share out.
-const MOST_ENGINES: usize = 8;
+const MOST_CHILDREN: usize = 8;
 
-/// A play's hash, the play, and how often it occurs in its call.
-type Weighted = (u64, Play, f64);
+/// A stretch's hash, its schedules, and how often it occurs in its call.
+type Weighted = (u64, Schedules, f64);
 
 pub struct Simulator {
-    engines: Vec<Engine>,
+    children: Vec<SimulatorProcess>,
     hosts: u32,
     origin: Arc<Origin>,
-    /// The microseconds of each play so far, by its hash. Many candidates share a schedule.
+    /// The microseconds of each stretch so far, by its hash. Many candidates share a schedule.
     known: HashMap<u64, f64>,
     hasher: RandomState,
 }
@@ -44,12 +44,12 @@ impl Simulator {
     pub fn open(platform: &Path) -> Result<Self> {
         // A missing or binary file deserves a plainer message than SimGrid's.
         files::read_text(platform)?;
-        let count = rayon::current_num_threads().min(MOST_ENGINES);
-        let started = (0..count).map(|_| Engine::start(platform));
-        let mut engines = started.collect::<Result<Vec<_>>>()?;
+        let count = rayon::current_num_threads().min(MOST_CHILDREN);
+        let started = (0..count).map(|_| SimulatorProcess::start(platform));
+        let mut children = started.collect::<Result<Vec<_>>>()?;
         let mut hosts = 0;
-        for engine in &mut engines {
-            hosts = engine.hosts()?;
+        for child in &mut children {
+            hosts = child.hosts()?;
         }
         ensure!(
             hosts > 0,
@@ -62,7 +62,7 @@ impl Simulator {
             ..Origin::default()
         };
         Ok(Self {
-            engines,
+            children,
             hosts,
             origin: Arc::new(origin),
             known: HashMap::new(),
@@ -79,20 +79,20 @@ impl Simulator {
         let placement = self.place(ask)?;
         let algorithms = ask.choices.iter().map(|it| resolve(ask, it, &placement));
         let algorithms = algorithms.collect::<Result<Vec<_>>>()?;
-        let plays = |&algorithm: &Option<Algorithm>| {
+        let stretches = |&algorithm: &Option<Algorithm>| {
             let trace = cost::trace(algorithm, ask.cell, &placement, Trace::WHOLE)?;
-            let play = |(stretch, weight): &(_, f64)| {
-                let play = Play::new(stretch, &placement);
-                (self.hasher.hash_one(&play), play, *weight)
+            let schedules = |(stretch, weight): &(_, f64)| {
+                let schedules = Schedules::new(stretch, &placement);
+                (self.hasher.hash_one(&schedules), schedules, *weight)
             };
-            Ok(Vec::from_iter(trace.stretches.iter().map(play)))
+            Ok(Vec::from_iter(trace.stretches.iter().map(schedules)))
         };
-        let plays: Vec<Result<_, TooLong>> = algorithms.par_iter().map(plays).collect();
-        self.simulate(plays.iter().flatten().flatten().map(|it| (it.0, &it.1)))?;
+        let stretches: Vec<Result<_, TooLong>> = algorithms.par_iter().map(stretches).collect();
+        self.simulate(stretches.iter().flatten().flatten().map(|it| (it.0, &it.1)))?;
 
-        let row = |(choice, plays): (&Choice, &Result<Vec<Weighted>, TooLong>)| {
-            let time = plays.as_ref().map(|plays| {
-                let time: f64 = plays.iter().map(|it| self.known[&it.0] * it.2).sum();
+        let row = |(choice, stretches): (&Choice, &Result<Vec<Weighted>, TooLong>)| {
+            let time = stretches.as_ref().map(|stretches| {
+                let time: f64 = stretches.iter().map(|it| self.known[&it.0] * it.2).sum();
                 // SimGrid counts nanoseconds, and a timing is never zero.
                 Micros((time * 1e3).round().max(1.0) / 1e3)
             });
@@ -104,7 +104,7 @@ impl Simulator {
                 origin: Arc::clone(&self.origin),
             }
         };
-        Ok(ask.choices.iter().zip(&plays).map(row).collect())
+        Ok(ask.choices.iter().zip(&stretches).map(row).collect())
     }
 
     fn place(&self, ask: &Ask) -> Result<Placement> {
@@ -123,19 +123,24 @@ impl Simulator {
         Ok(Mapping::Block.placement(cell))
     }
 
-    /// Times those of `plays` that are new, the longest first.
-    fn simulate<'a>(&mut self, plays: impl Iterator<Item = (u64, &'a Play)>) -> Result<()> {
-        let new: HashMap<_, _> = plays.filter(|it| !self.known.contains_key(&it.0)).collect();
+    /// Times those of `stretches` that are new, the longest first.
+    fn simulate<'a>(
+        &mut self,
+        stretches: impl Iterator<Item = (u64, &'a Schedules)>,
+    ) -> Result<()> {
+        let new: HashMap<_, _> = stretches
+            .filter(|it| !self.known.contains_key(&it.0))
+            .collect();
         let mut queue = Vec::from_iter(new);
-        queue.sort_by_cached_key(|(_, play)| play.acts());
+        queue.sort_by_cached_key(|(_, schedules)| schedules.steps());
         let queue = Mutex::new(queue);
-        let drain = |engine: &mut Engine| {
-            let plays = std::iter::from_fn(|| queue.lock().ok()?.pop());
-            plays
-                .map(|(key, play)| Ok((key, engine.time(play)?)))
+        let drain = |child: &mut SimulatorProcess| {
+            let stretches = std::iter::from_fn(|| queue.lock().ok()?.pop());
+            stretches
+                .map(|(key, schedules)| Ok((key, child.time(schedules)?)))
                 .collect()
         };
-        let times: Result<Vec<Vec<_>>> = self.engines.par_iter_mut().map(drain).collect();
+        let times: Result<Vec<Vec<_>>> = self.children.par_iter_mut().map(drain).collect();
         self.known.extend(times?.into_iter().flatten());
         Ok(())
     }

@@ -7,18 +7,20 @@ use anyhow::{Result, bail, ensure};
 use colltune_decision_tables::table::Caveat;
 use colltune_decision_tables::{Nodes, Procs};
 
-use super::estimate::Outline;
+use super::estimate::DryRun;
 use super::journal::Journal;
-use super::layouts::Room;
-use super::lists::Budget;
-use super::plan::Plan;
-use super::{Folder, GridFlags, Live, Meter, Run, RunRecord, Series, Settings};
+use super::layouts::Capacity;
+use super::lists::SweepBudget;
+use super::plan::SweepPlan;
+use super::{
+    GridFlags, LiveSweep, NumberList, RunFolder, RunRecord, RunSettings, SweepRun, TimingSource,
+};
 use crate::cli::output::{self, Output, Status};
 use crate::cluster::hosts::{Pool, SubmitArgs};
 use crate::cluster::{Cluster, Job, Runtime, RuntimeName};
 use crate::protocol::{Environment, Layout, by_host};
 use crate::workflow::doctor;
-use crate::workflow::replay::Replay;
+use crate::workflow::replay::RecordedTimings;
 use crate::workflow::simulate::Simulator;
 
 #[derive(clap::Args)]
@@ -42,8 +44,8 @@ pub struct RunFlags {
     submit: SubmitArgs,
 }
 
-pub enum Begun {
-    Ready(Box<Run>),
+pub enum Started {
+    Ready(Box<SweepRun>),
     /// Nothing is to be measured here: the run was only planned, was submitted, or met a fault.
     Ended(Status),
 }
@@ -68,24 +70,24 @@ impl Purpose {
 pub fn begin(
     purpose: Purpose,
     flags: &RunFlags,
-    given: &Settings,
+    given: &RunSettings,
     output: &Output,
-) -> Result<Begun> {
-    let folder = Folder::choose(flags.out.as_deref(), flags.resume)?;
+) -> Result<Started> {
+    let folder = RunFolder::choose(flags.out.as_deref(), flags.resume)?;
     let (settings, record) = flags.settings(&folder, given)?;
     let batch = flags
         .submit
         .submit
         .then(|| Batch::new(&flags.submit, &settings.grid, &record.layouts));
-    let (meter, plan) = open(&settings, &record, batch.as_ref())?;
+    let (timing_source, plan) = open(&settings, &record, batch.as_ref())?;
     let rerun = || flags.batch_arguments(purpose, &folder);
     if flags.dry_run {
-        let mut outline = outline(&settings, &meter, &plan)?;
-        outline.batch_script = batch
+        let mut dry_run = dry_run(&settings, &timing_source, &plan)?;
+        dry_run.batch_script = batch
             .map(|batch| flags.submit.script(&folder.0, &rerun()?, batch.nodes()))
             .transpose()?;
-        output.result(&outline, &outline)?;
-        return Ok(Begun::Ended(Status::Done));
+        output.result(&dry_run, &dry_run)?;
+        return Ok(Started::Ended(Status::Done));
     }
     folder.create()?;
     let journal = Journal::open(&folder.timings())?;
@@ -97,41 +99,41 @@ pub fn begin(
         drop(journal);
         let job = flags.submit.submit(&folder.0, &rerun()?, batch.nodes())?;
         output.result(&job, &job)?;
-        return Ok(Begun::Ended(if job.exit_status == 0 {
+        return Ok(Started::Ended(if job.exit_status == 0 {
             Status::Done
         } else {
             Status::Incomplete
         }));
     }
-    let mut run = Run {
+    let mut run = SweepRun {
         folder,
         settings,
         record,
-        meter,
+        timing_source,
         stop_by: None,
         plan,
         journal,
         purpose,
     };
-    if !run.look_at_cluster(flags)? {
+    if !run.examine_cluster(flags)? {
         output::note(
             "error: timings taken now would be worthless; mend the fault, or give --force",
         );
-        return Ok(Begun::Ended(Status::Problem));
+        return Ok(Started::Ended(Status::Problem));
     }
     run.record.excluded = run.plan.excluded.clone();
     run.folder.write(&run.settings, &run.record)?;
-    Ok(Begun::Ready(Box::new(run)))
+    Ok(Started::Ready(Box::new(run)))
 }
 
-impl Run {
+impl SweepRun {
     /// Takes the fingerprint and the real placement from a first launch. False on a fault that was not forced.
-    fn look_at_cluster(&mut self, flags: &RunFlags) -> Result<bool> {
-        let Meter::Live(live) = &mut self.meter else {
+    fn examine_cluster(&mut self, flags: &RunFlags) -> Result<bool> {
+        let TimingSource::Live(live) = &mut self.timing_source else {
             return Ok(true);
         };
         self.stop_by = live.cluster.pool.stop_by();
-        let mut job = survey(live, !self.record.layouts.is_empty())?;
+        let mut job = first_launch(live, !self.record.layouts.is_empty())?;
         let identity = if self.purpose == Purpose::Tune {
             let diagnosis = doctor::examine(&live.cluster, &mut job)?;
             self.folder.write_json("doctor.json", &diagnosis)?;
@@ -157,7 +159,7 @@ impl Run {
         );
         live.caveats
             .extend(identity.emulated.then_some(Caveat::Emulated));
-        self.plan = Plan::new(&self.settings.grid, &live.cluster.runtime, &live.layouts)?;
+        self.plan = SweepPlan::new(&self.settings.grid, &live.cluster.runtime, &live.layouts)?;
         // A smaller job cannot see all that an earlier one saw, such as the route between nodes.
         self.record.fingerprint.extend(identity.fingerprint);
         self.record.layouts = live.layouts.clone();
@@ -170,10 +172,10 @@ struct Batch(Pool);
 
 impl Batch {
     fn new(submit: &SubmitArgs, grid: &GridFlags, earlier: &[Layout]) -> Self {
-        let ends = |series: &Option<Series>| {
+        let ends = |series: &Option<NumberList>| {
             series
                 .as_ref()
-                .map(Series::counts)
+                .map(NumberList::counts)
                 .and_then(|counts| Some((*counts.first()?, *counts.last()?)))
         };
         let procs = ends(&grid.procs).map(|(_, most)| most);
@@ -196,9 +198,13 @@ impl Batch {
 
 impl RunFlags {
     /// Flags, over `--config`, over the run that is resumed.
-    fn settings(&self, folder: &Folder, given: &Settings) -> Result<(Settings, RunRecord)> {
+    fn settings(
+        &self,
+        folder: &RunFolder,
+        given: &RunSettings,
+    ) -> Result<(RunSettings, RunRecord)> {
         let settings = match &self.config {
-            Some(path) => given.over(&Settings::read(path)?)?,
+            Some(path) => given.over(&RunSettings::read(path)?)?,
             None => given.clone(),
         };
         let earlier = if self.resume { folder.read()? } else { None };
@@ -234,7 +240,7 @@ impl RunFlags {
         Ok((now, record))
     }
 
-    fn batch_arguments(&self, purpose: Purpose, folder: &Folder) -> Result<Vec<String>> {
+    fn batch_arguments(&self, purpose: Purpose, folder: &RunFolder) -> Result<Vec<String>> {
         let words = [
             purpose.command().into(),
             "--resume".into(),
@@ -247,33 +253,39 @@ impl RunFlags {
     }
 }
 
-fn open(settings: &Settings, record: &RunRecord, batch: Option<&Batch>) -> Result<(Meter, Plan)> {
+fn open(
+    settings: &RunSettings,
+    record: &RunRecord,
+    batch: Option<&Batch>,
+) -> Result<(TimingSource, SweepPlan)> {
     if let Some(RuntimeName::Replay(path)) = &settings.runtime.runtime {
-        let replay = Replay::open(path)?;
-        let plan = Plan::of_recording(&settings.grid, replay.plan())?;
-        return Ok((Meter::Replay(replay), plan));
+        let replay = RecordedTimings::open(path)?;
+        let plan = SweepPlan::of_recording(&settings.grid, replay.plan())?;
+        return Ok((TimingSource::Replay(replay), plan));
     }
     if let Some(RuntimeName::SimGrid(platform)) = &settings.runtime.runtime {
         let simulator = Simulator::open(platform)?;
-        let layouts = settings.grid.layouts(&Room::simulated(simulator.hosts()))?;
-        let plan = Plan::new(
+        let layouts = settings
+            .grid
+            .layouts(&Capacity::simulated(simulator.hosts()))?;
+        let plan = SweepPlan::new(
             &settings.grid,
             &Runtime::Builtin { transport: None },
             &layouts,
         )?;
-        return Ok((Meter::Simulated(Box::new(simulator)), plan));
+        return Ok((TimingSource::Simulated(Box::new(simulator)), plan));
     }
     let cluster = match batch {
         Some(Batch(pool)) => Cluster::on(pool.clone(), &settings.runtime)?,
         None => Cluster::open(&settings.runtime)?,
     };
     let layouts = match record.layouts.as_slice() {
-        [] => settings.grid.layouts(&Room::of(&cluster.pool))?,
+        [] => settings.grid.layouts(&Capacity::of(&cluster.pool))?,
         earlier => earlier.to_vec(),
     };
-    let plan = Plan::new(&settings.grid, &cluster.runtime, &layouts)?;
+    let plan = SweepPlan::new(&settings.grid, &cluster.runtime, &layouts)?;
     Ok((
-        Meter::Live(Box::new(Live::new(
+        TimingSource::Live(Box::new(LiveSweep::new(
             cluster,
             layouts,
             &plan.asks,
@@ -283,14 +295,19 @@ fn open(settings: &Settings, record: &RunRecord, batch: Option<&Batch>) -> Resul
     ))
 }
 
-fn outline(settings: &Settings, meter: &Meter, plan: &Plan) -> Result<Outline> {
-    let (runtime, launches) = match meter {
-        Meter::Live(live) => {
-            let mut errands = live.errands(&plan.asks)?;
-            errands.dedup_by(|a, b| (a.stage, &a.environment) == (b.stage, &b.environment));
-            let launches = errands
+fn dry_run(
+    settings: &RunSettings,
+    timing_source: &TimingSource,
+    plan: &SweepPlan,
+) -> Result<DryRun> {
+    let (runtime, launches) = match timing_source {
+        TimingSource::Live(live) => {
+            let mut work_items = live.work_items(&plan.asks)?;
+            work_items
+                .dedup_by(|a, b| (a.launched, &a.environment) == (b.launched, &b.environment));
+            let launches = work_items
                 .iter()
-                .map(|errand| live.cluster.describe(errand.stage, &errand.environment));
+                .map(|item| live.cluster.describe(item.launched, &item.environment));
             (live.cluster.runtime.to_string(), launches.collect())
         }
         _ => (
@@ -304,17 +321,17 @@ fn outline(settings: &Settings, meter: &Meter, plan: &Plan) -> Result<Outline> {
         ),
     };
     let budget = settings.grid.budget;
-    Ok(Outline::new(
+    Ok(DryRun::new(
         runtime,
         &plan.asks,
         launches,
-        budget.and_then(Budget::share).unwrap_or(1.0),
-        budget.and_then(Budget::time),
+        budget.and_then(SweepBudget::share).unwrap_or(1.0),
+        budget.and_then(SweepBudget::time),
     ))
 }
 
 /// Launches the widest layout untouched. A launcher that picks its own hosts shows here which it picks.
-fn survey(live: &mut Live, resuming: bool) -> Result<Job> {
+fn first_launch(live: &mut LiveSweep, resuming: bool) -> Result<Job> {
     let beyond = live
         .layouts
         .iter()
@@ -327,7 +344,7 @@ fn survey(live: &mut Live, resuming: bool) -> Result<Job> {
         .start_widest(&live.layouts, &Environment::new())?;
     if live.cluster.pool.is_this_machine() {
         let placed = |layout: &Layout| {
-            let first = job.seats().iter().zip(0..layout.procs.0);
+            let first = job.rank_infos().iter().zip(0..layout.procs.0);
             let real = Layout::new(layout.procs.0, by_host(first).len() as u32);
             ensure!(
                 !layout.spans_nodes() || *layout == real,

@@ -24,7 +24,7 @@ pub fn duration(ask: &Ask) -> Duration {
 
 /// The result of `--dry-run`.
 #[derive(Serialize)]
-pub struct Outline {
+pub struct DryRun {
     runtime: String,
     collectives: BTreeSet<Collective>,
     layouts: BTreeSet<Layout>,
@@ -38,7 +38,7 @@ pub struct Outline {
     pub batch_script: Option<String>,
 }
 
-impl Outline {
+impl DryRun {
     /// `share` of `asks` is measured, for at most `limit`.
     pub fn new(
         runtime: String,
@@ -75,7 +75,7 @@ impl Outline {
     }
 }
 
-impl fmt::Display for Outline {
+impl fmt::Display for DryRun {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let list = |items: &mut dyn Iterator<Item = String>| items.collect::<Vec<_>>().join(", ");
         writeln!(f, "Plan for {}", self.runtime)?;

@@ -11,14 +11,14 @@ use colltune_models::timings;
 use serde::Serialize;
 use serde_json::{Map, Value};
 
-use super::Settings;
+use super::RunSettings;
 
 const DEFAULT_NAME: &str = "colltune-run";
 
 #[derive(Clone, Debug)]
-pub struct Folder(pub PathBuf);
+pub struct RunFolder(pub PathBuf);
 
-impl Folder {
+impl RunFolder {
     /// The folder of a new run, or with `resume` of an old one. Nothing is written yet.
     pub fn choose(out: Option<&Path>, resume: bool) -> Result<Self> {
         let numbered = |number: u32| match number {
@@ -64,16 +64,16 @@ impl Folder {
     }
 
     /// The settings and record of the run that was begun here, if any.
-    pub fn read(&self) -> Result<Option<(Settings, RunRecord)>> {
+    pub fn read(&self) -> Result<Option<(RunSettings, RunRecord)>> {
         let path = self.0.join("run.yaml");
         if !path.exists() {
             return Ok(None);
         }
         let record = yaml::read(&path)?;
-        Ok(Some((Settings::read(&path)?, record)))
+        Ok(Some((RunSettings::read(&path)?, record)))
     }
 
-    pub fn write(&self, settings: &Settings, record: &RunRecord) -> Result<()> {
+    pub fn write(&self, settings: &RunSettings, record: &RunRecord) -> Result<()> {
         let recorded: Map<String, Value> = serde_json::from_value(serde_json::to_value(record)?)?;
         // An empty mapping would be written as `{}`, which no key may follow.
         let settings = Some(settings.entries()).filter(|entries| !entries.is_empty());

@@ -5,19 +5,19 @@ use std::collections::BTreeSet;
 use anyhow::{Result, bail, ensure};
 
 use super::GridFlags;
-use super::lists::Series;
+use super::lists::NumberList;
 use crate::cluster::hosts::Pool;
 use crate::protocol::Layout;
 
 /// The hosts that a grid is fitted to.
-pub struct Room {
+pub struct Capacity {
     pub nodes: u32,
     pub cores_per_node: u32,
     /// The layouts to sweep when the user names none.
     pub usual: Vec<Layout>,
 }
 
-impl Room {
+impl Capacity {
     /// A simulated platform, with a rank on each host.
     pub fn simulated(hosts: u32) -> Self {
         let counts = [2, 4, 6, 8, 12, 16, 24, 32, 48, 64]
@@ -55,24 +55,27 @@ impl GridFlags {
     }
 
     /// Sorted, each with two ranks or more.
-    pub fn layouts(&self, room: &Room) -> Result<Vec<Layout>> {
-        let counts = |series: &Option<Series>| series.as_ref().map(Series::counts);
+    pub fn layouts(&self, capacity: &Capacity) -> Result<Vec<Layout>> {
+        let counts = |series: &Option<NumberList>| series.as_ref().map(NumberList::counts);
         let filled = |nodes: u32, each: u32| Layout::new(nodes.saturating_mul(each), nodes);
         let layouts = match (
             counts(&self.procs),
             counts(&self.nodes),
             counts(&self.ranks_per_node),
         ) {
-            (None, None, None) => room.usual.clone(),
+            (None, None, None) => capacity.usual.clone(),
             (Some(procs), None, None) => {
                 let packed = |procs: u32| {
-                    Layout::new(procs, procs.div_ceil(room.cores_per_node).min(room.nodes))
+                    Layout::new(
+                        procs,
+                        procs.div_ceil(capacity.cores_per_node).min(capacity.nodes),
+                    )
                 };
                 procs.into_iter().map(packed).collect()
             }
-            (None, Some(nodes), None) => cross(&nodes, &[1, room.cores_per_node], filled),
+            (None, Some(nodes), None) => cross(&nodes, &[1, capacity.cores_per_node], filled),
             (None, None, Some(each)) => {
-                let nodes: Vec<_> = room.usual.iter().map(|layout| layout.nodes.0).collect();
+                let nodes: Vec<_> = capacity.usual.iter().map(|layout| layout.nodes.0).collect();
                 cross(&nodes, &each, filled)
             }
             (Some(procs), Some(nodes), None) => cross(&procs, &nodes, Layout::new),
@@ -105,18 +108,18 @@ fn cross(first: &[u32], second: &[u32], layout: impl Fn(u32, u32) -> Layout) -> 
 mod tests {
     use clap::Parser;
 
-    use super::super::Settings;
+    use super::super::RunSettings;
     use super::*;
 
     fn layouts(flags: &str) -> Result<Vec<(u32, u32)>> {
-        let room = Room {
+        let capacity = Capacity {
             nodes: 3,
             cores_per_node: 4,
             usual: vec![Layout::new(4, 1), Layout::new(12, 3)],
         };
-        let layouts = Settings::try_parse_from(flags.split(' '))?
+        let layouts = RunSettings::try_parse_from(flags.split(' '))?
             .grid
-            .layouts(&room)?;
+            .layouts(&capacity)?;
         Ok(layouts
             .iter()
             .map(|layout| (layout.procs.0, layout.nodes.0))

@@ -6,16 +6,16 @@ use std::time::Duration;
 use colltune_decision_tables::Bytes;
 use serde::{Serialize, Serializer};
 
-use crate::cluster::Span;
+use crate::cluster::TimeSpan;
 
 /// Rising numbers, written `8,100,4K`, or `8:1M` for a range that doubles.
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub struct Series {
+pub struct NumberList {
     text: String,
     values: Vec<u64>,
 }
 
-impl Series {
+impl NumberList {
     pub fn sizes(&self) -> Vec<Bytes> {
         self.values.iter().copied().map(Bytes).collect()
     }
@@ -38,13 +38,13 @@ impl Series {
         }
     }
 
-    /// The values of a series from [`Series::parse_counts`].
+    /// The values of a series from [`NumberList::parse_counts`].
     pub fn counts(&self) -> Vec<u32> {
         self.values.iter().map(|&count| count as u32).collect()
     }
 }
 
-impl FromStr for Series {
+impl FromStr for NumberList {
     type Err = String;
 
     fn from_str(text: &str) -> Result<Self, String> {
@@ -74,7 +74,7 @@ impl FromStr for Series {
     }
 }
 
-impl Serialize for Series {
+impl Serialize for NumberList {
     fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
         serializer.serialize_str(&self.text)
     }
@@ -82,13 +82,13 @@ impl Serialize for Series {
 
 /// How much a sweep may cost.
 #[derive(Clone, Copy, Debug, PartialEq)]
-pub enum Budget {
-    Time(Span),
+pub enum SweepBudget {
+    Time(TimeSpan),
     /// A percentage of the grid's (cell, algorithm) pairs.
     Percent(f64),
 }
 
-impl Budget {
+impl SweepBudget {
     /// 0.25 for 25%.
     pub fn share(self) -> Option<f64> {
         match self {
@@ -99,13 +99,13 @@ impl Budget {
 
     pub fn time(self) -> Option<Duration> {
         match self {
-            Self::Time(Span(time)) => Some(time),
+            Self::Time(TimeSpan(time)) => Some(time),
             Self::Percent(_) => None,
         }
     }
 }
 
-impl FromStr for Budget {
+impl FromStr for SweepBudget {
     type Err = &'static str;
 
     fn from_str(text: &str) -> Result<Self, Self::Err> {
@@ -122,7 +122,7 @@ impl FromStr for Budget {
     }
 }
 
-impl Serialize for Budget {
+impl Serialize for SweepBudget {
     fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
         match self {
             Self::Time(time) => time.serialize(serializer),
@@ -136,7 +136,7 @@ mod tests {
     use super::*;
 
     fn values(text: &str) -> Result<Vec<u64>, String> {
-        text.parse::<Series>().map(|series| series.values)
+        text.parse::<NumberList>().map(|series| series.values)
     }
 
     #[test]
@@ -155,14 +155,14 @@ mod tests {
         for text in ["", "8:", "1M:8", "4,,8", "-1", "1:2:4"] {
             assert!(values(text).is_err(), "{text}");
         }
-        assert!(Series::parse_counts("0:4").is_err());
+        assert!(NumberList::parse_counts("0:4").is_err());
         for text in ["10", "0%", "101%", "NaN%", "0s", "5000y"] {
-            assert!(text.parse::<Budget>().is_err(), "{text}");
+            assert!(text.parse::<SweepBudget>().is_err(), "{text}");
         }
-        assert_eq!("25%".parse(), Ok(Budget::Percent(25.0)));
+        assert_eq!("25%".parse(), Ok(SweepBudget::Percent(25.0)));
         assert_eq!(
             "10m".parse(),
-            Ok(Budget::Time(Span(Duration::from_secs(600))))
+            Ok(SweepBudget::Time(TimeSpan(Duration::from_secs(600))))
         );
     }
 }

@@ -9,27 +9,27 @@ use colltune_decision_tables::{Choice, Collective};
 use colltune_models::sampling::{Ask, ROWS_PER_ASK};
 use colltune_models::timings::{Failure, Micros, Origin, Row};
 
-use super::progress::Progress;
-use crate::cluster::{Cluster, Job, Lost, Stop};
-use crate::protocol::{Environment, Layout, Measure, Switch, by_host};
+use super::progress::TaskProgress;
+use crate::cluster::{Cluster, Job, LaunchLost, Stop};
+use crate::protocol::{Environment, Layout, MeasureCell, Switch, by_host};
 use crate::workflow::proof;
 
 /// The part of an [`Ask`] that one launch can measure.
-pub struct Errand {
+pub struct WorkItem {
     pub ask: Ask,
     pub environment: Environment,
     /// The layout to launch, which may be larger than the cell's.
-    pub stage: Layout,
+    pub launched: Layout,
     switches: Vec<Switch>,
 }
 
-struct Launch {
+struct ActiveLaunch {
     job: Job,
     environment: Environment,
     layout: Layout,
 }
 
-pub struct Live {
+pub struct LiveSweep {
     pub cluster: Cluster,
     /// What holds for every timing of this run.
     pub caveats: BTreeSet<Caveat>,
@@ -40,13 +40,13 @@ pub struct Live {
     /// The collectives with a candidate besides `default`.
     forced: Vec<Collective>,
     forcing_unproven: bool,
-    launch: Option<Launch>,
+    launch: Option<ActiveLaunch>,
     disqualified: BTreeSet<(Collective, Choice)>,
-    warned_of_crowding: bool,
+    warned_of_oversubscription: bool,
     rng: fastrand::Rng,
 }
 
-impl Live {
+impl LiveSweep {
     pub fn new(cluster: Cluster, layouts: Vec<Layout>, asks: &[Ask], seed: u64) -> Self {
         let forces = |ask: &&Ask| ask.choices.iter().any(|choice| !choice.is_default());
         let forced: BTreeSet<_> = asks
@@ -64,14 +64,14 @@ impl Live {
             forced: forced.into_iter().collect(),
             launch: None,
             disqualified: BTreeSet::new(),
-            warned_of_crowding: false,
+            warned_of_oversubscription: false,
             rng: fastrand::Rng::with_seed(seed),
         }
     }
 
     /// Splits asks by launch, and orders them so that each launch is made once.
-    pub fn errands(&self, asks: &[Ask]) -> Result<Vec<Errand>> {
-        let mut errands = Vec::new();
+    pub fn work_items(&self, asks: &[Ask]) -> Result<Vec<WorkItem>> {
+        let mut work_items = Vec::new();
         for ask in asks {
             let layout = Layout::of(ask.cell);
             let mut groups = BTreeMap::<Environment, (Vec<Choice>, Vec<Switch>)>::new();
@@ -84,23 +84,23 @@ impl Live {
                 choices.push(choice.clone());
                 switches.push(forcing.switch);
             }
-            let stage = self.cluster.stage(layout, &self.layouts);
-            errands.extend(
+            let launched = self.cluster.launch_layout(layout, &self.layouts);
+            work_items.extend(
                 groups
                     .into_iter()
-                    .map(|(environment, (choices, switches))| Errand {
+                    .map(|(environment, (choices, switches))| WorkItem {
                         ask: Ask {
                             choices,
                             ..ask.clone()
                         },
                         environment,
-                        stage,
+                        launched,
                         switches,
                     }),
             );
         }
-        errands.sort_by(|a, b| (a.stage, &a.environment).cmp(&(b.stage, &b.environment)));
-        Ok(errands)
+        work_items.sort_by(|a, b| (a.launched, &a.environment).cmp(&(b.launched, &b.environment)));
+        Ok(work_items)
     }
 
     /// Makes the next measurement start new ranks.
@@ -114,36 +114,34 @@ impl Live {
     /// does it again when run alone in a new launch.
     pub fn measure(
         &mut self,
-        errand: &Errand,
-        progress: &Progress,
+        item: &WorkItem,
+        progress: &TaskProgress,
         mut keep: impl FnMut(Vec<Row>) -> Result<(), Stop>,
     ) -> Result<()> {
         let Ask {
             collective,
             cell,
             choices,
-        } = &errand.ask;
-        let in_good_standing = |&index: &usize| {
+        } = &item.ask;
+        let is_allowed = |&index: &usize| {
             !self
                 .disqualified
                 .contains(&(collective.clone(), choices[index].clone()))
         };
         let mut pending = vec![(
-            (0..choices.len())
-                .filter(in_good_standing)
-                .collect::<Vec<_>>(),
+            (0..choices.len()).filter(is_allowed).collect::<Vec<_>>(),
             false,
         )];
-        while let Some((indices, on_trial)) = pending.pop() {
+        while let Some((indices, alone)) = pending.pop() {
             if indices.is_empty() {
                 continue;
             }
-            let Some((task, origin)) = self.prepare(errand, &indices, progress)? else {
+            let Some((task, origin)) = self.prepare(item, &indices, progress)? else {
                 self.missing.insert(Layout::of(*cell));
                 return Ok(());
             };
             let launch = self.launch.as_mut().expect("`prepare` made the launch");
-            let outcomes = if task.fits(launch.job.seats()) {
+            let outcomes = if task.fits(launch.job.rank_infos()) {
                 launch
                     .job
                     .ask_within(&task, self.cluster.timeout + task.allowance())
@@ -158,12 +156,12 @@ impl Live {
             let outcomes = match outcomes {
                 Ok(outcomes) => outcomes,
                 Err(error) => {
-                    let (lost, layout) = (error.downcast::<Lost>()?, launch.layout);
+                    let (lost, layout) = (error.downcast::<LaunchLost>()?, launch.layout);
                     self.launch = None;
                     if progress.suspend(|| self.cluster.drop_dead_hosts(layout))? {
-                        pending.push((indices, on_trial));
+                        pending.push((indices, alone));
                         continue;
-                    } else if !on_trial {
+                    } else if !alone {
                         let named = lost
                             .step
                             .as_ref()
@@ -194,29 +192,29 @@ impl Live {
                     self.disqualified
                         .insert((collective.clone(), choice.clone()));
                 }
-                rows.extend(rows_of(&errand.ask, choice, outcome, &origin));
+                rows.extend(rows_of(&item.ask, choice, outcome, &origin));
             }
             keep(rows)?;
         }
         Ok(())
     }
 
-    /// Gets a launch ready for the errand. `None` if too few hosts are left.
+    /// Gets a launch ready for the item. `None` if too few hosts are left.
     fn prepare(
         &mut self,
-        errand: &Errand,
+        item: &WorkItem,
         indices: &[usize],
-        progress: &Progress,
-    ) -> Result<Option<(Measure, Arc<Origin>)>> {
-        let layout = Layout::of(errand.ask.cell);
+        progress: &TaskProgress,
+    ) -> Result<Option<(MeasureCell, Arc<Origin>)>> {
+        let layout = Layout::of(item.ask.cell);
         let job = loop {
             if !self.cluster.holds(layout) {
                 return Ok(None);
             }
-            let stage = self.cluster.stage(layout, &self.layouts);
+            let launched = self.cluster.launch_layout(layout, &self.layouts);
             match &self.launch {
                 Some(launch)
-                    if (launch.layout, &launch.environment) == (stage, &errand.environment) =>
+                    if (launch.layout, &launch.environment) == (launched, &item.environment) =>
                 {
                     break &launch.job;
                 }
@@ -224,27 +222,27 @@ impl Live {
             }
             self.launches += 1;
             let mut job =
-                progress.suspend(|| self.cluster.try_start(stage, &errand.environment))?;
+                progress.suspend(|| self.cluster.try_start(launched, &item.environment))?;
             if let Some(job) = job.as_mut().filter(|_| self.forcing_unproven) {
                 proof::forcing_works(
                     &self.cluster,
-                    stage,
+                    launched,
                     &self.forced,
-                    (job, &errand.environment),
+                    (job, &item.environment),
                 )?;
                 self.forcing_unproven = false;
             }
-            self.launch = job.map(|job| Launch {
+            self.launch = job.map(|job| ActiveLaunch {
                 job,
-                environment: errand.environment.clone(),
-                layout: stage,
+                environment: item.environment.clone(),
+                layout: launched,
             });
         };
         let members = job.members(layout)?;
         let hosts = by_host(
             members
                 .iter()
-                .map(|&rank| (&job.seats()[rank as usize], rank)),
+                .map(|&rank| (&job.rank_infos()[rank as usize], rank)),
         );
         let hosts: Vec<_> = hosts
             .iter()
@@ -254,23 +252,23 @@ impl Live {
             hosts: Some(hosts.join(" ")),
             ..self.origin()
         };
-        if job.crowded() {
+        if job.oversubscribed() {
             origin.caveats.insert(Caveat::Oversubscribed);
-            if !std::mem::replace(&mut self.warned_of_crowding, true) {
+            if !std::mem::replace(&mut self.warned_of_oversubscription, true) {
                 progress.warn(format_args!("ranks outnumber cores from {layout} on: those timings say little, and are marked oversubscribed"));
             }
         }
-        let task = Measure {
+        let task = MeasureCell {
             members,
-            collective: errand.ask.collective.clone(),
-            bytes: errand.ask.cell.bytes,
+            collective: item.ask.collective.clone(),
+            bytes: item.ask.cell.bytes,
             candidates: indices
                 .iter()
-                .map(|&index| errand.switches[index].clone())
+                .map(|&index| item.switches[index].clone())
                 .collect(),
             baseline: indices
                 .iter()
-                .position(|&index| errand.ask.choices[index].is_default()),
+                .position(|&index| item.ask.choices[index].is_default()),
             rounds: ROWS_PER_ASK as usize,
             seed: self.rng.u64(..),
         };

@@ -19,47 +19,47 @@ use anyhow::Result;
 use colltune_models::sampling::{self, Answers, Ask, Sampler};
 use colltune_models::timings::{Failure, Row};
 use journal::Journal;
-use lists::Budget;
-use plan::Plan;
-use progress::Progress;
+use lists::SweepBudget;
+use plan::SweepPlan;
+use progress::TaskProgress;
 use serde::Serialize;
 
 use crate::cluster::{Stop, signals};
 use crate::protocol::Layout;
-use crate::workflow::replay::Replay;
+use crate::workflow::replay::RecordedTimings;
 use crate::workflow::simulate::Simulator;
 
-pub use begin::{Begun, Purpose, RunFlags, begin};
+pub use begin::{Purpose, RunFlags, Started, begin};
 pub use colltune_models::run::{Excluded, RunRecord};
-pub use folder::Folder;
-pub use layouts::Room;
-pub use lists::Series;
-pub use live::Live;
-pub use settings::{GridFlags, Settings};
+pub use folder::RunFolder;
+pub use layouts::Capacity;
+pub use lists::NumberList;
+pub use live::LiveSweep;
+pub use settings::{GridFlags, RunSettings};
 
 /// Where timings come from.
-pub enum Meter {
-    Live(Box<Live>),
-    Replay(Replay),
+pub enum TimingSource {
+    Live(Box<LiveSweep>),
+    Replay(RecordedTimings),
     Simulated(Box<Simulator>),
 }
 
 /// A run that is ready to measure.
-pub struct Run {
-    pub folder: Folder,
-    pub settings: Settings,
+pub struct SweepRun {
+    pub folder: RunFolder,
+    pub settings: RunSettings,
     pub record: RunRecord,
-    pub meter: Meter,
+    pub timing_source: TimingSource,
     /// When the allocation ends, less a margin.
     pub stop_by: Option<Instant>,
     purpose: Purpose,
-    plan: Plan,
+    plan: SweepPlan,
     pub journal: Journal,
 }
 
 /// What a sweep did.
 #[derive(Serialize)]
-pub struct Swept {
+pub struct SweepSummary {
     pub runtime: String,
     /// All the journal's rows with a time, also an earlier job's.
     pub measurements: usize,
@@ -73,28 +73,30 @@ pub struct Swept {
     pub pinned: Vec<String>,
 }
 
-impl Run {
+impl SweepRun {
     pub fn rows(&self) -> &[Row] {
         self.journal.rows()
     }
 
     /// Measures whatever the journal still lacks.
-    pub fn sweep(&mut self) -> Result<Swept> {
+    pub fn sweep(&mut self) -> Result<SweepSummary> {
         signals::catch()?;
         let started = Instant::now();
         self.note_inapplicable()?;
         let budget = self.settings.grid.budget;
         let options = sampling::Options {
             seed: self.settings.seed(),
-            share: budget.and_then(Budget::share),
-            answers: match self.meter {
-                Meter::Live(_) => Answers::Live,
-                Meter::Replay(_) => Answers::Recorded,
-                Meter::Simulated(_) => Answers::Simulated,
+            share: budget.and_then(SweepBudget::share),
+            answers: match self.timing_source {
+                TimingSource::Live(_) => Answers::Live,
+                TimingSource::Replay(_) => Answers::Recorded,
+                TimingSource::Simulated(_) => Answers::Simulated,
             },
         };
         let mut sampler = Sampler::new(self.plan.asks.clone(), options);
-        let deadline = budget.and_then(Budget::time).map(|time| started + time);
+        let deadline = budget
+            .and_then(SweepBudget::time)
+            .map(|time| started + time);
         for pass in 1.. {
             let batch = sampler.next(self.rows());
             if batch.is_empty() || !self.pass(pass, &batch, deadline)? {
@@ -107,7 +109,7 @@ impl Run {
     /// Measures one batch. False if the budget ran out.
     fn pass(&mut self, number: usize, batch: &[Ask], deadline: Option<Instant>) -> Result<bool> {
         let work = |ask: &Ask| estimate::duration(ask).as_micros() as u64;
-        let mut progress = Progress::new(
+        let mut progress = TaskProgress::new(
             format!("Sweep, pass {number}"),
             batch.iter().map(work).sum(),
         );
@@ -117,19 +119,19 @@ impl Run {
             check_time_limit(stop_by)
                 .map(|()| deadline.is_none_or(|deadline| Instant::now() < deadline))
         };
-        let mut answer: Box<dyn FnMut(&Ask) -> _> = match &mut self.meter {
-            Meter::Replay(replay) => Box::new(|ask| Ok(replay.answer(ask))),
-            Meter::Simulated(simulator) => Box::new(|ask| simulator.answer(ask)),
-            Meter::Live(live) => {
+        let mut answer: Box<dyn FnMut(&Ask) -> _> = match &mut self.timing_source {
+            TimingSource::Replay(replay) => Box::new(|ask| Ok(replay.answer(ask))),
+            TimingSource::Simulated(simulator) => Box::new(|ask| simulator.answer(ask)),
+            TimingSource::Live(live) => {
                 // Sorting by launch undoes the batch's coarse-first order, on which a time budget relies.
                 let parts = if deadline.is_some() { 8 } else { 1 };
                 for part in batch.chunks(batch.len().div_ceil(parts)) {
-                    for errand in live.errands(part)? {
+                    for item in live.work_items(part)? {
                         if !goes_on()? {
                             return Ok(false);
                         }
-                        live.measure(&errand, &progress, |rows| self.journal.append(rows))?;
-                        progress.advance(work(&errand.ask));
+                        live.measure(&item, &progress, |rows| self.journal.append(rows))?;
+                        progress.advance(work(&item.ask));
                     }
                 }
                 // Times differ between launches, so repeats belong in a new one. A budget cannot afford that.
@@ -151,7 +153,7 @@ impl Run {
 
     /// Records, once, the pairs that cannot be measured, so that a fit does not guess at them.
     fn note_inapplicable(&mut self) -> Result<(), Stop> {
-        let Meter::Live(live) = &self.meter else {
+        let TimingSource::Live(live) = &self.timing_source else {
             return Ok(());
         };
         let failed = self.journal.rows().iter().filter(|row| row.time.is_err());
@@ -171,9 +173,9 @@ impl Run {
         self.journal.append(rows)
     }
 
-    fn outcome(&mut self, elapsed: Duration) -> Swept {
-        let (runtime, launches, missing) = match &mut self.meter {
-            Meter::Live(live) => {
+    fn outcome(&mut self, elapsed: Duration) -> SweepSummary {
+        let (runtime, launches, missing) = match &mut self.timing_source {
+            TimingSource::Live(live) => {
                 live.end_launch();
                 (
                     live.cluster.runtime.to_string(),
@@ -201,7 +203,7 @@ impl Run {
                 failure.name()
             ))
         };
-        Swept {
+        SweepSummary {
             runtime,
             measurements: self.rows().iter().filter(|row| row.time.is_ok()).count(),
             launches,
@@ -241,7 +243,7 @@ pub fn check_time_limit(stop_by: Option<Instant>) -> Result<(), Stop> {
     }
 }
 
-impl std::fmt::Display for Swept {
+impl std::fmt::Display for SweepSummary {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
         write!(
             f,

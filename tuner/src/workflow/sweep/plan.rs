@@ -6,7 +6,7 @@ use anyhow::{Result, bail, ensure};
 use colltune_decision_tables::{Bytes, Cell, Choice, Collective};
 use colltune_models::sampling::Ask;
 
-use super::lists::Series;
+use super::lists::NumberList;
 use super::{Excluded, GridFlags};
 use crate::cluster::Runtime;
 use crate::library::Library;
@@ -21,14 +21,14 @@ const DEFAULT_COLLECTIVES: [Collective; 3] =
 const MOST_CELLS: usize = 1_000_000;
 
 #[derive(Default)]
-pub struct Plan {
+pub struct SweepPlan {
     pub asks: Vec<Ask>,
     /// Pairs in which the runtime would refuse the candidate, or quietly run another.
     pub inapplicable: Vec<Ask>,
     pub excluded: Vec<Excluded>,
 }
 
-impl Plan {
+impl SweepPlan {
     pub fn new(grid: &GridFlags, runtime: &Runtime, layouts: &[Layout]) -> Result<Self> {
         let collectives = if grid.collectives.is_empty() {
             &DEFAULT_COLLECTIVES[..]
@@ -71,7 +71,7 @@ impl Plan {
             .clone()
             .or(DEFAULT_SIZES.parse().ok())
             .as_ref()
-            .map(Series::sizes)
+            .map(NumberList::sizes)
             .unwrap_or_default();
         ensure!(
             offered.len() * layouts.len() * sizes.len() <= MOST_CELLS,
@@ -102,7 +102,7 @@ impl Plan {
 
     /// The part of a recording's grid that the flags name.
     pub fn of_recording(grid: &GridFlags, mut asks: Vec<Ask>) -> Result<Self> {
-        let within = |series: &Option<Series>, value: u64| {
+        let within = |series: &Option<NumberList>, value: u64| {
             series.as_ref().is_none_or(|series| series.contains(value))
         };
         asks.retain(|ask| {

@@ -9,13 +9,13 @@ use crate::cli::output;
 
 const LINE_EVERY: Duration = Duration::from_secs(10);
 
-pub struct Progress {
+pub struct TaskProgress {
     bar: ProgressBar,
     started: Instant,
     last_line: Instant,
 }
 
-impl Progress {
+impl TaskProgress {
     /// `work` is in any unit that is proportional to time.
     pub fn new(title: String, work: u64) -> Self {
         let style = ProgressStyle::with_template("{prefix} {wide_bar} {percent:>3}%, {msg} left");

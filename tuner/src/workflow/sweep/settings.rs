@@ -13,7 +13,7 @@ use colltune_models::run::RECORD_KEYS;
 use serde::Serialize;
 use serde_json::{Map, Value};
 
-use super::lists::{Budget, Series};
+use super::lists::{NumberList, SweepBudget};
 use crate::cli::fit::FitFlags;
 use crate::cluster::RuntimeFlags;
 
@@ -33,20 +33,20 @@ pub struct GridFlags {
     pub exclude: Vec<String>,
     /// Process counts: a list such as 2,6,8, or a range that doubles, such as 2:64
     /// [default: a spread over the hosts]
-    #[arg(long, value_name = "COUNTS", value_parser = Series::parse_counts)]
-    pub procs: Option<Series>,
+    #[arg(long, value_name = "COUNTS", value_parser = NumberList::parse_counts)]
+    pub procs: Option<NumberList>,
     /// Node counts, in the same forms
-    #[arg(long, value_name = "COUNTS", value_parser = Series::parse_counts)]
-    pub nodes: Option<Series>,
+    #[arg(long, value_name = "COUNTS", value_parser = NumberList::parse_counts)]
+    pub nodes: Option<NumberList>,
     /// Ranks on each node, in the same forms
-    #[arg(long, visible_alias = "ppn", value_name = "COUNTS", value_parser = Series::parse_counts)]
-    pub ranks_per_node: Option<Series>,
+    #[arg(long, visible_alias = "ppn", value_name = "COUNTS", value_parser = NumberList::parse_counts)]
+    pub ranks_per_node: Option<NumberList>,
     /// Message sizes: a list such as 8,100,4K, or a range that doubles [default: 4:4M]
     #[arg(long, value_name = "SIZES")]
-    pub sizes: Option<Series>,
+    pub sizes: Option<NumberList>,
     /// Stop measuring after this time (10m), or this share of the grid (25%)
     #[arg(long, value_name = "TIME|SHARE")]
-    pub budget: Option<Budget>,
+    pub budget: Option<SweepBudget>,
 }
 
 #[derive(Parser, Clone, Debug, Default, Serialize)]
@@ -55,7 +55,7 @@ pub struct GridFlags {
     args_override_self = true,
     disable_help_flag = true
 )]
-pub struct Settings {
+pub struct RunSettings {
     #[command(flatten)]
     #[serde(flatten)]
     pub runtime: RuntimeFlags,
@@ -67,7 +67,7 @@ pub struct Settings {
     pub fit: FitFlags,
 }
 
-impl Settings {
+impl RunSettings {
     pub fn read(path: &Path) -> Result<Self> {
         let text = read_text(path)?;
         let entries = yaml::parse::<Option<Map<String, Value>>>(&text, path)?.unwrap_or_default();

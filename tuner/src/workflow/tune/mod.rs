@@ -17,16 +17,16 @@ use colltune_models::timings::Row;
 use crate::cli::fit::{Fitting, fit_rows};
 use crate::protocol::Layout;
 use crate::workflow::safety;
-use crate::workflow::sweep::{Excluded, Meter, Run};
+use crate::workflow::sweep::{Excluded, SweepRun, TimingSource};
 
-pub use summary::Summary;
-pub use trial::{Outcome, ship_what_holds};
+pub use summary::TuneSummary;
+pub use trial::{TuneOutcome, ship_what_holds};
 
 /// Faults in trees and rings show only from a few ranks up, and at odd counts.
 const SAFETY_RANKS: u32 = 5;
 
 /// Fits the run's timings, and writes `table.yaml`. Algorithms outside the catalogue need to be in `checked`.
-pub fn fit(run: &Run, checked: &BTreeMap<Collective, BTreeSet<String>>) -> Result<Fitting> {
+pub fn fit(run: &SweepRun, checked: &BTreeMap<Collective, BTreeSet<String>>) -> Result<Fitting> {
     let allowed = |row: &&Row| {
         !run.settings.grid.bars(&row.collective, &row.choice)
             && !row.collective.name().eq(crate::protocol::PINGPONG)
@@ -34,7 +34,7 @@ pub fn fit(run: &Run, checked: &BTreeMap<Collective, BTreeSet<String>>) -> Resul
     let rows: Vec<Row> = run.rows().iter().filter(allowed).cloned().collect();
     let mut fitting = fit_rows(&rows, &run.settings.fit, checked)?;
     let mut switch_off = BTreeMap::new();
-    if let Meter::Live(live) = &run.meter
+    if let TimingSource::Live(live) = &run.timing_source
         && let Some(library) = live.cluster.runtime.library()
     {
         let spans_nodes = live.layouts.iter().any(|layout| layout.spans_nodes());
@@ -54,9 +54,9 @@ pub fn fit(run: &Run, checked: &BTreeMap<Collective, BTreeSet<String>>) -> Resul
 
 /// Runs the safety cases on each winner that the catalogue lacks, and returns those that pass.
 /// It also records in `run.yaml` what the table may not choose.
-pub fn vet(run: &mut Run) -> Result<BTreeMap<Collective, BTreeSet<String>>> {
+pub fn check_unlisted(run: &mut SweepRun) -> Result<BTreeMap<Collective, BTreeSet<String>>> {
     let mut checked = BTreeMap::<_, BTreeSet<_>>::new();
-    let Meter::Live(live) = &run.meter else {
+    let TimingSource::Live(live) = &run.timing_source else {
         return Ok(checked);
     };
     let Some(library) = live.cluster.runtime.library() else {

@@ -8,21 +8,21 @@ use colltune_decision_tables::table::Caveat;
 use colltune_models::run::{SpeedUp, Verification};
 use serde::Serialize;
 
-use super::Outcome;
-use crate::workflow::sweep::{Folder, Swept};
+use super::TuneOutcome;
+use crate::workflow::sweep::{RunFolder, SweepSummary};
 use crate::workflow::verify::{speed_up_text, verdict_text};
 
 /// More rules than this would not fit a screen.
 const SHOWN_RULES: usize = 10;
 
 #[derive(Serialize)]
-pub struct Summary {
+pub struct TuneSummary {
     folder: PathBuf,
     table: PathBuf,
     report: PathBuf,
     #[serde(flatten)]
-    swept: Swept,
-    rules: Vec<Rule>,
+    swept: SweepSummary,
+    rules: Vec<VerifiedRule>,
     caveats: Vec<Caveat>,
     /// `None` where there were no ranks to verify on.
     verification: Option<Verification>,
@@ -33,7 +33,7 @@ pub struct Summary {
 }
 
 #[derive(Serialize)]
-struct Rule {
+struct VerifiedRule {
     rule: String,
     when: String,
     choice: String,
@@ -41,26 +41,26 @@ struct Rule {
     oversubscribed: bool,
 }
 
-impl Summary {
+impl TuneSummary {
     /// `outcome` is `None` for timings that were replayed or simulated.
     pub fn new(
-        folder: &Folder,
-        swept: Swept,
+        folder: &RunFolder,
+        swept: SweepSummary,
         fitted: &Table,
         assume_hint: Option<String>,
-        outcome: Option<Outcome>,
+        outcome: Option<TuneOutcome>,
     ) -> Self {
         let table = outcome.as_ref().map_or(fitted, |outcome| &outcome.table);
         let rules = table.rules().map(|(_, leaf)| {
             let timed = outcome
                 .as_ref()
                 .and_then(|outcome| outcome.results.of_rule(&leaf.rule));
-            Rule {
+            VerifiedRule {
                 rule: leaf.rule.clone(),
                 when: leaf.region.to_string(),
                 choice: leaf.choice.to_string(),
                 speed_up: timed.map(|(speed_up, _)| speed_up),
-                oversubscribed: timed.is_some_and(|(_, crowded)| crowded),
+                oversubscribed: timed.is_some_and(|(_, oversubscribed)| oversubscribed),
             }
         });
         Self {
@@ -90,11 +90,11 @@ impl Summary {
 
     fn write_rules(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let shown = &self.rules[..self.rules.len().min(SHOWN_RULES)];
-        let width = |text: fn(&Rule) -> &String| {
+        let width = |text: fn(&VerifiedRule) -> &String| {
             shown.iter().map(|rule| text(rule).len()).max().unwrap_or(0)
         };
         let (names, whens) = (width(|rule| &rule.rule), width(|rule| &rule.when));
-        for Rule {
+        for VerifiedRule {
             rule,
             when,
             choice,
@@ -119,7 +119,7 @@ impl Summary {
     }
 }
 
-impl fmt::Display for Summary {
+impl fmt::Display for TuneSummary {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(f, "{}", self.swept)?;
         for caveat in &self.caveats {

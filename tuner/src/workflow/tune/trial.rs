@@ -15,14 +15,14 @@ use colltune_models::timings::Row;
 use crate::cli::ship;
 use crate::cluster::Cluster;
 use crate::library::Library;
-use crate::workflow::sweep::{Folder, Live};
-use crate::workflow::verify::prune::{Rigour, prune, prune_unsafe};
-use crate::workflow::verify::{Results, Shipped, UNPIN, Verifier};
+use crate::workflow::sweep::{LiveSweep, RunFolder};
+use crate::workflow::verify::prune::{Strictness, prune, prune_unsafe};
+use crate::workflow::verify::{PairedResults, ShippedTable, UNPIN, Verifier};
 
-pub struct Outcome {
+pub struct TuneOutcome {
     pub table: Table,
     pub verification: Verification,
-    pub results: Results,
+    pub results: PairedResults,
     /// The shell line that makes jobs use the table, if it was shipped.
     pub activation: Option<String>,
 }
@@ -30,11 +30,11 @@ pub struct Outcome {
 /// `ship/` exists afterwards only if the verification has no fault. Its speed-up is from a round
 /// that changed nothing, so no rule was chosen on the measurements that it is judged by.
 pub fn ship_what_holds(
-    live: &mut Live,
-    folder: &Folder,
+    live: &mut LiveSweep,
+    folder: &RunFolder,
     rows: &[Row],
     fitted: &Table,
-) -> Result<Outcome> {
+) -> Result<TuneOutcome> {
     let scratch = tempfile::Builder::new()
         .prefix(".trial")
         .tempdir_in(&folder.0)?;
@@ -43,8 +43,8 @@ pub fn ship_what_holds(
         ..Verification::default()
     };
     let mut verifier = Verifier::new(&mut live.cluster, rows);
-    let (mut table, mut results) = (fitted.clone(), Results::default());
-    let mut rigours = [Rigour::Trial, Rigour::Confirmation].into_iter();
+    let (mut table, mut results) = (fitted.clone(), PairedResults::default());
+    let mut levels = [Strictness::Trial, Strictness::Confirmation].into_iter();
     for round in 1.. {
         let shipped = pack(
             verifier.cluster,
@@ -60,7 +60,7 @@ pub fn ship_what_holds(
         }
         results = verifier.time(&format!("Verifying, round {round}"), &shipped)?;
         if let Some((pruned, reasons)) =
-            prune(&table, &results, rigours.next().unwrap_or(Rigour::Last))
+            prune(&table, &results, levels.next().unwrap_or(Strictness::Last))
         {
             table = pruned;
             verification.dropped.extend(reasons);
@@ -109,7 +109,7 @@ pub fn ship_what_holds(
     } else if folder.ship().exists() {
         fs::remove_dir_all(folder.ship())?;
     }
-    Ok(Outcome {
+    Ok(TuneOutcome {
         table,
         verification,
         results,
@@ -118,13 +118,13 @@ pub fn ship_what_holds(
 }
 
 /// Writes a ship folder. A file that the site loads today lives on in it, but for the retuned collectives.
-fn pack(cluster: &Cluster, table: &Table, folder: &Path) -> Result<Shipped> {
+fn pack(cluster: &Cluster, table: &Table, folder: &Path) -> Result<ShippedTable> {
     let library = cluster.runtime.library();
     let site = library.map(Library::site_tuning).unwrap_or_default();
     let kept = library
         .and_then(Library::site_file)
         .filter(|file| file.is_file());
-    let mut shipped = Shipped::new(ship::ship(
+    let mut shipped = ShippedTable::new(ship::ship(
         table,
         cluster.runtime.target(),
         library,

@@ -7,10 +7,10 @@ use colltune_decision_tables::target::Target;
 use colltune_models::run::Verification;
 
 use super::probes::Probe;
-use super::{Shipped, Verifier};
-use crate::cluster::{Job, Lost};
+use super::{ShippedTable, Verifier};
+use crate::cluster::{Job, LaunchLost};
 use crate::library;
-use crate::protocol::{Audit, Layout};
+use crate::protocol::{CheckBuiltin, Layout};
 use crate::workflow::proof;
 use crate::workflow::safety::{self, Safety};
 
@@ -18,7 +18,7 @@ impl Verifier<'_> {
     /// Shows that every rank follows the table, or says why not.
     pub fn prove_obeyed(
         &mut self,
-        shipped: &Shipped,
+        shipped: &ShippedTable,
         verification: &mut Verification,
     ) -> Result<()> {
         let probes = self.probes(shipped);
@@ -39,10 +39,10 @@ impl Verifier<'_> {
                     .obeyed
                     .extend(Some(proof.evidence).filter(|evidence| !evidence.is_empty()));
                 verification.faults.extend(proof.faults);
-            } else if let Err(error) = self.audit(shipped, layout, &probes, verification) {
+            } else if let Err(error) = self.builtin_check(shipped, layout, &probes, verification) {
                 verification.faults.push(format!(
                     "{layout} failed under the table: {}",
-                    error.downcast::<Lost>()?
+                    error.downcast::<LaunchLost>()?
                 ));
             }
             if !verification.faults.is_empty() {
@@ -54,7 +54,7 @@ impl Verifier<'_> {
     }
 
     /// Runs the safety cases on an MPI library. The built-in runtime's are part of its proof.
-    pub fn check_safety(&mut self, shipped: &Shipped) -> Result<Safety> {
+    pub fn check_safety(&mut self, shipped: &ShippedTable) -> Result<Safety> {
         let mut all = Safety::default();
         let Some(library) = self.cluster.runtime.library() else {
             return Ok(all);
@@ -87,9 +87,9 @@ impl Verifier<'_> {
     }
 
     /// On the built-in runtime, each rank says what it ran at each rule's smallest probe.
-    fn audit(
+    fn builtin_check(
         &self,
-        shipped: &Shipped,
+        shipped: &ShippedTable,
         layout: Layout,
         probes: &[Probe],
         verification: &mut Verification,
@@ -101,7 +101,7 @@ impl Verifier<'_> {
             .filter(|probe| Layout::of(probe.cell) == layout);
         let rules: BTreeMap<_, _> = here.map(|probe| (&probe.rule, probe)).collect();
         for probe in rules.values() {
-            let ranks = job.ask(&Audit {
+            let ranks = job.ask(&CheckBuiltin {
                 collective: probe.collective.clone(),
                 bytes: probe.cell.bytes,
             })?;

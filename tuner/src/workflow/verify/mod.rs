@@ -1,9 +1,9 @@
 //! Fresh launches under a shipped table: is it obeyed, safe and no slower?
 
 mod checks;
+mod paired;
 mod probes;
 pub mod prune;
-mod race;
 mod shipped;
 
 use std::time::Instant;
@@ -12,15 +12,15 @@ use anyhow::Result;
 use colltune_decision_tables::table::Caveat;
 use colltune_models::run::{SpeedUp, Verification, VerifiedCell};
 use colltune_models::timings::Row;
+use paired::{CellTimes, PairedTiming};
 use probes::{Measured, Probe};
-use race::{Lane, Race};
 
 use crate::cluster::Cluster;
 use crate::protocol::Layout;
-use crate::workflow::sweep::Room;
+use crate::workflow::sweep::Capacity;
 
-pub use race::Results;
-pub use shipped::{Shipped, UNPIN};
+pub use paired::PairedResults;
+pub use shipped::{ShippedTable, UNPIN};
 
 /// More cells than this are thinned evenly, which bounds the cost of a large table.
 const MOST_PROBES: usize = 600;
@@ -49,8 +49,8 @@ impl<'a> Verifier<'a> {
         }
     }
 
-    fn probes(&self, shipped: &Shipped) -> Vec<Probe> {
-        let usual = Room::of(&self.cluster.pool).usual;
+    fn probes(&self, shipped: &ShippedTable) -> Vec<Probe> {
+        let usual = Capacity::of(&self.cluster.pool).usual;
         let possible = |layout| self.cluster.can_run(layout);
         probes::spread(
             &probes::choose(shipped, &self.measured, &usual, possible),
@@ -59,28 +59,37 @@ impl<'a> Verifier<'a> {
     }
 
     /// Times the table against the default wherever it changes anything.
-    pub fn time(&mut self, title: &str, shipped: &Shipped) -> Result<Results> {
+    pub fn time(&mut self, title: &str, shipped: &ShippedTable) -> Result<PairedResults> {
         let probes = self.probes(shipped);
-        self.race(title, shipped, &probes)
+        self.time_probes(title, shipped, &probes)
     }
 
     /// Times the slower cells once more. Among many cells, one seems slower by chance.
-    pub fn confirm_losses(&mut self, shipped: &Shipped, results: &mut Results) -> Result<()> {
+    pub fn confirm_losses(
+        &mut self,
+        shipped: &ShippedTable,
+        results: &mut PairedResults,
+    ) -> Result<()> {
         let slower: Vec<_> = results
-            .lanes
-            .extract_if(.., |lane| lane.is_slower())
-            .map(|lane| lane.probe)
+            .cells
+            .extract_if(.., |timed| timed.is_slower())
+            .map(|timed| timed.probe)
             .collect();
-        let again = self.race("Timing the slower cells again", shipped, &slower)?;
-        results.lanes.extend(again.lanes);
-        results.lanes.sort_by(|a, b| a.probe.cmp(&b.probe));
+        let again = self.time_probes("Timing the slower cells again", shipped, &slower)?;
+        results.cells.extend(again.cells);
+        results.cells.sort_by(|a, b| a.probe.cmp(&b.probe));
         results.failed.extend(again.failed);
         results.skipped.extend(again.skipped);
         Ok(())
     }
 
-    fn race(&mut self, title: &str, shipped: &Shipped, probes: &[Probe]) -> Result<Results> {
-        Race {
+    fn time_probes(
+        &mut self,
+        title: &str,
+        shipped: &ShippedTable,
+        probes: &[Probe],
+    ) -> Result<PairedResults> {
+        PairedTiming {
             cluster: self.cluster,
             shipped,
             deadline: self.deadline,
@@ -90,7 +99,7 @@ impl<'a> Verifier<'a> {
     }
 }
 
-impl Results {
+impl PairedResults {
     /// Enters the timings, and what they show to be wrong, into a verification.
     pub fn record(&self, verification: &mut Verification) {
         let place = |probe: &Probe| {
@@ -116,34 +125,34 @@ impl Results {
                 failure.name()
             ));
         }
-        for lane in self.lanes.iter().filter(|lane| lane.is_slower()) {
-            let speed_up = speed_up_text(lane.speed_up());
+        for timed in self.cells.iter().filter(|timed| timed.is_slower()) {
+            let speed_up = speed_up_text(timed.speed_up());
             verification.faults.push(format!(
                 "rule {} is slower than the default: {speed_up} for {}",
-                lane.probe.rule,
-                place(&lane.probe)
+                timed.probe.rule,
+                place(&timed.probe)
             ));
         }
-        let ruled: Vec<&Lane> = self
-            .lanes
+        let ruled: Vec<&CellTimes> = self
+            .cells
             .iter()
-            .filter(|lane| !lane.probe.choice.is_default())
+            .filter(|timed| !timed.probe.choice.is_default())
             .collect();
-        let roomy = ruled.iter().copied().filter(|lane| !lane.crowded);
+        let with_own_cores = ruled.iter().copied().filter(|timed| !timed.oversubscribed);
         verification.speed_up =
-            race::speed_up(roomy).or_else(|| race::speed_up(ruled.iter().copied()));
-        verification.cells = self.lanes.iter().map(Lane::comparison).collect();
-        if self.lanes.iter().any(|lane| lane.crowded) {
+            paired::speed_up(with_own_cores).or_else(|| paired::speed_up(ruled.iter().copied()));
+        verification.cells = self.cells.iter().map(CellTimes::comparison).collect();
+        if self.cells.iter().any(|timed| timed.oversubscribed) {
             verification.caveats.insert(Caveat::Oversubscribed);
         }
     }
 
     /// The speed-up over one rule's cells, and whether ranks outnumbered cores in any of them.
     pub fn of_rule(&self, rule: &str) -> Option<(SpeedUp, bool)> {
-        let lanes = self.lanes.iter().filter(|lane| lane.probe.rule == rule);
+        let cells = self.cells.iter().filter(|timed| timed.probe.rule == rule);
         Some((
-            race::speed_up(lanes.clone())?,
-            lanes.clone().any(|lane| lane.crowded),
+            paired::speed_up(cells.clone())?,
+            cells.clone().any(|timed| timed.oversubscribed),
         ))
     }
 }

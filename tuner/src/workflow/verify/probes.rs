@@ -8,7 +8,7 @@ use std::collections::BTreeSet;
 use colltune_decision_tables::table::Swept;
 use colltune_decision_tables::{Bytes, Cell, Choice, Collective};
 
-use super::Shipped;
+use super::ShippedTable;
 use crate::protocol::Layout;
 
 /// The sizes tried under a rule that has no bounds of its own.
@@ -34,7 +34,7 @@ pub type Measured = BTreeSet<(Collective, Cell)>;
 
 /// `usual` are the layouts that suit the hosts; `possible` says whether a layout can be launched at all.
 pub fn choose(
-    shipped: &Shipped,
+    shipped: &ShippedTable,
     measured: &Measured,
     usual: &[Layout],
     possible: impl Fn(Layout) -> bool,
@@ -129,7 +129,7 @@ pub fn spread<T: Clone>(items: &[T], most: usize) -> Vec<T> {
         .collect()
 }
 
-/// The measured sizes, or else the doubling ladder that a sweep would have used.
+/// The measured sizes, or else the doubling sizes that a sweep would have used.
 fn swept_sizes(
     collective: &Collective,
     layout: Layout,

@@ -6,7 +6,7 @@ use colltune_decision_tables::table::Leaf;
 use colltune_decision_tables::tree::{Node, Test};
 use colltune_decision_tables::{Bytes, Choice, Collective, Table};
 
-use super::race::{Lane, Results, speed_up};
+use super::paired::{CellTimes, PairedResults, speed_up};
 use crate::workflow::safety::callers;
 
 /// The least gain for which a rule is worth its risk.
@@ -14,7 +14,7 @@ const LEAST_GAIN: f64 = 1.03;
 
 /// How much doubt a rule may leave.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Rigour {
+pub enum Strictness {
     /// A rule must show its gain. It loses the sizes at which it even seems slower, and its idle ends.
     Trial,
     /// A rule must still seem to gain. It loses only the sizes at which it is slower beyond noise.
@@ -24,7 +24,11 @@ pub enum Rigour {
 }
 
 /// The table without what failed, and a reason for each change. `None` if it all held.
-pub fn prune(table: &Table, results: &Results, rigour: Rigour) -> Option<(Table, Vec<String>)> {
+pub fn prune(
+    table: &Table,
+    results: &PairedResults,
+    strictness: Strictness,
+) -> Option<(Table, Vec<String>)> {
     let (mut source, mut trees) = table.clone().into_parts();
     let mut reasons = Vec::new();
     for (collective, tree) in &mut trees {
@@ -43,12 +47,12 @@ pub fn prune(table: &Table, results: &Results, rigour: Rigour) -> Option<(Table,
                 .zip(table.leaves(collective))
                 .filter(|(_, leaf)| !leaf.choice.is_default())
             {
-                let lanes: Vec<_> = results
-                    .lanes
+                let cells: Vec<_> = results
+                    .cells
                     .iter()
-                    .filter(|lane| lane.probe.rule == leaf.rule)
+                    .filter(|timed| timed.probe.rule == leaf.rule)
                     .collect();
-                if let Some((kept, reason)) = judge(leaf, &lanes, rigour) {
+                if let Some((kept, reason)) = judge(leaf, &cells, strictness) {
                     reasons.push(format!(
                         "{collective} {} for {}: {reason}",
                         leaf.choice, leaf.region
@@ -96,7 +100,11 @@ pub fn prune_unsafe(
 }
 
 /// A failure, or a loss where the table says `default` but the shipped folder cannot keep to that.
-fn harm_beyond_rules(table: &Table, collective: &Collective, results: &Results) -> Option<String> {
+fn harm_beyond_rules(
+    table: &Table,
+    collective: &Collective,
+    results: &PairedResults,
+) -> Option<String> {
     if let Some((probe, failure)) = results
         .failed
         .iter()
@@ -108,18 +116,18 @@ fn harm_beyond_rules(table: &Table, collective: &Collective, results: &Results) 
             probe.cell.bytes
         ));
     }
-    let unruled = |lane: &&Lane| {
-        lane.probe.collective == *collective
+    let unruled = |timed: &&CellTimes| {
+        timed.probe.collective == *collective
             && table
-                .lookup(collective, lane.probe.cell)
+                .lookup(collective, timed.probe.cell)
                 .choice
                 .is_default()
     };
-    let lane = results
-        .lanes
+    let timed = results
+        .cells
         .iter()
         .filter(unruled)
-        .find(|lane| lane.is_slower())?;
+        .find(|timed| timed.is_slower())?;
     let cause = match table.source().switch_off.get(collective) {
         Some(components) => format!(
             "switching off {}",
@@ -129,40 +137,40 @@ fn harm_beyond_rules(table: &Table, collective: &Collective, results: &Results) 
     };
     Some(format!(
         "{cause} gives {:.2}x at {}",
-        lane.speed_up().ratio,
-        lane.probe.cell.bytes
+        timed.speed_up().ratio,
+        timed.probe.cell.bytes
     ))
 }
 
 /// What is left of a rule, and why, unless it stays whole.
-fn judge(leaf: &Leaf, lanes: &[&Lane], rigour: Rigour) -> Option<(Node, String)> {
+fn judge(leaf: &Leaf, cells: &[&CellTimes], strictness: Strictness) -> Option<(Node, String)> {
     let dropped = |reason: String| Some((Node::Leaf(Choice::default()), reason));
-    if lanes.is_empty() {
+    if cells.is_empty() {
         return dropped("dropped, as it could not be timed".into());
     }
-    let loses = |lane: &Lane| {
-        let speed_up = lane.speed_up();
-        lane.is_slower()
-            || rigour == Rigour::Trial && (speed_up.high < 1.0 || speed_up.ratio < 0.95)
+    let loses = |timed: &CellTimes| {
+        let speed_up = timed.speed_up();
+        timed.is_slower()
+            || strictness == Strictness::Trial && (speed_up.high < 1.0 || speed_up.ratio < 0.95)
     };
-    let lost: BTreeSet<Bytes> = lanes
+    let lost: BTreeSet<Bytes> = cells
         .iter()
-        .filter(|lane| loses(lane))
-        .map(|lane| lane.probe.cell.bytes)
+        .filter(|timed| loses(timed))
+        .map(|timed| timed.probe.cell.bytes)
         .collect();
-    let idle = match rigour {
-        Rigour::Trial => &idle_ends(lanes) - &lost,
-        Rigour::Confirmation | Rigour::Last => BTreeSet::new(),
+    let idle = match strictness {
+        Strictness::Trial => &idle_ends(cells) - &lost,
+        Strictness::Confirmation | Strictness::Last => BTreeSet::new(),
     };
     let cut = &lost | &idle;
-    let held: Vec<_> = lanes
+    let held: Vec<_> = cells
         .iter()
         .copied()
-        .filter(|lane| !cut.contains(&lane.probe.cell.bytes))
+        .filter(|timed| !cut.contains(&timed.probe.cell.bytes))
         .collect();
-    let gains = speed_up(held.iter().copied()).is_some_and(|gain| match rigour {
-        Rigour::Trial => gain.low > 1.0 && gain.ratio >= LEAST_GAIN,
-        Rigour::Confirmation | Rigour::Last => gain.low > 1.0 || gain.ratio >= LEAST_GAIN,
+    let gains = speed_up(held.iter().copied()).is_some_and(|gain| match strictness {
+        Strictness::Trial => gain.low > 1.0 && gain.ratio >= LEAST_GAIN,
+        Strictness::Confirmation | Strictness::Last => gain.low > 1.0 || gain.ratio >= LEAST_GAIN,
     });
     let faults = [("was slower", &lost), ("gained nothing", &idle)]
         .into_iter()
@@ -173,19 +181,19 @@ fn judge(leaf: &Leaf, lanes: &[&Lane], rigour: Rigour) -> Option<(Node, String)>
         });
     let faults = Vec::from_iter(faults).join(" and ");
     if !gains {
-        let all = speed_up(lanes.iter().copied())?;
+        let all = speed_up(cells.iter().copied())?;
         return dropped(format!(
             "dropped, as it gave {:.2}x ({:.2} to {:.2})",
             all.ratio, all.low, all.high
         ));
     } else if cut.is_empty() {
         return None;
-    } else if rigour == Rigour::Last {
+    } else if strictness == Strictness::Last {
         return dropped(format!("dropped, as it {faults}"));
     }
-    let holds: BTreeMap<Bytes, bool> = lanes
+    let holds: BTreeMap<Bytes, bool> = cells
         .iter()
-        .map(|lane| lane.probe.cell.bytes)
+        .map(|timed| timed.probe.cell.bytes)
         .map(|bytes| (bytes, !cut.contains(&bytes)))
         .collect();
     Some((
@@ -195,14 +203,14 @@ fn judge(leaf: &Leaf, lanes: &[&Lane], rigour: Rigour) -> Option<(Node, String)>
 }
 
 /// The smallest and the largest sizes of a rule, as far as it was seen to gain on none of its layouts.
-fn idle_ends(lanes: &[&Lane]) -> BTreeSet<Bytes> {
-    let layout = |lane: &Lane| (lane.probe.cell.procs, lane.probe.cell.nodes);
-    let layouts = BTreeSet::from_iter(lanes.iter().map(|lane| layout(lane)));
+fn idle_ends(cells: &[&CellTimes]) -> BTreeSet<Bytes> {
+    let layout = |timed: &CellTimes| (timed.probe.cell.procs, timed.probe.cell.nodes);
+    let layouts = BTreeSet::from_iter(cells.iter().map(|timed| layout(timed)));
     let mut idle_on = BTreeMap::<Bytes, BTreeSet<_>>::new();
-    for lane in lanes {
-        let idle = (lane.speed_up().ratio < LEAST_GAIN).then(|| layout(lane));
+    for timed in cells {
+        let idle = (timed.speed_up().ratio < LEAST_GAIN).then(|| layout(timed));
         idle_on
-            .entry(lane.probe.cell.bytes)
+            .entry(timed.probe.cell.bytes)
             .or_default()
             .extend(idle);
     }
@@ -252,7 +260,7 @@ mod tests {
     use crate::protocol::Layout;
 
     /// Prunes a one-rule table whose speed-up at each size is given, with 1% of noise.
-    fn pruned(speed_ups: &[(u64, f64)], rigour: Rigour) -> Option<Table> {
+    fn pruned(speed_ups: &[(u64, f64)], strictness: Strictness) -> Option<Table> {
         let choice = Choice::named("ring");
         let tree = Tree {
             root: Node::Leaf(choice.clone()),
@@ -260,7 +268,7 @@ mod tests {
             score: None,
         };
         let table = Table::new(Source::default(), [(Collective::Allreduce, tree)].into());
-        let lane = |&(bytes, ratio): &(u64, f64)| Lane {
+        let timed = |&(bytes, ratio): &(u64, f64)| CellTimes {
             probe: Probe {
                 collective: Collective::Allreduce,
                 cell: Layout::new(2, 1).cell(Bytes(bytes)),
@@ -271,13 +279,13 @@ mod tests {
             times: [0.99, 1.0, 1.01, 1.0]
                 .map(|noise| [Micros(ratio * noise), Micros(1.0)])
                 .into(),
-            crowded: false,
+            oversubscribed: false,
         };
-        let results = Results {
-            lanes: speed_ups.iter().map(lane).collect(),
-            ..Results::default()
+        let results = PairedResults {
+            cells: speed_ups.iter().map(timed).collect(),
+            ..PairedResults::default()
         };
-        prune(&table, &results, rigour).map(|(table, _)| table)
+        prune(&table, &results, strictness).map(|(table, _)| table)
     }
 
     fn picks(table: &Table, bytes: u64) -> &str {
@@ -291,7 +299,7 @@ mod tests {
 
     #[test]
     fn a_notch_is_cut_out_up_to_the_sizes_that_held() {
-        let table = pruned(&NOTCHED, Rigour::Trial).unwrap();
+        let table = pruned(&NOTCHED, Strictness::Trial).unwrap();
         assert_eq!(
             [8, 32, 33, 64, 127, 128].map(|bytes| picks(&table, bytes)),
             ["ring", "ring", "default", "default", "default", "ring"]
@@ -300,7 +308,10 @@ mod tests {
 
     #[test]
     fn in_the_last_round_a_notch_costs_the_rule() {
-        assert_eq!(pruned(&NOTCHED, Rigour::Last).unwrap().rules().count(), 0);
+        assert_eq!(
+            pruned(&NOTCHED, Strictness::Last).unwrap().rules().count(),
+            0
+        );
     }
 
     #[test]
@@ -333,25 +344,25 @@ mod tests {
     #[test]
     fn a_rule_must_show_a_gain() {
         assert_eq!(
-            pruned(&[(16, 1.01), (32, 1.0)], Rigour::Trial)
+            pruned(&[(16, 1.01), (32, 1.0)], Strictness::Trial)
                 .unwrap()
                 .rules()
                 .count(),
             0
         );
-        let faded = pruned(&[(16, 1.004), (32, 1.0)], Rigour::Confirmation);
+        let faded = pruned(&[(16, 1.004), (32, 1.0)], Strictness::Confirmation);
         assert_eq!(faded.unwrap().rules().count(), 0);
     }
 
     #[test]
     fn the_default_stays_at_the_ends_that_gain_nothing() {
         let gains = [(8, 1.0), (16, 1.2), (32, 1.0), (64, 1.2), (128, 1.01)];
-        let table = pruned(&gains, Rigour::Trial).unwrap();
+        let table = pruned(&gains, Strictness::Trial).unwrap();
         assert_eq!(
             gains.map(|(bytes, _)| picks(&table, bytes)),
             ["default", "ring", "ring", "ring", "default"]
         );
-        assert_eq!(pruned(&gains[1..4], Rigour::Trial), None);
-        assert_eq!(pruned(&gains, Rigour::Confirmation), None);
+        assert_eq!(pruned(&gains[1..4], Strictness::Trial), None);
+        assert_eq!(pruned(&gains, Strictness::Confirmation), None);
     }
 }

@@ -21,7 +21,7 @@ const SOURCE: &str = r#"env -0 && printf '\0' && { . "$1" "$2" >&2; env -0; }"#;
 /// The variable and value with which `env.sh` replaces what a site has pinned.
 pub const UNPIN: (&str, &str) = ("COLLTUNE_UNPIN", "1");
 
-pub struct Shipped {
+pub struct ShippedTable {
     pub shipment: Shipment,
     table: Table,
     tuning: Tuning,
@@ -29,7 +29,7 @@ pub struct Shipped {
     pub unpin: bool,
 }
 
-impl Shipped {
+impl ShippedTable {
     pub fn new(shipment: Shipment) -> Result<Self> {
         Ok(Self {
             table: shipment.table()?,

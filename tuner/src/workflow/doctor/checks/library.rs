@@ -6,7 +6,7 @@ use std::env;
 use colltune_algorithms::Transport;
 use colltune_decision_tables::Collective;
 
-use super::route::Advice;
+use super::route::TransportAdvice;
 use crate::cluster::{Cluster, Runtime};
 use crate::library::{Family, Library};
 use crate::workflow::doctor::finding::Finding;
@@ -79,12 +79,12 @@ fn outranking(library: &Library, spans_nodes: bool) -> Vec<String> {
 }
 
 /// How this runtime's transport is chosen.
-pub fn advice(cluster: &Cluster) -> Advice {
+pub fn advice(cluster: &Cluster) -> TransportAdvice {
     let wants_tcp = cluster.transport == Some(Transport::Tcp);
     let library = match &cluster.runtime {
         Runtime::Mpi(library) => library,
         Runtime::Builtin { transport } => {
-            return Advice {
+            return TransportAdvice {
                 wants_tcp,
                 forced: transport.is_some(),
                 settings: Vec::new(),
@@ -120,7 +120,7 @@ pub fn advice(cluster: &Cluster) -> Advice {
             "set I_MPI_FABRICS=shm:ofi",
         ),
     };
-    Advice {
+    TransportAdvice {
         settings: components
             .map(|setting| setting.to_string())
             .chain(variables)

@@ -2,14 +2,15 @@
 
 use std::collections::BTreeMap;
 
-use crate::protocol::node::{Node, Port};
+use crate::protocol::node::{NodeInfo, Port};
 use crate::workflow::doctor::finding::{Finding, by_host};
 
 const TOPIC: &str = "ports";
 
-pub fn check(nodes: &[Node]) -> Vec<Finding> {
+pub fn check(nodes: &[NodeInfo]) -> Vec<Finding> {
     if nodes.iter().all(|node| node.ports.is_empty()) {
-        let none = |node: &'_ Node| format!("nothing in /sys/class/infiniband{}", interfaces(node));
+        let none =
+            |node: &'_ NodeInfo| format!("nothing in /sys/class/infiniband{}", interfaces(node));
         let evidence = by_host(nodes.iter().map(|node| (node.host.as_str(), none(node))));
         return vec![Finding::ok(TOPIC, "There is no RDMA device").because(evidence)];
     }
@@ -26,13 +27,13 @@ pub fn check(nodes: &[Node]) -> Vec<Finding> {
 }
 
 /// A spare port without a cable is normal, unless other nodes have more ports up.
-fn down(nodes: &[Node]) -> [Finding; 4] {
+fn down(nodes: &[NodeInfo]) -> [Finding; 4] {
     let most = nodes
         .iter()
         .map(|node| node.active_ports().count())
         .max()
         .unwrap_or(0);
-    let is_short = |node: &Node| node.active_ports().count() < most.max(1);
+    let is_short = |node: &NodeInfo| node.active_ports().count() < most.max(1);
     let unmanaged = |port: &Port| matches!(port.state.as_str(), "INIT" | "ARMED");
     let is_down = |port: &Port| !port.is_active() && !unmanaged(port);
     let bare = nodes.iter().filter(|node| node.ports.is_empty());
@@ -57,9 +58,9 @@ fn down(nodes: &[Node]) -> [Finding; 4] {
 }
 
 /// A port's neighbours are the ports of the same name on the other nodes.
-fn degraded(nodes: &[Node]) -> [Finding; 2] {
+fn degraded(nodes: &[NodeInfo]) -> [Finding; 2] {
     let mut best = BTreeMap::<&str, f64>::new();
-    for port in nodes.iter().flat_map(Node::active_ports) {
+    for port in nodes.iter().flat_map(NodeInfo::active_ports) {
         let rate = best.entry(&port.name).or_default();
         *rate = rate.max(port.gigabits().unwrap_or(0.0));
     }
@@ -94,7 +95,7 @@ fn degraded(nodes: &[Node]) -> [Finding; 2] {
     ]
 }
 
-fn listed(nodes: &[Node], wanted: impl Fn(&Node, &Port) -> bool) -> Vec<String> {
+fn listed(nodes: &[NodeInfo], wanted: impl Fn(&NodeInfo, &Port) -> bool) -> Vec<String> {
     let ports = nodes
         .iter()
         .flat_map(|node| node.ports.iter().map(move |port| (node, port)));
@@ -102,7 +103,7 @@ fn listed(nodes: &[Node], wanted: impl Fn(&Node, &Port) -> bool) -> Vec<String> 
     by_host(ports.map(|(node, port)| (node.host.as_str(), port.to_string())))
 }
 
-fn interfaces(node: &Node) -> String {
+fn interfaces(node: &NodeInfo) -> String {
     let speeds = node.interfaces.iter();
     speeds
         .map(|(name, speed)| format!("; {name} is up at {speed} Gb/s"))

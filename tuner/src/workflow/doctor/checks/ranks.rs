@@ -4,15 +4,15 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use colltune_decision_tables::Bytes;
 
-use crate::protocol::node::Node;
+use crate::protocol::node::NodeInfo;
 use crate::protocol::survey::{Software, Survey};
-use crate::protocol::{self, Seat};
+use crate::protocol::{self, RankInfo};
 use crate::workflow::doctor::finding::{Finding, by_host};
 
 /// Below this, a library cannot register the buffers of ordinary large messages.
 const ENOUGH_LOCKED: u64 = 4 << 30;
 
-pub fn check(survey: &Survey, seats: &[Seat]) -> Vec<Finding> {
+pub fn check(survey: &Survey, rank_infos: &[RankInfo]) -> Vec<Finding> {
     let software = |describe: fn(&Software) -> Option<String>| {
         differences(
             survey
@@ -46,9 +46,9 @@ pub fn check(survey: &Survey, seats: &[Seat]) -> Vec<Finding> {
         ),
         Finding::ok(
             "cores",
-            "Ranks share a core, so timings will show the scheduler's luck",
+            "Ranks share a core, so timings will include waits for it",
         )
-        .because(shared_cores(&survey.nodes, seats))
+        .because(shared_cores(&survey.nodes, rank_infos))
         .warning(
             "start no more ranks than cores, and bind them (--bind-to core, --cpu-bind=cores)",
         ),
@@ -77,24 +77,24 @@ fn low_limits(survey: &Survey) -> Vec<String> {
 }
 
 /// Ranks must share where more of them are confined to a set of cores than it holds.
-fn shared_cores(nodes: &[Node], seats: &[Seat]) -> Vec<String> {
-    let nodes: BTreeMap<&str, &Node> = nodes.iter().map(|node| (&*node.host, node)).collect();
+fn shared_cores(nodes: &[NodeInfo], rank_infos: &[RankInfo]) -> Vec<String> {
+    let nodes: BTreeMap<&str, &NodeInfo> = nodes.iter().map(|node| (&*node.host, node)).collect();
     let mut confined = BTreeMap::<&str, BTreeMap<BTreeSet<usize>, usize>>::new();
-    for seat in seats {
+    for info in rank_infos {
         let core = |cpu| {
             *nodes
-                .get(&*seat.host)
+                .get(&*info.host)
                 .and_then(|node| node.cores.get(cpu))
                 .unwrap_or(cpu)
         };
-        let cores = seat.cpus.iter().map(core).collect();
+        let cores = info.cpus.iter().map(core).collect();
         *confined
-            .entry(&seat.host)
+            .entry(&info.host)
             .or_default()
             .entry(cores)
             .or_default() += 1;
     }
-    let crowding = |sets: &BTreeMap<BTreeSet<usize>, usize>| {
+    let sharing = |sets: &BTreeMap<BTreeSet<usize>, usize>| {
         let all: BTreeSet<usize> = sets.keys().flatten().copied().collect();
         sets.keys().chain([&all]).find_map(|cores| {
             let inside = sets.iter().filter(|(others, _)| others.is_subset(cores));
@@ -105,9 +105,9 @@ fn shared_cores(nodes: &[Node], seats: &[Seat]) -> Vec<String> {
     let lines = by_host(
         confined
             .iter()
-            .filter_map(|(&host, sets)| Some((host, crowding(sets)?))),
+            .filter_map(|(&host, sets)| Some((host, sharing(sets)?))),
     );
-    if lines.is_empty() && protocol::crowded(seats) {
+    if lines.is_empty() && protocol::oversubscribed(rank_infos) {
         return vec!["several of the hosts are one machine, with fewer cores than ranks".into()];
     }
     lines
@@ -124,13 +124,13 @@ mod tests {
         let mut node = infiniband("a", &[]);
         node.cores = [(0, 0), (1, 1), (2, 0), (3, 1)].into();
         let shared = |masks: [&[usize]; 2]| {
-            let seat = |cpus: &[usize]| Seat {
+            let info = |cpus: &[usize]| RankInfo {
                 host: "a".into(),
                 kernel: String::new(),
                 cpus: cpus.into(),
                 memory: Bytes(0),
             };
-            shared_cores(std::slice::from_ref(&node), &masks.map(seat))
+            shared_cores(std::slice::from_ref(&node), &masks.map(info))
         };
         assert!(shared([&[0, 2], &[1, 3]]).is_empty());
         assert!(shared([&[0, 1, 2, 3], &[0, 1, 2, 3]]).is_empty());

@@ -2,16 +2,16 @@
 
 use std::collections::BTreeMap;
 
-use crate::protocol::node::Node;
-use crate::protocol::path::{Carrier, Path};
-use crate::protocol::survey::{Reach, Survey, carrier_of};
+use crate::protocol::node::NodeInfo;
+use crate::protocol::route::{Carrier, Route};
+use crate::protocol::survey::{Distance, Survey, carrier_of};
 use crate::workflow::doctor::finding::{Finding, by_host};
 
 const TOPIC: &str = "route";
 
 /// What the runtime was told, and how to tell it otherwise.
 #[derive(Default)]
-pub struct Advice {
+pub struct TransportAdvice {
     /// The user asked for TCP with `--transport`.
     pub wants_tcp: bool,
     /// The user named a transport for every pair of ranks.
@@ -22,37 +22,37 @@ pub struct Advice {
     pub to_use_memory: &'static str,
 }
 
-pub fn check(survey: &Survey, advice: &Advice) -> Vec<Finding> {
-    let groups = survey.paths_by_reach();
-    let farthest = groups.last().map(|(reach, _)| *reach);
-    let judge = |(reach, paths): &(Reach, Vec<&Path>)| {
+pub fn check(survey: &Survey, advice: &TransportAdvice) -> Vec<Finding> {
+    let groups = survey.paths_by_distance();
+    let farthest = groups.last().map(|(distance, _)| *distance);
+    let judge = |(distance, paths): &(Distance, Vec<&Route>)| {
         let carrier = carrier_of(paths);
-        let said = format!("{}, the traffic went over {carrier}", reach.title());
+        let said = format!("{}, the traffic went over {carrier}", distance.title());
         let evidence = readings(paths);
         let finding =
             |aside: &str| Finding::ok(TOPIC, format!("{said}{aside}")).because(evidence.clone());
         let blamed = |aside| finding(aside).because(advice.settings.clone());
 
-        let has_rdma = |host: &str| survey.node(host).is_some_and(Node::has_rdma);
-        let wasted = |path: &&Path| path.carrier() == Carrier::Tcp && has_rdma(&path.from);
-        match (carrier, reach) {
+        let has_rdma = |host: &str| survey.node(host).is_some_and(NodeInfo::has_rdma);
+        let wasted = |path: &&Route| path.carrier() == Carrier::Tcp && has_rdma(&path.from);
+        match (carrier, distance) {
             (Carrier::Tcp, _) if advice.wants_tcp => finding(", as asked"),
-            (Carrier::Tcp, _) if farthest == Some(*reach) && paths.iter().any(wasted) => {
-                let both_ends = |path: &&Path| wasted(path) && has_rdma(&path.to);
+            (Carrier::Tcp, _) if farthest == Some(*distance) && paths.iter().any(wasted) => {
+                let both_ends = |path: &&Route| wasted(path) && has_rdma(&path.to);
                 blamed(" although an RDMA port is up").fault(match paths.iter().any(both_ends) {
                     true => advice.to_use_rdma,
                     false => "bring up the RDMA ports of the other nodes, or leave those nodes out",
                 })
             }
-            (Carrier::Rdma, Reach::Within) if advice.forced => finding(", as asked"),
-            (Carrier::Tcp | Carrier::Rdma, Reach::Within) => {
+            (Carrier::Rdma, Distance::Within) if advice.forced => finding(", as asked"),
+            (Carrier::Tcp | Carrier::Rdma, Distance::Within) => {
                 blamed(" and not through shared memory").warning(advice.to_use_memory)
             }
-            (Carrier::Unknown, Reach::Within) => {
-                finding(": other processes' traffic drowns the counters")
+            (Carrier::Unknown, Distance::Within) => {
+                finding(": other processes' traffic masks it in the counters")
                     .warning("run doctor again on nodes that no other job uses")
             }
-            (Carrier::Unknown, Reach::Between) => finding(": no counter accounts for it")
+            (Carrier::Unknown, Distance::Between) => finding(": no counter accounts for it")
                 .warning("compare the bandwidth below with what the fabric should give"),
             _ => finding(""),
         }
@@ -61,7 +61,7 @@ pub fn check(survey: &Survey, advice: &Advice) -> Vec<Finding> {
 }
 
 /// Paths with equal readings share a line, and those that decided the verdict come first.
-fn readings(paths: &[&Path]) -> Vec<String> {
+fn readings(paths: &[&Route]) -> Vec<String> {
     let mut by_carrier = BTreeMap::<Carrier, Vec<(String, String)>>::new();
     for path in paths {
         by_carrier
@@ -83,7 +83,7 @@ fn readings(paths: &[&Path]) -> Vec<String> {
 mod tests {
     use super::*;
     use crate::protocol::node::{EDR, infiniband};
-    use crate::protocol::path::made_up::{burst, path};
+    use crate::protocol::route::made_up::{burst, path};
     use colltune_models::run::Severity::{self, Fault, Ok, Warning};
 
     /// The verdicts on paths from `a` to these hosts, each over TCP or else RDMA.
@@ -99,9 +99,9 @@ mod tests {
         };
         let findings = check(
             &survey,
-            &Advice {
+            &TransportAdvice {
                 wants_tcp,
-                ..Advice::default()
+                ..TransportAdvice::default()
             },
         );
         findings.iter().map(|finding| finding.severity).collect()

@@ -1,7 +1,7 @@
 //! Latency and bandwidth, against the link's rate and against the other nodes.
 
-use crate::protocol::counters::Kind;
-use crate::protocol::path::{Carrier, Path};
+use crate::protocol::counters::DeviceKind;
+use crate::protocol::route::{Carrier, Route};
 use crate::protocol::survey::Survey;
 use crate::workflow::doctor::finding::{Finding, names};
 
@@ -22,26 +22,27 @@ const USUAL: Tolerance = Tolerance {
     bandwidth: 1.6,
     latency: 3.0,
 };
-/// Ranks that wait for a core show the scheduler's luck more than the fabric.
-const CROWDED: Tolerance = Tolerance {
+/// Ranks that wait for a core measure the kernel's scheduler more than the fabric.
+const OVERSUBSCRIBED: Tolerance = Tolerance {
     bandwidth: 10.0,
     latency: f64::INFINITY,
 };
 
-pub fn check(survey: &Survey, crowded: bool) -> Vec<Finding> {
+pub fn check(survey: &Survey, oversubscribed: bool) -> Vec<Finding> {
     let mut findings = Vec::new();
-    for (place, paths) in survey.paths_by_reach() {
+    for (place, paths) in survey.paths_by_distance() {
         let latency = quantile(&paths, 0.5, |path| path.latency_us);
-        let bandwidth = quantile(&paths, 0.5, Path::bandwidth);
-        let caveat = if crowded {
+        let bandwidth = quantile(&paths, 0.5, Route::bandwidth);
+        let caveat = if oversubscribed {
             " (ranks outnumber cores)"
         } else {
             ""
         };
         let summary = format!("{}: {}{caveat}", place.title(), figures(latency, bandwidth));
-        let share =
-            |path: &Path| link_rate(survey, path).map(|rate| (path.bandwidth() * 8.0 / rate, rate));
-        let line = |path: &&Path| {
+        let share = |path: &Route| {
+            link_rate(survey, path).map(|rate| (path.bandwidth() * 8.0 / rate, rate))
+        };
+        let line = |path: &&Route| {
             let link =
                 share(path).map(|(share, rate)| format!(", {:.0}% of {rate} Gb/s", share * 100.0));
             format!(
@@ -52,20 +53,27 @@ pub fn check(survey: &Survey, crowded: bool) -> Vec<Finding> {
         };
         let each = paths.iter().filter(|_| paths.len() > 1).map(line);
         let measured = Finding::ok(TOPIC, summary).because(each);
-        findings.push(match latency > STALL_US && !crowded {
+        findings.push(match latency > STALL_US && !oversubscribed {
             true => measured.warning("a latency this high usually means that other processes take the ranks' cores: use idle nodes (--exclusive in Slurm)"),
             false => measured,
         });
 
-        let slow = stragglers(&paths, if crowded { &CROWDED } else { &USUAL });
-        let starved = |path: &&Path| share(path).is_some_and(|(share, _)| share < LEAST_SHARE);
+        let slow = slow_paths(
+            &paths,
+            if oversubscribed {
+                &OVERSUBSCRIBED
+            } else {
+                &USUAL
+            },
+        );
+        let is_slow = |path: &&Route| share(path).is_some_and(|(share, _)| share < LEAST_SHARE);
         if !slow.is_empty() {
             let finding = Finding::ok(TOPIC, blame(&slow)).because(slow.iter().map(line));
             findings.push(finding.warning(
                 "every collective waits for its slowest rank: leave the node out (--exclude in \
                  Slurm), and check its load, cable and port errors",
             ));
-        } else if !crowded && paths.iter().all(starved) {
+        } else if !oversubscribed && paths.iter().all(is_slow) {
             let finding = Finding::ok(TOPIC, "Bandwidth is far below the link's rate");
             findings.push(finding.because(paths.iter().map(line)).warning(
                 "check for other jobs' traffic, the MTU, and that ranks run on the adapter's socket",
@@ -86,28 +94,28 @@ fn figures(latency_us: f64, bandwidth: f64) -> String {
 }
 
 /// The rate in Gbit/s of the device through which a path leaves its node.
-fn link_rate(survey: &Survey, path: &Path) -> Option<f64> {
+fn link_rate(survey: &Survey, path: &Route) -> Option<f64> {
     let node = survey.node(&path.from).filter(|_| path.leaves_node())?;
     match path.carrier() {
         Carrier::Rdma => {
-            let name = path.busiest(Kind::Rdma)?;
+            let name = path.busiest(DeviceKind::Rdma)?;
             node.ports.iter().find(|port| port.name == name)?.gigabits()
         }
-        Carrier::Tcp => node.interfaces.get(path.busiest(Kind::Ip)?).copied(),
+        Carrier::Tcp => node.interfaces.get(path.busiest(DeviceKind::Ip)?).copied(),
         Carrier::Shm | Carrier::Unknown => None,
     }
 }
 
-/// One bad node of three spoils two paths, so the yardstick is the better quarter of them.
-fn stragglers<'a>(paths: &[&'a Path], tolerance: &Tolerance) -> Vec<&'a Path> {
-    let least = quantile(paths, 0.75, Path::bandwidth) / tolerance.bandwidth;
+/// One bad node of three spoils two paths, so each is compared with the better quarter of them.
+fn slow_paths<'a>(paths: &[&'a Route], tolerance: &Tolerance) -> Vec<&'a Route> {
+    let least = quantile(paths, 0.75, Route::bandwidth) / tolerance.bandwidth;
     let most = quantile(paths, 0.2, |path| path.latency_us) * tolerance.latency;
-    let slow = |path: &&Path| path.bandwidth() < least || path.latency_us > most;
+    let slow = |path: &&Route| path.bandwidth() < least || path.latency_us > most;
     paths.iter().copied().filter(slow).collect()
 }
 
 /// A node is to blame if it is slow both as sender and as receiver.
-fn blame(slow: &[&Path]) -> String {
+fn blame(slow: &[&Route]) -> String {
     let senders = slow.iter().map(|path| path.from.as_str());
     let nodes: Vec<&str> = senders
         .filter(|&node| slow.iter().any(|path| path.to == node))
@@ -120,7 +128,7 @@ fn blame(slow: &[&Path]) -> String {
 }
 
 /// `paths` is not empty.
-fn quantile(paths: &[&Path], share: f64, figure: impl Fn(&Path) -> f64) -> f64 {
+fn quantile(paths: &[&Route], share: f64, figure: impl Fn(&Route) -> f64) -> f64 {
     let mut figures: Vec<f64> = paths.iter().map(|path| figure(path)).collect();
     figures.sort_by(f64::total_cmp);
     figures[(share * (figures.len() - 1) as f64).round() as usize]
@@ -131,7 +139,7 @@ mod tests {
     use super::super::problems;
     use super::*;
     use crate::protocol::node::{EDR, infiniband};
-    use crate::protocol::path::made_up::{burst, path};
+    use crate::protocol::route::made_up::{burst, path};
 
     /// A ring on 100 Gbit/s whose links take these multiples of the time at 10 GB/s.
     fn ring(slowdowns: &[f64]) -> String {

@@ -1,4 +1,4 @@
-//! Where a rank runs, and with how much room.
+//! Where a rank runs, and with how much memory.
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -7,7 +7,7 @@ use nix::unistd::gethostname;
 use serde::{Deserialize, Serialize};
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
-pub struct Seat {
+pub struct RankInfo {
     pub host: String,
     /// The kernel's boot id. Containers on one machine have several host names, but one kernel.
     pub kernel: String,
@@ -18,12 +18,12 @@ pub struct Seat {
 }
 
 /// Whether some machine has more of these ranks than processors for them.
-pub fn crowded(seats: &[Seat]) -> bool {
+pub fn oversubscribed(rank_infos: &[RankInfo]) -> bool {
     let mut machines = BTreeMap::<&str, (usize, BTreeSet<usize>)>::new();
-    for seat in seats {
-        let (ranks, cpus) = machines.entry(&seat.kernel).or_default();
+    for info in rank_infos {
+        let (ranks, cpus) = machines.entry(&info.kernel).or_default();
         *ranks += 1;
-        cpus.extend(&seat.cpus);
+        cpus.extend(&info.cpus);
     }
     machines.values().any(|(ranks, cpus)| *ranks > cpus.len())
 }
@@ -38,18 +38,21 @@ mod tests {
     use super::*;
 
     #[test]
-    fn ranks_are_crowded_by_machine_and_not_by_host_name() {
-        let seat = |host: &str, kernel: &str, cpus: &[usize]| Seat {
+    fn ranks_are_oversubscribed_by_machine_and_not_by_host_name() {
+        let info = |host: &str, kernel: &str, cpus: &[usize]| RankInfo {
             host: host.into(),
             kernel: kernel.into(),
             cpus: cpus.into(),
             memory: Bytes(0),
         };
-        assert!(!crowded(&[
-            seat("a", "1", &[0]),
-            seat("a", "1", &[1]),
-            seat("b", "2", &[0])
+        assert!(!oversubscribed(&[
+            info("a", "1", &[0]),
+            info("a", "1", &[1]),
+            info("b", "2", &[0])
         ]));
-        assert!(crowded(&[seat("a", "1", &[0]), seat("b", "1", &[0])]));
+        assert!(oversubscribed(&[
+            info("a", "1", &[0]),
+            info("b", "1", &[0])
+        ]));
     }
 }

@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use anyhow::Result;
 
 use crate::cluster::Job;
-use crate::protocol::{Environment, Look, digest};
+use crate::protocol::{CheckEnvironment, Environment, digest};
 
 /// A fault for each way in which some of the job's ranks lack `variables` or `file`.
 pub fn faults(
@@ -15,15 +15,15 @@ pub fn faults(
 ) -> Result<Vec<String>> {
     let file = file.map(|(path, text)| (path.to_owned(), digest(text)));
     let mut ranks_by_fault = BTreeMap::<String, Vec<usize>>::new();
-    for (rank, amiss) in job
-        .ask(&Look {
+    for (rank, problems) in job
+        .ask(&CheckEnvironment {
             variables: variables.clone(),
             file,
         })?
         .into_iter()
         .enumerate()
     {
-        for fault in amiss {
+        for fault in problems {
             ranks_by_fault.entry(fault).or_default().push(rank);
         }
     }
@@ -39,9 +39,9 @@ pub fn faults(
 
 /// Such as `rank 1 (node2) and 3 more`.
 pub fn name_ranks(job: &Job, ranks: &[usize]) -> String {
-    let first = |rank: usize| format!("rank {rank} ({})", job.seats()[rank].host);
+    let first = |rank: usize| format!("rank {rank} ({})", job.rank_infos()[rank].host);
     match ranks {
-        _ if ranks.len() == job.seats().len() => "every rank".into(),
+        _ if ranks.len() == job.rank_infos().len() => "every rank".into(),
         [] => "no rank".into(),
         [only] => first(*only),
         [rank, more @ ..] => format!("{} and {} more", first(*rank), more.len()),

@@ -5,9 +5,9 @@ use std::collections::BTreeMap;
 use anyhow::Result;
 
 use super::{Serve, Worker};
-use crate::protocol::{Look, digest};
+use crate::protocol::{CheckEnvironment, digest};
 
-impl Serve for Look {
+impl Serve for CheckEnvironment {
     fn run(self, worker: &mut Worker) -> Result<Option<Self::Reply>> {
         // This is the environment as the launcher made it, before any canary.
         let launched = std::fs::read("/proc/self/environ")?;
@@ -16,17 +16,17 @@ impl Serve for Look {
             .split('\0')
             .filter_map(|pair| pair.split_once('='))
             .collect();
-        let mut amiss = Vec::new();
+        let mut problems = Vec::new();
         for (name, wanted) in &self.variables {
             match (wanted, actual.get(name.as_str())) {
-                (Some(_), None) => amiss.push(format!("{name} is not set")),
+                (Some(_), None) => problems.push(format!("{name} is not set")),
                 (Some(wanted), Some(value)) if wanted != value => {
-                    amiss.push(format!("{name} is `{value}` instead of `{wanted}`"));
+                    problems.push(format!("{name} is `{value}` instead of `{wanted}`"));
                 }
                 _ => {}
             }
         }
-        amiss.extend(
+        problems.extend(
             self.file
                 .and_then(|(path, wanted)| match std::fs::read(&path) {
                     Ok(text) if digest(&text) == wanted => None,
@@ -36,6 +36,6 @@ impl Serve for Look {
                     )),
                 }),
         );
-        worker.world().gather(amiss)
+        worker.world().gather(problems)
     }
 }

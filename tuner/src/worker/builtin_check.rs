@@ -5,15 +5,15 @@ use colltune_algorithms::{Communicator, Custom, Sum};
 use colltune_decision_tables::Collective;
 
 use super::{Serve, Worker};
-use crate::protocol::{Audit, Audited};
+use crate::protocol::{BuiltinReport, CheckBuiltin};
 
-impl Serve for Audit {
+impl Serve for CheckBuiltin {
     fn run(self, worker: &mut Worker) -> Result<Option<Self::Reply>> {
         let Worker::Builtin(backend) = worker else {
-            bail!("an audit needs the built-in runtime")
+            bail!("this check needs the built-in runtime")
         };
         let ranks = &mut backend.communicator;
-        let mut audited = Audited {
+        let mut report = BuiltinReport {
             ran: None,
             cases: 0,
             wrong: Vec::new(),
@@ -26,22 +26,22 @@ impl Serve for Audit {
                 (ranks.size() - 1, false),
                 (0, false),
             ] {
-                audited.cases += 1;
+                report.cases += 1;
                 if !is_right(ranks, &self.collective, count, root, ordered)? {
                     let operation = if ordered {
                         "non-commutative"
                     } else {
                         "commutative"
                     };
-                    audited.wrong.push(format!(
+                    report.wrong.push(format!(
                         "{} of {count} bytes, root {root}, {operation}",
                         self.collective
                     ));
                 }
             }
         }
-        audited.ran = ranks.last_ran();
-        worker.world().gather(audited)
+        report.ran = ranks.last_ran();
+        worker.world().gather(report)
     }
 }
 

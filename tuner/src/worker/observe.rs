@@ -12,9 +12,9 @@ use colltune_decision_tables::{Collective, Procs};
 use nix::unistd::dup2_stderr;
 use rustix::fs::{MemfdFlags, memfd_create};
 
-use super::{Backend, Call, MpiBackend, Serve, Team, Worker};
+use super::{Backend, CollectiveCall, MpiBackend, RankGroup, Serve, Worker};
 use crate::mpi::{MpiError, Operation, Reduction};
-use crate::protocol::{Element, Probe, Sight, Sign};
+use crate::protocol::{Element, Observation, ObserveCall, Sign};
 
 /// MPICH's device layer may take over from the fifth call on a communicator.
 const CALLS: usize = 8;
@@ -39,7 +39,7 @@ impl Operation for WatchedSum {
     }
 }
 
-impl Serve for Probe {
+impl Serve for ObserveCall {
     fn run(self, worker: &mut Worker) -> Result<Option<Self::Reply>> {
         let backend = MpiBackend::of(worker)?;
         if !backend.enter(&self.members, &self.switch)? {
@@ -55,12 +55,12 @@ impl Serve for Probe {
         }
         let mut operands = OPERANDS.take();
         operands.sort_unstable();
-        let mut team = Team::of(backend, &self.members).expect("this rank entered");
-        team.gather(Sight { marked, operands })
+        let mut group = RankGroup::of(backend, &self.members).expect("this rank entered");
+        group.gather(Observation { marked, operands })
     }
 }
 
-impl Probe {
+impl ObserveCall {
     fn shows_sign(
         &self,
         backend: &mut MpiBackend,
@@ -69,7 +69,7 @@ impl Probe {
     ) -> Result<bool> {
         let element = Element::of(&self.collective, self.bytes);
         let count = self.bytes.0 as usize / element.size();
-        let call = Call {
+        let call = CollectiveCall {
             collective: self.collective.clone(),
             element,
             count,

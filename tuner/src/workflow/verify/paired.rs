@@ -12,12 +12,12 @@ use colltune_models::run::{SpeedUp, VerifiedCell};
 use colltune_models::stats::{geometric_mean, geometric_mean_interval, median};
 use colltune_models::timings::{Failure, Micros};
 
-use super::Shipped;
+use super::ShippedTable;
 use super::probes::Probe;
-use crate::cluster::{Cluster, Job, Lost, Stop};
-use crate::protocol::{Environment, Layout, Measure, Switch};
+use crate::cluster::{Cluster, Job, LaunchLost, Stop};
+use crate::protocol::{Environment, Layout, MeasureCell, Switch};
 use crate::workflow::sweep::check_time_limit;
-use crate::workflow::sweep::progress::Progress;
+use crate::workflow::sweep::progress::TaskProgress;
 
 const PAIRS: usize = 5;
 /// With fewer pairs an interval is too wide to show anything.
@@ -27,22 +27,22 @@ const TABLE: usize = 1;
 
 /// One cell's times.
 #[derive(Clone, Debug)]
-pub struct Lane {
+pub struct CellTimes {
     pub probe: Probe,
     /// The default's time and the table's, from each pair of launches.
     pub times: Vec<[Micros; 2]>,
-    pub crowded: bool,
+    pub oversubscribed: bool,
 }
 
-impl Lane {
+impl CellTimes {
     pub fn speed_up(&self) -> SpeedUp {
-        speed_up([self]).expect("a lane has at least one pair of times")
+        speed_up([self]).expect("a cell has at least one pair of times")
     }
 
     /// Slower beyond noise, and by more than a placement in memory explains.
     pub fn is_slower(&self) -> bool {
         let SpeedUp { ratio, high, .. } = self.speed_up();
-        !self.crowded && high < 1.0 && ratio < 0.95
+        !self.oversubscribed && high < 1.0 && ratio < 0.95
     }
 
     pub fn comparison(&self) -> VerifiedCell {
@@ -70,19 +70,19 @@ impl Lane {
     }
 }
 
-/// The geometric mean over lanes. Cells of one launch are not independent, so the interval is over launches.
-pub fn speed_up<'a>(lanes: impl IntoIterator<Item = &'a Lane> + Clone) -> Option<SpeedUp> {
-    let pairs = lanes
+/// The geometric mean over cells. Cells of one launch are not independent, so the interval is over launches.
+pub fn speed_up<'a>(cells: impl IntoIterator<Item = &'a CellTimes> + Clone) -> Option<SpeedUp> {
+    let pairs = cells
         .clone()
         .into_iter()
-        .map(|lane| lane.times.len())
+        .map(|cell| cell.times.len())
         .min()?;
     let of_pair = |pair: usize| {
         geometric_mean(
-            lanes
+            cells
                 .clone()
                 .into_iter()
-                .map(|lane| lane.times[pair][DEFAULT].0 / lane.times[pair][TABLE].0),
+                .map(|cell| cell.times[pair][DEFAULT].0 / cell.times[pair][TABLE].0),
         )
     };
     let estimate = geometric_mean_interval(&(0..pairs).filter_map(of_pair).collect::<Vec<_>>())?;
@@ -93,37 +93,37 @@ pub fn speed_up<'a>(lanes: impl IntoIterator<Item = &'a Lane> + Clone) -> Option
     })
 }
 
-/// The lanes that finished, and the cells in which the table failed where the default did not.
+/// The cells that finished, and the cells in which the table failed where the default did not.
 #[derive(Default)]
-pub struct Results {
-    pub lanes: Vec<Lane>,
+pub struct PairedResults {
+    pub cells: Vec<CellTimes>,
     pub failed: Vec<(Probe, Failure)>,
     /// Cells that say nothing: too large for two launches, or failing untuned too.
     pub skipped: Vec<(Probe, Failure)>,
 }
 
-pub struct Race<'a> {
+pub struct PairedTiming<'a> {
     pub cluster: &'a mut Cluster,
-    pub shipped: &'a Shipped,
+    pub shipped: &'a ShippedTable,
     /// No further pair of launches starts after this, once there are enough for an interval.
     pub deadline: Option<Instant>,
     pub stop_by: Option<Instant>,
 }
 
-impl Race<'_> {
-    pub fn run(&mut self, title: &str, probes: &[Probe]) -> Result<Results> {
+impl PairedTiming<'_> {
+    pub fn run(&mut self, title: &str, probes: &[Probe]) -> Result<PairedResults> {
         let layouts = Vec::from_iter(
             probes
                 .iter()
                 .map(|probe| Layout::of(probe.cell))
                 .collect::<BTreeSet<_>>(),
         );
-        let mut progress = Progress::new(title.into(), (PAIRS * probes.len()) as u64);
-        let mut results = Results::default();
-        results.lanes.extend(probes.iter().map(|probe| Lane {
+        let mut progress = TaskProgress::new(title.into(), (PAIRS * probes.len()) as u64);
+        let mut results = PairedResults::default();
+        results.cells.extend(probes.iter().map(|probe| CellTimes {
             probe: probe.clone(),
             times: Vec::new(),
-            crowded: false,
+            oversubscribed: false,
         }));
         for pair in 0..PAIRS {
             if pair >= FEWEST_PAIRS
@@ -133,71 +133,77 @@ impl Race<'_> {
             {
                 break;
             }
-            // A lost launch leaves lanes behind, which the next turn of this loop picks up.
+            // A lost launch leaves cells untimed, which the next turn of this loop picks up.
             loop {
                 results
-                    .lanes
-                    .retain(|lane| self.cluster.holds(Layout::of(lane.probe.cell)));
-                let mut stages = BTreeMap::<Layout, Vec<usize>>::new();
-                for (index, lane) in results
-                    .lanes
+                    .cells
+                    .retain(|cell| self.cluster.holds(Layout::of(cell.probe.cell)));
+                let mut launches = BTreeMap::<Layout, Vec<usize>>::new();
+                for (index, cell) in results
+                    .cells
                     .iter()
                     .enumerate()
-                    .filter(|(_, lane)| lane.times.len() == pair)
+                    .filter(|(_, cell)| cell.times.len() == pair)
                 {
-                    stages
-                        .entry(self.cluster.stage(Layout::of(lane.probe.cell), &layouts))
+                    launches
+                        .entry(
+                            self.cluster
+                                .launch_layout(Layout::of(cell.probe.cell), &layouts),
+                        )
                         .or_default()
                         .push(index);
                 }
-                let Some((stage, lanes)) = stages.pop_first() else {
+                let Some((launched, cells)) = launches.pop_first() else {
                     break;
                 };
-                self.heat(stage, &lanes, pair, &mut results, &mut progress)?;
+                self.time_launch_pair(launched, &cells, pair, &mut results, &mut progress)?;
             }
         }
         Ok(results)
     }
 
-    /// Times `lanes` in one pair of launches, up to the first that fails.
-    fn heat(
+    /// Times `cells` in one pair of launches, up to the first that fails.
+    fn time_launch_pair(
         &mut self,
-        stage: Layout,
-        lanes: &[usize],
+        launched: Layout,
+        cells: &[usize],
         pair: usize,
-        results: &mut Results,
-        progress: &mut Progress,
+        results: &mut PairedResults,
+        progress: &mut TaskProgress,
     ) -> Result<()> {
-        let environments = [&Environment::new(), &self.shipped.environment(stage.procs)?];
-        let mut jobs = match Job::start_pair(self.cluster, stage, environments) {
-            Err(error) if error.is::<Lost>() && self.cluster.drop_dead_hosts(stage)? => {
+        let environments = [
+            &Environment::new(),
+            &self.shipped.environment(launched.procs)?,
+        ];
+        let mut jobs = match Job::start_pair(self.cluster, launched, environments) {
+            Err(error) if error.is::<LaunchLost>() && self.cluster.drop_dead_hosts(launched)? => {
                 return Ok(());
             }
-            Err(error) if error.is::<Lost>() => {
+            Err(error) if error.is::<LaunchLost>() => {
                 return Err(Stop::Failed(format!(
-                    "cannot start {stage} to time the table: {error}"
+                    "cannot start {launched} to time the table: {error}"
                 ))
                 .into());
             }
             started => started?,
         };
-        for &index in lanes {
+        for &index in cells {
             check_time_limit(self.stop_by)?;
-            let lane = &mut results.lanes[index];
-            lane.crowded |= jobs[TABLE].crowded();
-            match self.duel(&mut jobs, &lane.probe, pair)? {
-                Ok(times) => lane.times.push(times),
+            let cell = &mut results.cells[index];
+            cell.oversubscribed |= jobs[TABLE].oversubscribed();
+            match self.time_cell(&mut jobs, &cell.probe, pair)? {
+                Ok(times) => cell.times.push(times),
                 Err((side, failure)) => {
                     drop(jobs);
                     if !(matches!(failure, Failure::Crashed | Failure::Hung)
-                        && self.cluster.drop_dead_hosts(stage)?)
+                        && self.cluster.drop_dead_hosts(launched)?)
                     {
                         let list = if side == TABLE {
                             &mut results.failed
                         } else {
                             &mut results.skipped
                         };
-                        list.push((results.lanes.remove(index).probe, failure));
+                        list.push((results.cells.remove(index).probe, failure));
                     }
                     return Ok(());
                 }
@@ -208,7 +214,7 @@ impl Race<'_> {
     }
 
     /// Both sides' times in one cell, or which side failed and how.
-    fn duel(
+    fn time_cell(
         &self,
         jobs: &mut [Job; 2],
         probe: &Probe,
@@ -221,7 +227,7 @@ impl Race<'_> {
             [TABLE, DEFAULT, DEFAULT, TABLE]
         };
         for side in turns {
-            let task = Measure {
+            let task = MeasureCell {
                 members: jobs[side].members(Layout::of(probe.cell))?,
                 collective: probe.collective.clone(),
                 bytes: probe.cell.bytes,
@@ -230,13 +236,13 @@ impl Race<'_> {
                 rounds: 2,
                 seed: 0,
             };
-            if !task.fits(jobs[side].seats()) {
+            if !task.fits(jobs[side].rank_infos()) {
                 return Ok(Err((DEFAULT, Failure::TooLarge)));
             }
             let outcome =
                 match jobs[side].ask_within(&task, self.cluster.timeout + task.allowance()) {
                     Ok(mut outcomes) => outcomes.remove(0),
-                    Err(error) => Err(error.downcast::<Lost>()?.failure()),
+                    Err(error) => Err(error.downcast::<LaunchLost>()?.failure()),
                 };
             match outcome {
                 Ok(times) => blocks[side].extend(times.iter().map(|time| time.0)),

@@ -6,7 +6,7 @@ use colltune_decision_tables::Bytes;
 pub use colltune_models::run::Carrier;
 use serde::{Deserialize, Serialize};
 
-use super::counters::{Counters, Kind};
+use super::counters::{Counters, DeviceKind};
 
 /// The size of one burst.
 pub const VOLUME: Bytes = Bytes(4 << 20);
@@ -26,7 +26,7 @@ pub struct Burst {
 
 /// The route from a rank on one node to a rank on the same node or another.
 #[derive(Clone, Debug, Serialize, Deserialize)]
-pub struct Path {
+pub struct Route {
     pub from: String,
     pub to: String,
     /// Half the median round trip of one byte.
@@ -34,7 +34,7 @@ pub struct Path {
     pub bursts: Vec<Burst>,
 }
 
-impl Path {
+impl Route {
     pub fn leaves_node(&self) -> bool {
         self.from != self.to
     }
@@ -51,7 +51,7 @@ impl Path {
     /// TCP is judged first, since IP over InfiniBand moves the RDMA port's counters too.
     pub fn carrier(&self) -> Carrier {
         let own_tcp = self.own_tcp();
-        let drowned = |kind| {
+        let masked = |kind| {
             self.bursts
                 .iter()
                 .any(|burst| burst.idle.sent(kind) >= PROOF)
@@ -62,12 +62,12 @@ impl Path {
         };
         match own_tcp {
             Some(bytes) if bytes >= PROOF => return Carrier::Tcp,
-            None if moved(Kind::Ip) && drowned(Kind::Ip) => return Carrier::Unknown,
-            None if moved(Kind::Ip) => return Carrier::Tcp,
+            None if moved(DeviceKind::Ip) && masked(DeviceKind::Ip) => return Carrier::Unknown,
+            None if moved(DeviceKind::Ip) => return Carrier::Tcp,
             _ => {}
         }
-        match (moved(Kind::Rdma), self.leaves_node()) {
-            (true, false) if drowned(Kind::Rdma) => Carrier::Unknown,
+        match (moved(DeviceKind::Rdma), self.leaves_node()) {
+            (true, false) if masked(DeviceKind::Rdma) => Carrier::Unknown,
             (true, _) => Carrier::Rdma,
             (false, false) => Carrier::Shm,
             (false, true) => Carrier::Unknown,
@@ -75,7 +75,7 @@ impl Path {
     }
 
     /// The device of this kind that sent most.
-    pub fn busiest(&self, kind: Kind) -> Option<&str> {
+    pub fn busiest(&self, kind: DeviceKind) -> Option<&str> {
         let devices = self.quietest(kind)?.of_kind(kind);
         Some(devices.max_by_key(|(_, count)| count.sent)?.0)
     }
@@ -97,8 +97,8 @@ impl Path {
             })
         };
         let readings = [
-            reading(Kind::Rdma, "RDMA ports"),
-            reading(Kind::Ip, "network interfaces"),
+            reading(DeviceKind::Rdma, "RDMA ports"),
+            reading(DeviceKind::Ip, "network interfaces"),
             self.own_tcp()
                 .map(|bytes| format!("the rank's TCP sockets {}", mebibytes(bytes))),
         ];
@@ -107,7 +107,7 @@ impl Path {
     }
 
     /// Other traffic only adds to a counter, so the least that it moved in any burst bounds ours.
-    fn quietest(&self, kind: Kind) -> Option<&Counters> {
+    fn quietest(&self, kind: DeviceKind) -> Option<&Counters> {
         let readings = self.bursts.iter().map(|burst| &burst.during);
         readings.min_by_key(|during| during.sent(kind))
     }
@@ -117,7 +117,7 @@ impl Path {
     }
 }
 
-impl fmt::Display for Path {
+impl fmt::Display for Route {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self.leaves_node() {
             true => write!(f, "{} to {}", self.from, self.to),
@@ -128,11 +128,11 @@ impl fmt::Display for Path {
 
 #[cfg(test)]
 pub mod made_up {
-    use super::super::counters::Count;
+    use super::super::counters::Traffic;
     use super::*;
 
     fn counters([rdma, ip]: [u64; 2]) -> Counters {
-        let count = |kind, mebibytes: u64| Count {
+        let count = |kind, mebibytes: u64| Traffic {
             kind,
             sent: mebibytes << 20,
             received: 0,
@@ -140,8 +140,8 @@ pub mod made_up {
         };
         Counters(
             [
-                ("mlx5_0:1".into(), count(Kind::Rdma, rdma)),
-                ("eth0".into(), count(Kind::Ip, ip)),
+                ("mlx5_0:1".into(), count(DeviceKind::Rdma, rdma)),
+                ("eth0".into(), count(DeviceKind::Ip, ip)),
             ]
             .into(),
         )
@@ -157,8 +157,8 @@ pub mod made_up {
         }
     }
 
-    pub fn path(from: &str, to: &str, bursts: &[Burst]) -> Path {
-        Path {
+    pub fn path(from: &str, to: &str, bursts: &[Burst]) -> Route {
+        Route {
             from: from.into(),
             to: to.into(),
             latency_us: 1.0,
@@ -220,7 +220,7 @@ mod tests {
                 Carrier::Tcp,
             ),
             (
-                "drowned in others' verbs",
+                "masked by others' verbs",
                 "a",
                 burst([9, 0], [9, 0], Some(0)),
                 Carrier::Unknown,

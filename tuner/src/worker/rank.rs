@@ -8,11 +8,11 @@ use colltune_decision_tables::Bytes;
 use nix::sched::{CpuSet, sched_getaffinity, sched_setaffinity};
 use nix::unistd::Pid;
 
-use crate::protocol::{Seat, local_name};
+use crate::protocol::{RankInfo, local_name};
 
 const THIS_THREAD: Pid = Pid::from_raw(0);
 
-impl Seat {
+impl RankInfo {
     pub fn here() -> Result<Self> {
         let host = local_name();
         Ok(Self {

@@ -10,16 +10,16 @@ use anyhow::{Context, Result, bail};
 use serde::de::DeserializeOwned;
 
 use crate::cluster::{Processes, Stop, signals};
-use crate::protocol::simulation::Play;
+use crate::protocol::simulation::Schedules;
 
-/// Loading a platform, or timing a play, takes seconds.
+/// Loading a platform, or timing a stretch, takes seconds.
 const DEADLINE: Duration = Duration::from_secs(600);
 const POLL: Duration = Duration::from_millis(50);
 /// The cause comes first in what SimGrid prints; a backtrace follows.
 const LOG_BYTES: u64 = 4096;
 const LOG_LINES: usize = 4;
 
-pub struct Engine {
+pub struct SimulatorProcess {
     platform: PathBuf,
     input: ChildStdin,
     answers: Receiver<String>,
@@ -28,7 +28,7 @@ pub struct Engine {
     _child: Processes,
 }
 
-impl Engine {
+impl SimulatorProcess {
     pub fn start(platform: &Path) -> Result<Self> {
         let mut command = Command::new(std::env::current_exe()?);
         command.args(["simulator", "--"]).arg(platform);
@@ -59,8 +59,8 @@ impl Engine {
     }
 
     /// In microseconds.
-    pub fn time(&mut self, play: &Play) -> Result<f64> {
-        let line = serde_json::to_string(play)? + "\n";
+    pub fn time(&mut self, schedules: &Schedules) -> Result<f64> {
+        let line = serde_json::to_string(schedules)? + "\n";
         // A child that is gone says why in its log, which the answer reports.
         let _ = self.input.write_all(line.as_bytes());
         self.answer()

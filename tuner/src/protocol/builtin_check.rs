@@ -7,20 +7,20 @@ use super::Task;
 
 /// Runs a collective under the launch's table, at the first and the last root.
 #[derive(Clone, Serialize, Deserialize)]
-pub struct Audit {
+pub struct CheckBuiltin {
     pub collective: Collective,
     pub bytes: Bytes,
 }
 
 #[derive(Serialize, Deserialize)]
-pub struct Audited {
+pub struct BuiltinReport {
     /// What each rank ran for a sum of `bytes` bytes.
     pub ran: Option<Choice>,
     pub cases: u64,
     pub wrong: Vec<String>,
 }
 
-impl Task for Audit {
+impl Task for CheckBuiltin {
     /// From each rank.
-    type Reply = Vec<Audited>;
+    type Reply = Vec<BuiltinReport>;
 }

@@ -7,7 +7,7 @@ use serde::de::DeserializeOwned;
 use super::Backend;
 
 /// Some of a launch's ranks, seen from one of them. The first is the leader.
-pub struct Team<'a> {
+pub struct RankGroup<'a> {
     pub backend: &'a mut dyn Backend,
     members: Vec<u32>,
     place: usize,
@@ -15,7 +15,7 @@ pub struct Team<'a> {
     idle: bool,
 }
 
-impl<'a> Team<'a> {
+impl<'a> RankGroup<'a> {
     /// Every rank of the launch. They sleep while they wait, so some may be busy for long.
     pub fn world(backend: &'a mut dyn Backend) -> Self {
         let (members, place) = ((0..backend.size()).collect(), backend.rank() as usize);
@@ -93,7 +93,7 @@ impl<'a> Team<'a> {
         Ok(value)
     }
 
-    /// Like [`Team::fold`], but every member gets the result.
+    /// Like [`RankGroup::fold`], but every member gets the result.
     pub fn agree<T: Serialize + DeserializeOwned>(
         &mut self,
         value: T,
