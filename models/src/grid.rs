@@ -154,7 +154,8 @@ impl Grid {
         if !timings.is_empty() {
             timings.shrink_to_fit();
             self.cells.insert(cell, timings);
-            self.oversubscribed.extend(repeats.crowded.then_some(cell));
+            self.oversubscribed
+                .extend(repeats.oversubscribed.then_some(cell));
         }
     }
 
@@ -209,15 +210,17 @@ struct Repeats {
     times: Vec<Vec<f64>>,
     inapplicable: Vec<usize>,
     /// Whether ranks outnumbered cores. Such times count only where there are no others.
-    crowded: bool,
+    oversubscribed: bool,
 }
 
 impl Repeats {
     /// `rows` are sorted by candidate.
     fn of(rows: &[(Cell, usize, &Row)]) -> Self {
-        let crowded = |row: &Row| row.origin.caveats.contains(&Caveat::Oversubscribed);
+        let oversubscribed = |row: &Row| row.origin.caveats.contains(&Caveat::Oversubscribed);
         let mut all = Self {
-            crowded: rows.iter().all(|(.., r)| r.time.is_err() || crowded(r)),
+            oversubscribed: rows
+                .iter()
+                .all(|(.., r)| r.time.is_err() || oversubscribed(r)),
             ..Self::default()
         };
         for repeats in rows.chunk_by(|a, b| a.1 == b.1) {
@@ -227,7 +230,7 @@ impl Repeats {
                 all.inapplicable.push(choice);
                 continue;
             }
-            let counted = repeats.filter(|row| all.crowded || !crowded(row));
+            let counted = repeats.filter(|row| all.oversubscribed || !oversubscribed(row));
             let times = counted.filter_map(|row| Some(row.time.ok()?.0)).collect();
             all.choices.push(choice);
             all.times.push(times);

@@ -21,7 +21,7 @@ const PRIOR_WEIGHT: f64 = 4.0;
 /// One stray repeat makes a timing's own noise look huge, but hardly moves its median.
 const MOST_OVER_CELL: f64 = 3.0;
 
-type Timings<'a> = &'a [(usize, Timing)];
+type CellTimings<'a> = &'a [(usize, Timing)];
 
 /// The noise of one measurement.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -57,7 +57,7 @@ impl Noise {
     ///
     /// A few repeats can agree by luck, so a cell's or a timing's own scatter may raise its
     /// figure above the grid's, but never lower it.
-    pub fn variances(self, timings: Timings<'_>) -> impl Iterator<Item = f64> {
+    pub fn variances(self, timings: CellTimings<'_>) -> impl Iterator<Item = f64> {
         let blend = |wide: f64, narrow: f64, count: f64| {
             let squares = PRIOR_WEIGHT * wide.powi(2) + count * narrow.powi(2);
             (squares / (PRIOR_WEIGHT + count)).sqrt().max(wide)
@@ -104,7 +104,7 @@ fn roughness(grid: &Grid) -> Option<(f64, usize)> {
 /// scaled to the noise of one timing. `place` gives a cell's line and its position on it.
 /// Also counts the values that come from close neighbours.
 fn residuals<Line: Ord>(grid: &Grid, place: impl Fn(Cell) -> (Line, u64)) -> (Vec<f64>, usize) {
-    let mut lines = BTreeMap::<Line, BTreeMap<u64, Timings>>::new();
+    let mut lines = BTreeMap::<Line, BTreeMap<u64, CellTimings>>::new();
     for (cell, timings) in grid.contested() {
         let (line, position) = place(cell);
         lines.entry(line).or_default().insert(position, timings);
@@ -112,7 +112,7 @@ fn residuals<Line: Ord>(grid: &Grid, place: impl Fn(Cell) -> (Line, u64)) -> (Ve
     let (mut residuals, mut close) = (Vec::new(), 0);
     for line in lines.into_values() {
         let logarithmic = |(position, timings)| ((position as f64).ln_1p(), timings);
-        let line: Vec<(f64, Timings)> = line.into_iter().map(logarithmic).collect();
+        let line: Vec<(f64, CellTimings)> = line.into_iter().map(logarithmic).collect();
         for cells in line.windows(3) {
             let share = (cells[1].0 - cells[0].0) / (cells[2].0 - cells[0].0);
             let scale = (2.0 * (1.0 + share.powi(2) + (1.0 - share).powi(2))).sqrt();

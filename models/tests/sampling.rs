@@ -4,13 +4,13 @@ use std::collections::{BTreeSet, HashSet};
 use std::sync::Arc;
 
 use colltune_decision_tables::{Bytes, Cell, Choice, Collective, Procs};
-use colltune_models::sampling::{self, Answers, Ask, Options, Sampler};
+use colltune_models::sampling::{self, CellRequest, SamplerOptions, SourceKind, SweepSampler};
 use colltune_models::timings::{Failure, Micros, Row};
 
 const CROSSOVER: f64 = 5000.0;
 const NAMES: [&str; 5] = ["default", "small", "large", "poor", "hopeless"];
 
-fn plan(procs: impl Iterator<Item = u32>) -> Vec<Ask> {
+fn plan(procs: impl Iterator<Item = u32>) -> Vec<CellRequest> {
     let cells = procs.flat_map(|procs| {
         (2..23).map(move |power| Cell {
             procs: Procs(procs),
@@ -18,12 +18,12 @@ fn plan(procs: impl Iterator<Item = u32>) -> Vec<Ask> {
             bytes: Bytes(1 << power),
         })
     });
-    let ask = |cell| Ask {
+    let request = |cell| CellRequest {
         collective: Collective::Bcast,
         cell,
         choices: NAMES.map(Choice::named).into(),
     };
-    cells.map(ask).collect()
+    cells.map(request).collect()
 }
 
 /// `small` wins below the crossover and `large` above it, each by far.
@@ -40,13 +40,13 @@ fn crossing(cell: Cell, name: &str) -> Result<f64, Failure> {
 
 type Cluster = fn(Cell, &str) -> Result<f64, Failure>;
 
-fn answer(ask: &Ask, cluster: Cluster) -> Vec<Row> {
-    let rows = ask.choices.iter().flat_map(|choice| {
-        let time = cluster(ask.cell, &choice.algorithm);
+fn answer(request: &CellRequest, cluster: Cluster) -> Vec<Row> {
+    let rows = request.choices.iter().flat_map(|choice| {
+        let time = cluster(request.cell, &choice.algorithm);
         let row = Row {
-            collective: ask.collective.clone(),
+            collective: request.collective.clone(),
             choice: Arc::new(choice.clone()),
-            cell: ask.cell,
+            cell: request.cell,
             time: time.map(Micros),
             origin: Arc::default(),
         };
@@ -63,18 +63,23 @@ fn answer(ask: &Ask, cluster: Cluster) -> Vec<Row> {
 }
 
 /// Continues a sweep from `rows` to its end, and returns its batches.
-fn sweep(plan: &[Ask], options: Options, cluster: Cluster, rows: &mut Vec<Row>) -> Vec<Vec<Ask>> {
-    let mut sampler = Sampler::new(plan.to_vec(), options);
+fn sweep(
+    plan: &[CellRequest],
+    options: SamplerOptions,
+    cluster: Cluster,
+    rows: &mut Vec<Row>,
+) -> Vec<Vec<CellRequest>> {
+    let mut sampler = SweepSampler::new(plan.to_vec(), options);
     let next = || {
         let batch = sampler.next(rows);
-        rows.extend(batch.iter().flat_map(|ask| answer(ask, cluster)));
+        rows.extend(batch.iter().flat_map(|request| answer(request, cluster)));
         (!batch.is_empty()).then_some(batch)
     };
     std::iter::from_fn(next).collect()
 }
 
-fn options(share: Option<f64>, answers: Answers) -> Options {
-    Options {
+fn options(share: Option<f64>, answers: SourceKind) -> SamplerOptions {
+    SamplerOptions {
         seed: 7,
         share,
         answers,
@@ -85,8 +90,9 @@ fn measured(rows: &[Row]) -> HashSet<(Cell, &Choice)> {
     rows.iter().map(|row| (row.cell, &*row.choice)).collect()
 }
 
-fn names(ask: &Ask) -> BTreeSet<&str> {
-    ask.choices
+fn names(request: &CellRequest) -> BTreeSet<&str> {
+    request
+        .choices
         .iter()
         .map(|choice| &*choice.algorithm)
         .collect()
@@ -100,7 +106,7 @@ fn without_a_budget_the_grid_is_measured_and_gains_are_measured_again() {
     };
     let batches = sweep(
         &plan(2..4),
-        options(None, Answers::Live),
+        options(None, SourceKind::Live),
         cluster,
         &mut Vec::new(),
     );
@@ -110,18 +116,18 @@ fn without_a_budget_the_grid_is_measured_and_gains_are_measured_again() {
     assert_eq!(sampling::pairs(whole), 2 * 21 * 5);
     let corners: BTreeSet<_> = whole[..2]
         .iter()
-        .map(|ask| (ask.cell.procs.0, ask.cell.bytes.0))
+        .map(|request| (request.cell.procs.0, request.cell.bytes.0))
         .collect();
     assert_eq!(corners, [(2, 4), (3, 4 << 20)].into());
     assert_eq!(again.len(), 21);
-    for ask in again {
-        let winner = if ask.cell.bytes.0 <= 4096 {
+    for request in again {
+        let winner = if request.cell.bytes.0 <= 4096 {
             "small"
         } else {
             "large"
         };
         assert_eq!(
-            (ask.cell.procs, names(ask)),
+            (request.cell.procs, names(request)),
             (Procs(2), ["default", winner].into())
         );
     }
@@ -132,16 +138,20 @@ fn a_budget_goes_to_the_crossover_and_not_to_hopeless_candidates() {
     let mut rows = Vec::new();
     let batches = sweep(
         &plan(2..22),
-        options(Some(0.2), Answers::Recorded),
+        options(Some(0.2), SourceKind::Recorded),
         crossing,
         &mut rows,
     );
-    let later: Vec<&Ask> = batches[1..].iter().flatten().collect();
-    assert!(later.iter().all(|ask| !names(ask).contains("hopeless")));
+    let later: Vec<&CellRequest> = batches[1..].iter().flatten().collect();
+    assert!(
+        later
+            .iter()
+            .all(|request| !names(request).contains("hopeless"))
+    );
     // Four of the 21 sizes, which must be measured more than twice as densely as the rest.
     let near = later
         .iter()
-        .filter(|ask| (2048..=16384).contains(&ask.cell.bytes.0));
+        .filter(|request| (2048..=16384).contains(&request.cell.bytes.0));
     let near = near.count();
     let far = later.len() - near;
     assert!(near / 4 > 2 * far / 17, "{near} near, {far} far");
@@ -152,7 +162,7 @@ fn a_live_budget_bisects_between_the_planned_sizes() {
     let mut rows = Vec::new();
     sweep(
         &plan(2..3),
-        options(Some(0.6), Answers::Live),
+        options(Some(0.6), SourceKind::Live),
         crossing,
         &mut rows,
     );
@@ -173,7 +183,7 @@ fn failures_are_not_asked_for_again() {
     for share in [None, Some(0.5)] {
         let batches = sweep(
             &plan(2..5),
-            options(share, Answers::Live),
+            options(share, SourceKind::Live),
             cluster,
             &mut Vec::new(),
         );
@@ -181,14 +191,16 @@ fn failures_are_not_asked_for_again() {
             batches[1..]
                 .iter()
                 .flatten()
-                .all(|ask| !names(ask).contains("small"))
+                .all(|request| !names(request).contains("small"))
         );
-        let refused = |ask: &&Ask| ask.cell.bytes.0 > 1 << 20 && names(ask).contains("large");
+        let refused = |request: &&CellRequest| {
+            request.cell.bytes.0 > 1 << 20 && names(request).contains("large")
+        };
         let cells: Vec<_> = batches
             .iter()
             .flatten()
             .filter(refused)
-            .map(|ask| ask.cell)
+            .map(|request| request.cell)
             .collect();
         assert_eq!(cells.len(), BTreeSet::from_iter(&cells).len());
     }
@@ -196,7 +208,7 @@ fn failures_are_not_asked_for_again() {
 
 #[test]
 fn asks_that_get_no_rows_do_not_stall_a_sweep() {
-    let mut sampler = Sampler::new(plan(2..5), options(Some(0.3), Answers::Live));
+    let mut sampler = SweepSampler::new(plan(2..5), options(Some(0.3), SourceKind::Live));
     assert!((0..8).any(|_| sampler.next(&[]).is_empty()));
 }
 
@@ -205,20 +217,25 @@ fn any_sweep_keeps_its_budget_and_resumes_from_any_point() {
     let mut rng = fastrand::Rng::with_seed(1);
     for _ in 0..150 {
         let mut plan = plan(2..rng.u32(3..9));
-        for ask in &mut plan {
-            ask.choices
+        for request in &mut plan {
+            request
+                .choices
                 .retain(|choice| choice.is_default() || rng.u8(..8) > 0);
         }
         let answers = rng
-            .choice([Answers::Live, Answers::Simulated, Answers::Recorded])
+            .choice([
+                SourceKind::Live,
+                SourceKind::Simulated,
+                SourceKind::Recorded,
+            ])
             .unwrap();
         let share = (rng.u8(..4) > 0).then(|| rng.f64());
-        let options = Options {
+        let options = SamplerOptions {
             seed: rng.u64(..),
             share,
             answers,
         };
-        let most = Sampler::new(plan.clone(), options).most_pairs();
+        let most = SweepSampler::new(plan.clone(), options).most_pairs();
         assert!(most as f64 <= sampling::pairs(&plan) as f64 * share.unwrap_or(1.0) + 1e-6);
 
         let mut whole = Vec::new();
@@ -227,16 +244,16 @@ fn any_sweep_keeps_its_budget_and_resumes_from_any_point() {
             batches
                 .iter()
                 .flatten()
-                .all(|ask| names(ask).contains("default"))
+                .all(|request| names(request).contains("default"))
         );
-        let planned = |ask: &Ask| plan.iter().any(|other| other.cell == ask.cell);
-        assert!(answers != Answers::Recorded || batches.iter().flatten().all(planned));
+        let planned = |request: &CellRequest| plan.iter().any(|other| other.cell == request.cell);
+        assert!(answers != SourceKind::Recorded || batches.iter().flatten().all(planned));
 
         let done = batches
             .iter()
             .flatten()
             .take(rng.usize(..=batches.iter().flatten().count()));
-        let mut resumed: Vec<Row> = done.flat_map(|ask| answer(ask, crossing)).collect();
+        let mut resumed: Vec<Row> = done.flat_map(|request| answer(request, crossing)).collect();
         sweep(&plan, options, crossing, &mut resumed);
         let (pairs, resumed_pairs) = (measured(&whole).len(), measured(&resumed).len());
         assert!(pairs.max(resumed_pairs) <= most, "{options:?}");

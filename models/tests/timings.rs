@@ -5,14 +5,14 @@ use std::sync::Arc;
 
 use colltune_decision_tables::table::Caveat;
 use colltune_decision_tables::{Bytes, Choice, Nodes};
-use colltune_models::timings::{self, Failure, Micros, ReadError, Timings};
+use colltune_models::timings::{self, Failure, Micros, Timings, TimingsError};
 
 const STORED: &str = include_str!("fixtures/timings-v1.csv");
 const CLEAN: &str = "collective,algorithm,procs,nodes,bytes,time_us\n\
                      bcast,default,8,2,1024,4.81\n\
                      bcast,binomial,8,2,1048576,1203.5\n";
 
-fn parse(text: impl AsRef<[u8]>) -> Result<Timings, ReadError> {
+fn parse(text: impl AsRef<[u8]>) -> Result<Timings, TimingsError> {
     timings::parse(Path::new("t.csv"), text.as_ref())
 }
 
@@ -39,7 +39,10 @@ fn the_stored_format_reads_and_writes_unchanged() {
         rows[3..]
             .iter()
             .map(|row| row.time)
-            .eq(Failure::ALL.map(Err))
+            .eq(<Failure as strum::VariantArray>::VARIANTS
+                .iter()
+                .copied()
+                .map(Err))
     );
     assert_eq!(String::from_utf8(timings::to_csv(&rows)).unwrap(), STORED);
 }

@@ -38,7 +38,7 @@ use self::study::Study;
 #[derive(Debug, thiserror::Error)]
 pub enum Error {
     #[error(transparent)]
-    Timings(#[from] timings::ReadError),
+    Timings(#[from] timings::TimingsError),
     #[error(transparent)]
     Read(#[from] ReadError),
     #[error(transparent)]

@@ -75,7 +75,7 @@ impl Run {
         let source = fit::source(&timings.rows).map_err(unfit)?;
         let mut caveats = source.caveats.clone();
         let limits = limits(table.as_ref().map_or(&source, Table::source));
-        let options = fit::Options {
+        let options = fit::FitOptions {
             limits: &*limits,
             ..Default::default()
         };
@@ -132,7 +132,7 @@ fn calibrate(grids: &[Grid]) -> Option<Calibration> {
     let small = |grid: &Grid| grid.subset(|cell| cell.procs <= MOST_PRICED);
     Calibration::fit(
         &Vec::from_iter(grids.iter().map(small)),
-        &cost::Options::default(),
+        &cost::CalibrationOptions::default(),
     )
     .ok()
 }

@@ -6,10 +6,10 @@ use colltune_decision_tables::{Cell, Choice, Collective, Nodes, Procs};
 use serde::Serialize;
 
 use super::inference::infer;
-use super::matching::Subject;
-use super::network::Network;
-use super::samples::{Sample, samples};
-use super::{Accuracy, Link, Mapping, Model, Parameter, Setup, Statistic};
+use super::matching::MeasuredOperation;
+use super::network::NetworkCosts;
+use super::samples::{MeasuredCall, samples};
+use super::{Accuracy, CostModel, LinkKind, Mapping, MeasurementSetup, ModelParameter, Statistic};
 use crate::grid::Grid;
 use crate::timings::Micros;
 
@@ -19,7 +19,7 @@ const MOST_EXAMPLES: usize = 600;
 /// Which timings the parameters come from.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize)]
 #[serde(rename_all = "lowercase")]
-pub enum Source {
+pub enum CalibrationSource {
     #[default]
     All,
     /// Only the point-to-point ones. All collectives are then held out.
@@ -28,8 +28,8 @@ pub enum Source {
 
 /// What is `None` is inferred: from the candidates, the one that explains the timings best.
 #[derive(Clone, Copy, Debug, Default)]
-pub struct Options {
-    pub source: Source,
+pub struct CalibrationOptions {
+    pub source: CalibrationSource,
     /// The size in [`Mapping::Fill`] is replaced by the most ranks a node in the timings.
     pub mapping: Option<Mapping>,
     pub statistic: Option<Statistic>,
@@ -53,24 +53,24 @@ pub enum CostError {
 
 /// A model with its parameters.
 #[derive(Clone, Debug, Serialize)]
-pub struct Fitted {
-    pub model: Model,
-    pub parameters: Vec<Parameter>,
+pub struct FittedModel {
+    pub model: CostModel,
+    pub parameters: Vec<ModelParameter>,
     pub in_sample: Accuracy,
     /// Of a fit that did not see these timings. `None` with only one process count.
     pub held_out: Option<Accuracy>,
     #[serde(skip)]
-    pub(super) network: Network,
+    pub(super) network: NetworkCosts,
 }
 
 #[derive(Clone, Debug, Serialize)]
 pub struct Calibration {
-    pub source: Source,
+    pub source: CalibrationSource,
     #[serde(flatten)]
-    pub setup: Setup,
+    pub setup: MeasurementSetup,
     /// Empty if the parameters come from a ping-pong.
     pub held_out_procs: BTreeSet<Procs>,
-    pub models: Vec<Fitted>,
+    pub models: Vec<FittedModel>,
     /// Algorithms that match no built-in schedule.
     pub unpriced: BTreeMap<Collective, BTreeSet<String>>,
     /// The most ranks on a node, if any timing spans nodes.
@@ -80,28 +80,31 @@ pub struct Calibration {
 
 impl Calibration {
     /// Fits one set of parameters to all of `grids`. The same grids give the same result.
-    pub fn fit(grids: &[Grid], options: &Options) -> Result<Self, CostError> {
+    pub fn fit(grids: &[Grid], options: &CalibrationOptions) -> Result<Self, CostError> {
         let samples = samples(grids);
-        let from_pingpong = options.source == Source::PingPong;
-        let teaches = |sample: &Sample| !from_pingpong || sample.subject == Subject::PingPong;
+        let from_pingpong = options.source == CalibrationSource::PingPong;
+        let teaches =
+            |sample: &MeasuredCall| !from_pingpong || sample.subject == MeasuredOperation::PingPong;
         let mut teachers: Vec<_> = samples.iter().copied().filter(teaches).collect();
         fastrand::Rng::with_seed(0).shuffle(&mut teachers);
         teachers.truncate(MOST_EXAMPLES);
 
         let counts = teachers.iter().map(|it| it.cell.procs);
         let held_out_procs = hold_out(counts.filter(|_| !from_pingpong).collect());
-        let is_held_out = |it: &Sample| !teaches(it) || held_out_procs.contains(&it.cell.procs);
+        let is_held_out =
+            |it: &MeasuredCall| !teaches(it) || held_out_procs.contains(&it.cell.procs);
         let density = density(grids);
         let nothing = match options.source {
-            Source::All => CostError::NothingToPrice,
-            Source::PingPong => CostError::NoPingPong,
+            CalibrationSource::All => CostError::NothingToPrice,
+            CalibrationSource::PingPong => CostError::NoPingPong,
         };
         let (unseen, seen): (Vec<_>, Vec<_>) = teachers.iter().copied().partition(is_held_out);
         let inferred = infer(options, &seen, density.unwrap_or(1));
         let (setup, mut jobs) = inferred.ok_or(nothing.clone())?;
         jobs.add(&unseen);
 
-        let fit = |samples| Network::fit(&Model::ALL, &jobs.examples(samples), setup.statistic);
+        let fit =
+            |samples| NetworkCosts::fit(&CostModel::ALL, &jobs.examples(samples), setup.statistic);
         let full = fit(&teachers);
         let blind = if unseen.is_empty() {
             full.clone()
@@ -115,7 +118,7 @@ impl Calibration {
                 .each_ref()
                 .map(|fits| Vec::from_iter(fits.iter().map(|it| it.time(job))))
         });
-        let accuracy = |fit: usize, model: usize, counts: &dyn Fn(&Sample) -> bool| {
+        let accuracy = |fit: usize, model: usize, counts: &dyn Fn(&MeasuredCall) -> bool| {
             Accuracy::of(samples.iter().filter(|it| counts(it)).filter_map(|it| {
                 Some((
                     (it.collective, it.cell),
@@ -124,9 +127,9 @@ impl Calibration {
                 ))
             }))
         };
-        let fitted = |(index, network): (usize, Network)| {
-            Some(Fitted {
-                model: Model::ALL[index],
+        let fitted = |(index, network): (usize, NetworkCosts)| {
+            Some(FittedModel {
+                model: CostModel::ALL[index],
                 parameters: network.parameters(),
                 in_sample: accuracy(0, index, &teaches)?,
                 held_out: accuracy(1, index, &is_held_out),
@@ -148,8 +151,8 @@ impl Calibration {
     /// The simplest model whose error, held out if possible, is within a tenth of a percentage
     /// point of the least. The tail counts as much as the median: a model that is far off for a
     /// few algorithms misplaces their crossovers.
-    pub fn best(&self) -> &Fitted {
-        let error = |it: &Fitted| {
+    pub fn best(&self) -> &FittedModel {
+        let error = |it: &FittedModel| {
             let accuracy = it.held_out.unwrap_or(it.in_sample);
             (accuracy.median_error * accuracy.p90_error).sqrt()
         };
@@ -161,12 +164,12 @@ impl Calibration {
     /// `None` where `choice` has no schedule, or would not run as itself.
     pub fn predict(
         &self,
-        fitted: &Fitted,
+        fitted: &FittedModel,
         collective: &Collective,
         choice: &Choice,
         cell: Cell,
     ) -> Option<Micros> {
-        let job = Subject::of(collective, choice)?.job(cell, self.setup.mapping)?;
+        let job = MeasuredOperation::of(collective, choice)?.job(cell, self.setup.mapping)?;
         Some(Micros(fitted.network.time(&job)))
     }
 
@@ -176,7 +179,7 @@ impl Calibration {
     }
 
     /// Whether the fit saw this kind of link. If not, it is priced as the other kind.
-    pub fn saw(&self, link: Link) -> bool {
+    pub fn saw(&self, link: LinkKind) -> bool {
         self.models[0].network.coverage.links[link as usize]
     }
 }
@@ -191,7 +194,7 @@ fn unpriced(grids: &[Grid]) -> BTreeMap<Collective, BTreeSet<String>> {
     {
         for choice in choices
             .iter()
-            .filter(|it| Subject::of(collective, it).is_none())
+            .filter(|it| MeasuredOperation::of(collective, it).is_none())
         {
             let names = unpriced.entry(collective.clone()).or_default();
             names.insert(choice.algorithm.clone());

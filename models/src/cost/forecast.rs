@@ -4,7 +4,7 @@ use colltune_decision_tables::{Bytes, Cell, Choice, Collective, Nodes, Procs};
 use rayon::prelude::*;
 use serde::Serialize;
 
-use super::{Calibration, Fitted};
+use super::{Calibration, FittedModel};
 use crate::timings::Micros;
 
 /// Algorithms with the same schedule differ only by rounding, which is no crossover.
@@ -18,7 +18,7 @@ pub struct Forecast {
     pub nodes: Nodes,
     pub bytes: Vec<Bytes>,
     pub algorithms: Vec<Curve>,
-    pub fastest: Vec<Band>,
+    pub fastest: Vec<FastestRange>,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize)]
@@ -31,7 +31,7 @@ pub struct Curve {
 
 /// Consecutive sizes at which one algorithm is the fastest.
 #[derive(Clone, Debug, PartialEq, Serialize)]
-pub struct Band {
+pub struct FastestRange {
     #[serde(flatten)]
     pub choice: Choice,
     /// Where it overtakes the band before, if both have times on both sides.
@@ -44,7 +44,7 @@ impl Calibration {
     /// Prices `choices` at `sizes`, which rise. Those without any time are left out.
     pub fn forecast(
         &self,
-        fitted: &Fitted,
+        fitted: &FittedModel,
         collective: &Collective,
         choices: &[Choice],
         (procs, nodes): (Procs, Nodes),
@@ -80,7 +80,7 @@ impl Calibration {
     }
 }
 
-fn bands(curves: &[Curve], sizes: &[Bytes]) -> Vec<Band> {
+fn bands(curves: &[Curve], sizes: &[Bytes]) -> Vec<FastestRange> {
     let least = |at: usize| {
         let times = curves.iter().filter_map(|curve| curve.time_us[at]);
         times.map(|it| it.0).fold(f64::INFINITY, f64::min)
@@ -101,7 +101,7 @@ fn bands(curves: &[Curve], sizes: &[Bytes]) -> Vec<Band> {
             (first, previous) = (first + 1, None);
             continue;
         };
-        bands.push(Band {
+        bands.push(FastestRange {
             choice: curve.choice.clone(),
             crossover: previous.and_then(|loser| crossover(loser, curve, sizes, first)),
             bytes: [sizes[first], sizes[first + times.len() - 1]],

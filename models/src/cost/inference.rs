@@ -2,27 +2,34 @@
 
 use colltune_decision_tables::Cell;
 
-use super::network::Network;
-use super::samples::{Jobs, Sample};
-use super::{Mapping, Model, Options, Setup, Statistic};
+use super::network::NetworkCosts;
+use super::samples::{CallSchedules, MeasuredCall};
+use super::{CalibrationOptions, CostModel, Mapping, MeasurementSetup, Statistic};
 
 /// Another setup than colltune's own must cut the loss to this share.
 const CLEARLY_BETTER: f64 = 0.9;
 
 /// The setup under which LogGP fits `samples` best, and their calls under it. `density` is the
 /// most ranks on a node. `None` if no sample can be priced.
-pub fn infer(options: &Options, samples: &[Sample], density: u32) -> Option<(Setup, Jobs)> {
+pub fn infer(
+    options: &CalibrationOptions,
+    samples: &[MeasuredCall],
+    density: u32,
+) -> Option<(MeasurementSetup, CallSchedules)> {
     let (mut best, mut bar) = (None, f64::INFINITY);
     for mapping in mappings(options, samples, density) {
-        let jobs = Jobs::new(samples, mapping);
+        let jobs = CallSchedules::new(samples, mapping);
         let (examples, mut winner) = (jobs.examples(samples), None);
         examples.first()?;
         for statistic in statistics(options, samples) {
-            let loss = Network::fit(&[Model::LogGP], &examples, statistic)[0]
+            let loss = NetworkCosts::fit(&[CostModel::LogGP], &examples, statistic)[0]
                 .solution
                 .loss;
             if loss < bar {
-                (bar, winner) = (loss * CLEARLY_BETTER, Some(Setup { mapping, statistic }));
+                (bar, winner) = (
+                    loss * CLEARLY_BETTER,
+                    Some(MeasurementSetup { mapping, statistic }),
+                );
             }
         }
         best = winner.map(|setup| (setup, jobs)).or(best);
@@ -30,7 +37,7 @@ pub fn infer(options: &Options, samples: &[Sample], density: u32) -> Option<(Set
     best
 }
 
-fn mappings(options: &Options, samples: &[Sample], density: u32) -> Vec<Mapping> {
+fn mappings(options: &CalibrationOptions, samples: &[MeasuredCall], density: u32) -> Vec<Mapping> {
     let shares_nodes = |cell: Cell| {
         cell.nodes
             .is_some_and(|it| (2..cell.procs.0).contains(&it.0))
@@ -45,7 +52,7 @@ fn mappings(options: &Options, samples: &[Sample], density: u32) -> Vec<Mapping>
     }
 }
 
-fn statistics(options: &Options, samples: &[Sample]) -> Vec<Statistic> {
+fn statistics(options: &CalibrationOptions, samples: &[MeasuredCall]) -> Vec<Statistic> {
     // With one algorithm, either fits about as well, under different parameters.
     let has_rivals = samples.iter().any(|it| it.subject != samples[0].subject);
     match options.statistic {

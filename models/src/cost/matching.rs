@@ -46,12 +46,12 @@ pub fn is_pingpong(collective: &Collective) -> bool {
 
 /// What a timing measured.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub enum Subject {
+pub enum MeasuredOperation {
     PingPong,
     Algorithm(Algorithm),
 }
 
-impl Subject {
+impl MeasuredOperation {
     /// `None` for `default`, which may be any algorithm, and for one that is not built in.
     pub fn of(collective: &Collective, choice: &Choice) -> Option<Self> {
         if is_pingpong(collective) {
@@ -80,7 +80,7 @@ impl Subject {
 
     /// `None` where there is nothing to price, too much, or where a runtime would fall back
     /// to another algorithm.
-    pub fn job(self, cell: Cell, mapping: Mapping) -> Option<Job> {
+    pub fn job(self, cell: Cell, mapping: Mapping) -> Option<CallSchedule> {
         if !(2..=Trace::MOST_PROCS).contains(&cell.procs.0) || cell.bytes.0 == 0 {
             return None;
         }
@@ -90,12 +90,12 @@ impl Subject {
             Self::Algorithm(it) => Some(it.runs_as_named(cell, element(cell)).then_some(it)?),
         };
         let trace = trace(algorithm, cell, &placement, Trace::WHOLE).ok()?;
-        Some(Job { trace, placement })
+        Some(CallSchedule { trace, placement })
     }
 }
 
 /// A call, ready to be priced.
-pub struct Job {
+pub struct CallSchedule {
     pub trace: Trace,
     pub placement: Placement,
 }

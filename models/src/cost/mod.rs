@@ -15,8 +15,8 @@ mod solve;
 mod tests;
 
 pub use accuracy::Accuracy;
-pub use calibrate::{Calibration, CostError, Fitted, Options, Source};
-pub use forecast::{Band, Curve, Forecast};
+pub use calibrate::{Calibration, CalibrationOptions, CalibrationSource, CostError, FittedModel};
+pub use forecast::{Curve, FastestRange, Forecast};
 pub use matching::{ELEMENT, is_pingpong, trace};
-pub use model::{Link, Model, Parameter};
-pub use setup::{Mapping, Setup, Statistic};
+pub use model::{CostModel, LinkKind, ModelParameter};
+pub use setup::{Mapping, MeasurementSetup, Statistic};

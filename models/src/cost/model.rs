@@ -1,13 +1,11 @@
 //! The four models, as what one message costs.
 
-use std::fmt;
-
 use colltune_decision_tables::Bytes;
 use serde::Serialize;
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, strum::Display)]
 #[serde(rename_all = "lowercase")]
-pub enum Model {
+pub enum CostModel {
     /// A message of m bytes occupies both ends for α + mβ.
     Hockney,
     /// A message is k packets, which leave g apart: it takes L + 2o + (k − 1)g.
@@ -18,33 +16,27 @@ pub enum Model {
     PLogP,
 }
 
-impl Model {
+impl CostModel {
     pub const ALL: [Self; 4] = [Self::Hockney, Self::LogP, Self::LogGP, Self::PLogP];
-}
-
-impl fmt::Display for Model {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.pad(&format!("{self:?}"))
-    }
 }
 
 /// Each kind of link has its own parameters.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
 #[serde(rename_all = "kebab-case")]
-pub enum Link {
+pub enum LinkKind {
     WithinNode,
     BetweenNodes,
 }
 
-impl Link {
+impl LinkKind {
     pub const ALL: [Self; 2] = [Self::WithinNode, Self::BetweenNodes];
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize)]
-pub struct Parameter {
+pub struct ModelParameter {
     pub name: String,
     /// `None` for γ, the cost of reducing a byte.
-    pub link: Option<Link>,
+    pub link: Option<LinkKind>,
     pub value: f64,
     /// `us` or `us/B`.
     pub unit: &'static str,
@@ -77,15 +69,15 @@ const RATE: &str = "us/B";
 
 /// A model's parameters in a row: γ, then those of each kind of link.
 #[derive(Clone, Copy, Debug)]
-pub struct Form {
-    pub model: Model,
+pub struct ParameterLayout {
+    pub model: CostModel,
     /// PLogP knows its gap at the sizes 4^0 to 4^last_knot. It is linear between them, and
     /// proportional to the size beyond.
     last_knot: usize,
 }
 
-impl Form {
-    pub fn new(model: Model, longest_message: u64) -> Self {
+impl ParameterLayout {
+    pub fn new(model: CostModel, longest_message: u64) -> Self {
         let last_knot = longest_message.max(1).ilog(4) as usize;
         Self { model, last_knot }
     }
@@ -93,10 +85,10 @@ impl Form {
     /// The names and units of one link's parameters.
     pub fn names(self) -> Vec<(String, &'static str)> {
         let fixed: &[_] = match self.model {
-            Model::Hockney => &[("alpha", TIME), ("beta", RATE)],
-            Model::LogP => &[("L", TIME), ("o", TIME), ("g", TIME)],
-            Model::LogGP => &[("L", TIME), ("o", TIME), ("g", TIME), ("G", RATE)],
-            Model::PLogP => &[("L", TIME)],
+            CostModel::Hockney => &[("alpha", TIME), ("beta", RATE)],
+            CostModel::LogP => &[("L", TIME), ("o", TIME), ("g", TIME)],
+            CostModel::LogGP => &[("L", TIME), ("o", TIME), ("g", TIME), ("G", RATE)],
+            CostModel::PLogP => &[("L", TIME)],
         };
         let gaps = self.knots().map(|it| (format!("g({})", Bytes(it)), TIME));
         let fixed = fixed.iter().map(|&(name, unit)| (name.to_owned(), unit));
@@ -105,39 +97,39 @@ impl Form {
 
     fn knots(self) -> impl Iterator<Item = u64> {
         let knots = (0..=self.last_knot).map(|knot| 1 << (2 * knot));
-        knots.filter(move |_| self.model == Model::PLogP)
+        knots.filter(move |_| self.model == CostModel::PLogP)
     }
 
     /// Where the parameters of `link` are.
-    pub fn places(self, link: Link) -> std::ops::Range<usize> {
+    pub fn places(self, link: LinkKind) -> std::ops::Range<usize> {
         let each = match self.model {
-            Model::Hockney => 2,
-            Model::LogP => 3,
-            Model::LogGP => 4,
-            Model::PLogP => 2 + self.last_knot,
+            CostModel::Hockney => 2,
+            CostModel::LogP => 3,
+            CostModel::LogGP => 4,
+            CostModel::PLogP => 2 + self.last_knot,
         };
         let first = 1 + link as usize * each;
         first..first + each
     }
 
     pub fn len(self) -> usize {
-        self.places(Link::BetweenNodes).end
+        self.places(LinkKind::BetweenNodes).end
     }
 
     /// Every term is a sum of parameters, each times a factor.
-    pub fn factors(self, term: Term, bytes: u64, link: Link) -> Vec<(usize, f64)> {
+    pub fn factors(self, term: Term, bytes: u64, link: LinkKind) -> Vec<(usize, f64)> {
         let (size, packets) = (bytes as f64, bytes.div_ceil(PACKET) as f64);
         let factors = match (self.model, term) {
             (_, Term::Reduction) => return vec![(GAMMA, size)],
-            (Model::Hockney | Model::PLogP, Term::Overhead) => vec![],
-            (Model::Hockney, _) => vec![(0, 1.0), (1, size)],
-            (Model::LogP | Model::LogGP, Term::Overhead) => vec![(1, 1.0)],
-            (Model::LogP, Term::Gap) => vec![(2, packets)],
-            (Model::LogP, Term::Transit) => vec![(0, 1.0), (1, 1.0), (2, packets - 1.0)],
-            (Model::LogGP, Term::Gap) => vec![(2, 1.0), (3, size - 1.0)],
-            (Model::LogGP, Term::Transit) => vec![(0, 1.0), (1, 1.0), (3, size - 1.0)],
-            (Model::PLogP, Term::Gap) => self.gap_between_knots(bytes),
-            (Model::PLogP, Term::Transit) => {
+            (CostModel::Hockney | CostModel::PLogP, Term::Overhead) => vec![],
+            (CostModel::Hockney, _) => vec![(0, 1.0), (1, size)],
+            (CostModel::LogP | CostModel::LogGP, Term::Overhead) => vec![(1, 1.0)],
+            (CostModel::LogP, Term::Gap) => vec![(2, packets)],
+            (CostModel::LogP, Term::Transit) => vec![(0, 1.0), (1, 1.0), (2, packets - 1.0)],
+            (CostModel::LogGP, Term::Gap) => vec![(2, 1.0), (3, size - 1.0)],
+            (CostModel::LogGP, Term::Transit) => vec![(0, 1.0), (1, 1.0), (3, size - 1.0)],
+            (CostModel::PLogP, Term::Gap) => self.gap_between_knots(bytes),
+            (CostModel::PLogP, Term::Transit) => {
                 [vec![(0, 1.0)], self.gap_between_knots(bytes)].concat()
             }
         };
@@ -165,12 +157,12 @@ impl Form {
         let splits = [[0.8, 0.1, 0.5], [0.2, 0.4, 0.3]].map(|it| it.map(|share| share * alpha));
         let gaps = self.knots().map(|size| alpha / 2.0 + beta * size as f64);
         match self.model {
-            Model::Hockney => vec![vec![alpha, beta]],
-            Model::LogP => splits
+            CostModel::Hockney => vec![vec![alpha, beta]],
+            CostModel::LogP => splits
                 .map(|[l, o, _]| vec![l, o, beta * PACKET as f64])
                 .into(),
-            Model::LogGP => splits.map(|[l, o, g]| vec![l, o, g, beta]).into(),
-            Model::PLogP => vec![[alpha / 2.0].into_iter().chain(gaps).collect()],
+            CostModel::LogGP => splits.map(|[l, o, g]| vec![l, o, g, beta]).into(),
+            CostModel::PLogP => vec![[alpha / 2.0].into_iter().chain(gaps).collect()],
         }
     }
 }

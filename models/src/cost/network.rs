@@ -1,8 +1,8 @@
 //! One model's parameters, fitted to priced calls.
 
 use super::Statistic;
-use super::matching::Job;
-use super::model::{Form, GAMMA, Link, Model, Parameter};
+use super::matching::CallSchedule;
+use super::model::{CostModel, GAMMA, LinkKind, ModelParameter, ParameterLayout};
 use super::price::{link, price};
 use super::solve::{Solution, solve};
 
@@ -10,7 +10,7 @@ use super::solve::{Solution, solve};
 const FIRST_GUESS: (f64, f64) = (1.0, 1e-4);
 
 /// A call with its measured time.
-pub type Example<'a> = (&'a Job, f64);
+pub type TrainingCall<'a> = (&'a CallSchedule, f64);
 
 /// What the calls that a fit sees can tell it.
 #[derive(Clone, Copy, Debug, Default)]
@@ -21,7 +21,7 @@ pub struct Coverage {
 }
 
 impl Coverage {
-    fn of(examples: &[Example]) -> Self {
+    fn of(examples: &[TrainingCall]) -> Self {
         let mut seen = Self::default();
         for (job, _) in examples {
             for message in job.trace.stretches.iter().flat_map(|it| &it.0.messages) {
@@ -35,20 +35,20 @@ impl Coverage {
 }
 
 #[derive(Clone, Debug)]
-pub struct Network {
-    form: Form,
+pub struct NetworkCosts {
+    form: ParameterLayout,
     statistic: Statistic,
     pub coverage: Coverage,
     pub solution: Solution,
 }
 
-impl Network {
+impl NetworkCosts {
     /// Fits each of `models`, starting from Hockney's parameters.
-    pub fn fit(models: &[Model], examples: &[Example], statistic: Statistic) -> Vec<Self> {
+    pub fn fit(models: &[CostModel], examples: &[TrainingCall], statistic: Statistic) -> Vec<Self> {
         let coverage = Coverage::of(examples);
         let times: Vec<_> = examples.iter().map(|it| it.1).collect();
         let fit = |model, gamma, [within, between]: [(f64, f64); 2]| {
-            let form = Form::new(model, coverage.longest_message);
+            let form = ParameterLayout::new(model, coverage.longest_message);
             let path =
                 |index: usize, values: &[f64]| price(examples[index].0, form, values, statistic);
             let [within, between] = [within, between].map(|it| form.guesses(it.0, it.1));
@@ -65,12 +65,12 @@ impl Network {
             }
         };
 
-        let hockney = fit(Model::Hockney, FIRST_GUESS.1, [FIRST_GUESS; 2]);
+        let hockney = fit(CostModel::Hockney, FIRST_GUESS.1, [FIRST_GUESS; 2]);
         let values = &hockney.solution.values;
-        let lines = Link::ALL.map(|link| hockney.form.places(link).start);
+        let lines = LinkKind::ALL.map(|link| hockney.form.places(link).start);
         let lines = lines.map(|alpha| (values[alpha], values[alpha + 1]));
         let fitted = models.iter().map(|&model| match model {
-            Model::Hockney => hockney.clone(),
+            CostModel::Hockney => hockney.clone(),
             _ => fit(model, values[GAMMA], lines),
         });
         fitted.map(Self::without_guesses).collect()
@@ -78,7 +78,7 @@ impl Network {
 
     /// A kind of link that was not seen is priced as the other, and unseen reductions as free.
     fn without_guesses(mut self) -> Self {
-        let [within, between] = Link::ALL.map(|link| self.form.places(link));
+        let [within, between] = LinkKind::ALL.map(|link| self.form.places(link));
         match self.coverage.links {
             [true, false] => self.solution.values.copy_within(within, between.start),
             [false, true] => self.solution.values.copy_within(between, within.start),
@@ -91,21 +91,21 @@ impl Network {
     }
 
     /// In microseconds.
-    pub fn time(&self, job: &Job) -> f64 {
+    pub fn time(&self, job: &CallSchedule) -> f64 {
         let values = &self.solution.values;
         price(job, self.form, values, self.statistic).time(values)
     }
 
     /// The parameters that the fit had any evidence for.
-    pub fn parameters(&self) -> Vec<Parameter> {
-        let parameter = |at: usize, (name, unit), link| Parameter {
+    pub fn parameters(&self) -> Vec<ModelParameter> {
+        let parameter = |at: usize, (name, unit), link| ModelParameter {
             name,
             link,
             value: self.solution.values[at],
             unit,
             determined: self.solution.determined[at],
         };
-        let seen = Link::ALL
+        let seen = LinkKind::ALL
             .into_iter()
             .filter(|&it| self.coverage.links[it as usize]);
         let of_link = |link| {

@@ -7,8 +7,8 @@ use colltune_algorithms::algo::trace::{Event, Message, Stretch};
 use colltune_algorithms::steps::Placement;
 
 use super::Statistic;
-use super::matching::Job;
-use super::model::{Form, Link, Term};
+use super::matching::CallSchedule;
+use super::model::{LinkKind, ParameterLayout, Term};
 
 /// No library buffers a message longer than this, so its sender cannot leave the call before the
 /// receiver has taken it. That shows only in the mean over ranks.
@@ -16,23 +16,28 @@ const BUFFERED: u64 = 64 << 10;
 
 /// How often each parameter counts towards a time.
 #[derive(Clone, Debug, PartialEq)]
-pub struct Path(pub Vec<f64>);
+pub struct ParameterCounts(pub Vec<f64>);
 
-impl Path {
+impl ParameterCounts {
     pub fn time(&self, values: &[f64]) -> f64 {
         self.0.iter().zip(values).map(|(a, b)| a * b).sum()
     }
 }
 
-pub fn link(placement: &Placement, message: &Message) -> Link {
+pub fn link(placement: &Placement, message: &Message) -> LinkKind {
     match placement.node_of(message.from) == placement.node_of(message.to) {
-        true => Link::WithinNode,
-        false => Link::BetweenNodes,
+        true => LinkKind::WithinNode,
+        false => LinkKind::BetweenNodes,
     }
 }
 
 /// The path that decides `job`'s time when the parameters have these `values`.
-pub fn price(job: &Job, form: Form, values: &[f64], statistic: Statistic) -> Path {
+pub fn price(
+    job: &CallSchedule,
+    form: ParameterLayout,
+    values: &[f64],
+    statistic: Statistic,
+) -> ParameterCounts {
     let mut path = vec![0.0; form.len()];
     for (stretch, weight) in &job.trace.stretches {
         let mut timeline = Timeline::new(form, values);
@@ -50,17 +55,17 @@ pub fn price(job: &Job, form: Form, values: &[f64], statistic: Statistic) -> Pat
         };
         timeline.add_paths(&ends, weight / ends.len() as f64, &mut path);
     }
-    Path(path)
+    ParameterCounts(path)
 }
 
-/// An index into [`Timeline::moments`].
-type At = usize;
-const START: At = 0;
+/// An index into [`Timeline::events`].
+type EventIndex = usize;
+const START: EventIndex = 0;
 
 /// A time, which is an earlier one plus a cost.
-struct Moment {
+struct TimedEvent {
     time: f64,
-    after: At,
+    after: EventIndex,
     cost: usize,
 }
 
@@ -71,31 +76,31 @@ struct Cost {
 
 #[derive(Clone, Copy)]
 struct Clocks {
-    processor: At,
-    next_send: At,
-    last_arrival: Option<At>,
+    processor: EventIndex,
+    next_send: EventIndex,
+    last_arrival: Option<EventIndex>,
     /// When the last of its unbuffered messages was taken.
-    last_taken: At,
+    last_taken: EventIndex,
 }
 
 struct Timeline<'a> {
-    form: Form,
+    form: ParameterLayout,
     values: &'a [f64],
     /// The few sizes of message in a call. Each has its terms in `costs`, in order.
-    sorts: Vec<(u64, Link)>,
+    sorts: Vec<(u64, LinkKind)>,
     costs: Vec<Cost>,
-    moments: Vec<Moment>,
+    events: Vec<TimedEvent>,
 }
 
 impl<'a> Timeline<'a> {
-    fn new(form: Form, values: &'a [f64]) -> Self {
+    fn new(form: ParameterLayout, values: &'a [f64]) -> Self {
         let (time, after, cost) = (0.0, START, 0);
         Self {
             form,
             values,
             sorts: Vec::new(),
             costs: Vec::new(),
-            moments: vec![Moment { time, after, cost }],
+            events: vec![TimedEvent { time, after, cost }],
         }
     }
 
@@ -142,7 +147,7 @@ impl<'a> Timeline<'a> {
         ranks
     }
 
-    fn sort(&mut self, bytes: u64, link: Link) -> usize {
+    fn sort(&mut self, bytes: u64, link: LinkKind) -> usize {
         if let Some(known) = self.sorts.iter().rposition(|&it| it == (bytes, link)) {
             return known;
         }
@@ -155,18 +160,18 @@ impl<'a> Timeline<'a> {
         self.sorts.len() - 1
     }
 
-    fn add(&mut self, after: At, sort: usize, term: Term) -> At {
+    fn add(&mut self, after: EventIndex, sort: usize, term: Term) -> EventIndex {
         let cost = sort * Term::ALL.len() + term as usize;
         if self.costs[cost].factors.is_empty() {
             return after;
         }
-        let time = self.moments[after].time + self.costs[cost].time;
-        self.moments.push(Moment { time, after, cost });
-        self.moments.len() - 1
+        let time = self.events[after].time + self.costs[cost].time;
+        self.events.push(TimedEvent { time, after, cost });
+        self.events.len() - 1
     }
 
-    fn later(&self, a: At, b: At) -> At {
-        if self.moments[b].time > self.moments[a].time {
+    fn later(&self, a: EventIndex, b: EventIndex) -> EventIndex {
+        if self.events[b].time > self.events[a].time {
             b
         } else {
             a
@@ -174,10 +179,10 @@ impl<'a> Timeline<'a> {
     }
 
     /// Adds `weight` times the chain that leads to each of `ends`.
-    fn add_paths(&self, ends: &[At], weight: f64, path: &mut [f64]) {
-        let (mut weights, mut uses) = (vec![0.0; self.moments.len()], vec![0.0; self.costs.len()]);
+    fn add_paths(&self, ends: &[EventIndex], weight: f64, path: &mut [f64]) {
+        let (mut weights, mut uses) = (vec![0.0; self.events.len()], vec![0.0; self.costs.len()]);
         ends.iter().for_each(|&end| weights[end] += weight);
-        for (at, moment) in self.moments.iter().enumerate().skip(1).rev() {
+        for (at, moment) in self.events.iter().enumerate().skip(1).rev() {
             uses[moment.cost] += weights[at];
             weights[moment.after] += weights[at];
         }

@@ -40,7 +40,7 @@ pub enum Statistic {
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
-pub struct Setup {
+pub struct MeasurementSetup {
     pub mapping: Mapping,
     pub statistic: Statistic,
 }

@@ -6,7 +6,7 @@
 
 use rayon::prelude::*;
 
-use super::price::Path;
+use super::price::ParameterCounts;
 
 /// Beyond this log ratio an error counts linearly, so that spikes cannot steer the fit.
 const OUTLIER: f64 = 0.2;
@@ -33,9 +33,9 @@ pub struct Solution {
 pub fn solve(
     times: &[f64],
     guess: &[f64],
-    price: impl Fn(usize, &[f64]) -> Path + Sync,
+    price: impl Fn(usize, &[f64]) -> ParameterCounts + Sync,
 ) -> Solution {
-    let mut problem = Problem {
+    let mut problem = LeastSquares {
         times,
         guess,
         paths: vec![Vec::new(); times.len()],
@@ -44,7 +44,7 @@ pub fn solve(
     let mut best = (f64::INFINITY, values.clone());
     let mut promised = None;
     for _ in 0..MOST_PRICINGS {
-        let learn = |(index, known): (usize, &mut Vec<Path>)| {
+        let learn = |(index, known): (usize, &mut Vec<ParameterCounts>)| {
             let path = price(index, &values);
             if !known.contains(&path) {
                 known.push(path);
@@ -69,15 +69,15 @@ pub fn solve(
     }
 }
 
-struct Problem<'a> {
+struct LeastSquares<'a> {
     times: &'a [f64],
     guess: &'a [f64],
-    paths: Vec<Vec<Path>>,
+    paths: Vec<Vec<ParameterCounts>>,
 }
 
-impl Problem<'_> {
+impl LeastSquares<'_> {
     /// Each call's longest known path, its time, and its error.
-    fn errors(&self, values: &[f64]) -> impl Iterator<Item = (&Path, f64, f64)> {
+    fn errors(&self, values: &[f64]) -> impl Iterator<Item = (&ParameterCounts, f64, f64)> {
         let calls = self.paths.iter().zip(self.times);
         calls.filter_map(move |(paths, measured)| {
             let timed = paths.iter().map(|path| (path, path.time(values)));

@@ -6,8 +6,8 @@ use colltune_algorithms::algo::Algorithm;
 use colltune_algorithms::algo::trace::Trace;
 use colltune_decision_tables::{Bytes, Cell, Choice, Collective, Nodes, Procs};
 
-use super::matching::Job;
-use super::model::Form;
+use super::matching::CallSchedule;
+use super::model::ParameterLayout;
 use super::*;
 use crate::grid::Grid;
 use crate::timings::{Micros, Row};
@@ -50,10 +50,10 @@ fn rows(formulas: &[Formula], nodes: fn(u32) -> u32) -> Vec<Row> {
 }
 
 fn calibrate(rows: &[Row]) -> Calibration {
-    Calibration::fit(&Grid::all(rows), &Options::default()).unwrap()
+    Calibration::fit(&Grid::all(rows), &CalibrationOptions::default()).unwrap()
 }
 
-fn parameter<'a>(calibration: &'a Calibration, model: Model, name: &str) -> &'a Parameter {
+fn parameter<'a>(calibration: &'a Calibration, model: CostModel, name: &str) -> &'a ModelParameter {
     let parameters = &calibration.models[model as usize].parameters;
     parameters.iter().find(|it| it.name == name).unwrap()
 }
@@ -64,7 +64,7 @@ fn assert_near(value: f64, truth: f64) {
 }
 
 #[track_caller]
-fn assert_recovers(calibration: &Calibration, model: Model, truth: &[(&str, f64)]) {
+fn assert_recovers(calibration: &Calibration, model: CostModel, truth: &[(&str, f64)]) {
     for &(name, value) in truth {
         let found = parameter(calibration, model, name);
         assert!(found.determined, "{found:?}");
@@ -105,7 +105,7 @@ fn hockney_is_recovered_on_any_scale_and_despite_spikes() {
             row.time = row.time.map(|time| Micros(100.0 * time.0));
         }
         let truth = [("alpha", alpha), ("beta", beta), ("gamma", gamma)];
-        assert_recovers(&calibrate(&rows), Model::Hockney, &truth);
+        assert_recovers(&calibrate(&rows), CostModel::Hockney, &truth);
     }
 }
 
@@ -140,7 +140,7 @@ fn logp_is_recovered() {
     .concat();
     assert_recovers(
         &calibrate(&rows),
-        Model::LogP,
+        CostModel::LogP,
         &[("L", l), ("o", o), ("g", g)],
     );
 }
@@ -153,13 +153,13 @@ fn loggp_is_recovered_and_admits_what_the_timings_leave_open() {
 
     // Without a processor-bound timing, only the sum L + 2o shows.
     let open = calibrate(&rows);
-    let [latency, overhead] = ["L", "o"].map(|name| parameter(&open, Model::LogGP, name));
+    let [latency, overhead] = ["L", "o"].map(|name| parameter(&open, CostModel::LogGP, name));
     assert!(!overhead.determined);
     assert_near(latency.value + 2.0 * overhead.value, l + 2.0 * o);
 
     rows.extend(overhead_bound(hop, g + 255.0 * big_g, o));
     let truth = [("L", l), ("o", o), ("g", g), ("G", big_g)];
-    assert_recovers(&calibrate(&rows), Model::LogGP, &truth);
+    assert_recovers(&calibrate(&rows), CostModel::LogGP, &truth);
 }
 
 #[test]
@@ -172,8 +172,8 @@ fn plogp_is_recovered_and_wins_where_the_protocol_switches() {
         ("g(1 KiB)", 2.024),
         ("g(4 KiB)", 25.096),
     ];
-    assert_recovers(&calibration, Model::PLogP, &truth);
-    assert_eq!(calibration.best().model, Model::PLogP);
+    assert_recovers(&calibration, CostModel::PLogP, &truth);
+    assert_eq!(calibration.best().model, CostModel::PLogP);
 }
 
 #[test]
@@ -202,9 +202,9 @@ fn each_kind_of_link_and_the_mapping_are_recovered() {
 #[test]
 fn a_pingpong_alone_predicts_the_collectives() {
     let mut rows = hockney_rows(2.0, 1e-3, 0.0);
-    let options = Options {
-        source: Source::PingPong,
-        ..Options::default()
+    let options = CalibrationOptions {
+        source: CalibrationSource::PingPong,
+        ..CalibrationOptions::default()
     };
     let refusal = Calibration::fit(&Grid::all(&rows), &options).unwrap_err();
     assert_eq!(refusal, CostError::NoPingPong);
@@ -216,7 +216,7 @@ fn a_pingpong_alone_predicts_the_collectives() {
     let calibration = Calibration::fit(&Grid::all(&rows), &options).unwrap();
     assert_recovers(
         &calibration,
-        Model::Hockney,
+        CostModel::Hockney,
         &[("alpha", 2.0), ("beta", 1e-3)],
     );
     assert_eq!(calibration.models[0].in_sample.timings, 85);
@@ -254,7 +254,10 @@ fn the_crossover_at_an_unmeasured_count_is_the_formulas() {
 
 #[test]
 fn a_sample_of_rounds_is_priced_like_the_whole_schedule() {
-    let (form, values) = (Form::new(Model::Hockney, 1), [5e-5, 0.3, 1e-4, 2.0, 1e-4]);
+    let (form, values) = (
+        ParameterLayout::new(CostModel::Hockney, 1),
+        [5e-5, 0.3, 1e-4, 2.0, 1e-4],
+    );
     let cell = cell(200, 200, 8 << 20);
     for collective in [Collective::Bcast, Collective::Reduce, Collective::Allreduce] {
         for choice in colltune_algorithms::algo::candidates(&collective) {
@@ -262,8 +265,13 @@ fn a_sample_of_rounds_is_priced_like_the_whole_schedule() {
             let [sampled, whole] = [0, usize::MAX].map(|whole| {
                 let placement = Mapping::Block.placement(cell);
                 let trace: Trace = trace(algorithm, cell, &placement, whole).unwrap();
-                price::price(&Job { trace, placement }, form, &values, Statistic::Slowest)
-                    .time(&values)
+                price::price(
+                    &CallSchedule { trace, placement },
+                    form,
+                    &values,
+                    Statistic::Slowest,
+                )
+                .time(&values)
             });
             assert!(
                 (sampled / whole - 1.0).abs() < 0.05,

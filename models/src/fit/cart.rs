@@ -11,8 +11,8 @@ use linfa::traits::Fit;
 use linfa_trees::DecisionTree;
 use ndarray::{Array1, Array2};
 
-use super::greedy::Grown;
-use super::lattice::{Block, Cut, Rows};
+use super::greedy::FullTree;
+use super::lattice::{Cut, Rectangle, Rows};
 use super::problem::Problem;
 
 /// The commonest winners in a block, each of which proposes a cut.
@@ -27,7 +27,7 @@ struct Cart<'a> {
 }
 
 /// Grows a tree of at most `depth` tests on any path.
-pub fn grow(problem: &Problem, depth: usize) -> Grown {
+pub fn grow(problem: &Problem, depth: usize) -> FullTree {
     let lattice = problem.lattice;
     let winner = |(row, column)| {
         let costs = problem.costs(row, column);
@@ -40,17 +40,17 @@ pub fn grow(problem: &Problem, depth: usize) -> Grown {
         axes: lattice.cuts.chunk_by(|a, b| a.axis == b.axis).collect(),
         winners: lattice.whole().places().map(winner).collect(),
     };
-    let next = |block: &Block, left: usize| {
+    let next = |block: &Rectangle, left: usize| {
         let left = left.checked_sub(1)?;
         Some((cart.best_cut(block)?, left))
     };
-    Grown::new(problem, &lattice.whole(), depth, &next)
+    FullTree::new(problem, &lattice.whole(), depth, &next)
 }
 
 impl Cart<'_> {
     /// The rows with a winner other than the default, if the others must be cut off first. Some
     /// formats can keep the default only for whole rows, which a cut by size would rule out.
-    fn rows_to_set_apart(&self, block: &Block) -> Option<Rows> {
+    fn rows_to_set_apart(&self, block: &Rectangle) -> Option<Rows> {
         let Problem {
             lattice,
             default,
@@ -70,7 +70,7 @@ impl Cart<'_> {
     }
 
     /// Of the proposed cuts, the one after which the least time is lost.
-    fn best_cut(&self, block: &Block) -> Option<Cut> {
+    fn best_cut(&self, block: &Rectangle) -> Option<Cut> {
         let timed = |&(row, column): &(usize, usize)| self.problem.weight(row, column) > 0.0;
         let places: Vec<_> = block.places().filter(timed).collect();
         let winner = |&(row, column)| self.winners[self.problem.lattice.index(row, column)];

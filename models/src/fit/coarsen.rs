@@ -1,6 +1,6 @@
 //! Which cuts to keep when a lattice is too large to try them all.
 
-use super::lattice::{Axis, Cut};
+use super::lattice::{Cut, TestAxis};
 use super::problem::Problem;
 
 /// The lattice's cuts, the most useful first.
@@ -17,7 +17,7 @@ pub fn cuts_by_worth(problem: &Problem) -> Vec<Cut> {
 /// Rates the cuts of one axis, in the order of their removal.
 fn worth(problem: &Problem, cuts: &[Cut]) -> Vec<(f64, Cut)> {
     let (lattice, choices) = (problem.lattice, problem.choices);
-    let by_size = cuts[0].axis == Axis::Bytes;
+    let by_size = cuts[0].axis == TestAxis::Bytes;
     let across = if by_size {
         lattice.rows.len()
     } else {

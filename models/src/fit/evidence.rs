@@ -2,9 +2,9 @@
 
 use std::collections::BTreeSet;
 
+use super::context::FitContext;
 use super::lattice::Lattice;
-use super::samples::Sample;
-use super::study::Study;
+use super::samples::CellLosses;
 
 /// The standard errors by which a candidate must trail the default to count as slower.
 const SLOWER: f32 = 3.0;
@@ -17,7 +17,7 @@ const GUESS_NOISE: f32 = 0.15;
 
 /// A choice's measured lead over the default, summed over cells.
 #[derive(Clone, Copy, Default)]
-pub struct Lead {
+pub struct SummedGain {
     pub gain: f32,
     pub variance: f32,
     pub cells: f32,
@@ -25,14 +25,14 @@ pub struct Lead {
 
 /// What the timings say for and against each rule, by place and then by choice.
 pub struct Evidence {
-    pub leads: Vec<Lead>,
+    pub leads: Vec<SummedGain>,
     pub barred: Vec<bool>,
-    pub hurdle: Hurdle,
+    pub threshold: GainThreshold,
 }
 
 /// The gain that a rule must show.
 #[derive(Clone, Copy)]
-pub enum Hurdle {
+pub enum GainThreshold {
     None,
     /// This much in the mean.
     Mean(f64),
@@ -43,7 +43,7 @@ pub enum Hurdle {
     },
 }
 
-impl Hurdle {
+impl GainThreshold {
     pub fn is_cleared(self, gain: f64, variance: f64, cells: f64) -> bool {
         match self {
             Self::None => true,
@@ -58,7 +58,7 @@ impl Hurdle {
         }
     }
 
-    /// The hurdle for a grid whose candidates lead the default by these numbers of standard
+    /// The threshold for a grid whose candidates lead the default by these numbers of standard
     /// errors. Where true gains are common, one more needs less proof.
     fn by_chance(scores: &[f32]) -> Self {
         let tries = scores.len() as f64;
@@ -80,26 +80,30 @@ impl Hurdle {
 impl Evidence {
     /// `default_loss` guesses the default's loss in a place, for cells that did not measure it.
     pub fn new(
-        study: &Study,
+        context: &FitContext,
         lattice: &Lattice,
-        samples: &[&Sample],
+        samples: &[&CellLosses],
         default_loss: impl Fn(usize) -> f32,
     ) -> Self {
-        let choices = study.choices.len();
-        let mut leads = vec![Lead::default(); lattice.len() * choices];
-        let mut barred = refusals(study, lattice);
+        let choices = context.choices.len();
+        let mut leads = vec![SummedGain::default(); lattice.len() * choices];
+        let mut barred = refusals(context, lattice);
         let mut scores = Vec::new();
-        let ambiguous = ambiguous_counts(study, samples);
+        let ambiguous = ambiguous_counts(context, samples);
         for sample in samples {
             let Some(place) = lattice.index_of(sample.cell) else {
                 continue;
             };
-            let default = sample.entry(study.default);
+            let default = sample.entry(context.default);
             let (loss, noise) = match default {
                 Some(default) => (default.loss, default.variance),
                 None => (default_loss(place), GUESS_NOISE.powi(2)),
             };
-            for entry in sample.entries.iter().filter(|e| e.choice != study.default) {
+            for entry in sample
+                .entries
+                .iter()
+                .filter(|e| e.choice != context.default)
+            {
                 let (gain, variance) = (loss - entry.loss, noise + entry.variance);
                 let at = place * choices + entry.choice;
                 leads[at].gain += gain;
@@ -111,34 +115,34 @@ impl Evidence {
                     && -gain > SLOWER * variance.sqrt();
             }
         }
-        let hurdle = match study.options.min_gain {
-            _ if !study.has_default() => Hurdle::None,
-            Some(0.0) => Hurdle::None,
-            Some(gain) => Hurdle::Mean(gain.ln_1p()),
-            None => Hurdle::by_chance(&scores),
+        let threshold = match context.options.min_gain {
+            _ if !context.has_default() => GainThreshold::None,
+            Some(0.0) => GainThreshold::None,
+            Some(gain) => GainThreshold::Mean(gain.ln_1p()),
+            None => GainThreshold::by_chance(&scores),
         };
         Self {
             leads,
             barred,
-            hurdle,
+            threshold,
         }
     }
 }
 
 /// Where the runtime may not or cannot run a choice.
-fn refusals(study: &Study, lattice: &Lattice) -> Vec<bool> {
-    let (grid, limits) = (study.grid, study.options.limits);
-    let mut barred = Vec::with_capacity(lattice.len() * study.choices.len());
+fn refusals(context: &FitContext, lattice: &Lattice) -> Vec<bool> {
+    let (grid, limits) = (context.grid, context.options.limits);
+    let mut barred = Vec::with_capacity(lattice.len() * context.choices.len());
     for layouts in &lattice.rows {
-        let refused = study.choices.iter().map(|choice| {
+        let refused = context.choices.iter().map(|choice| {
             let admitted = |procs| limits.admits(&grid.collective, choice, procs);
             !choice.is_default() && !layouts.iter().all(|cell| admitted(cell.procs))
         });
         barred.extend(refused.collect::<Vec<_>>().repeat(lattice.columns.len()));
     }
-    for &(cell, choice) in grid.inapplicable.iter().filter(|i| i.1 != study.default) {
+    for &(cell, choice) in grid.inapplicable.iter().filter(|i| i.1 != context.default) {
         if let Some(place) = lattice.index_of(cell) {
-            barred[place * study.choices.len() + choice] = true;
+            barred[place * context.choices.len() + choice] = true;
         }
     }
     barred
@@ -146,10 +150,10 @@ fn refusals(study: &Study, lattice: &Lattice) -> Vec<bool> {
 
 /// The process counts with several layouts that the format cannot tell apart. A rule for such a
 /// count must be no slower on any of them.
-fn ambiguous_counts(study: &Study, samples: &[&Sample]) -> BTreeSet<u32> {
+fn ambiguous_counts(context: &FitContext, samples: &[&CellLosses]) -> BTreeSet<u32> {
     let cells = samples.iter().map(|sample| sample.cell);
     let pairs = cells.clone().zip(cells.skip(1));
     let pairs = pairs.filter(|(a, b)| a.procs == b.procs && a.nodes != b.nodes);
     let counts = pairs.map(|(cell, _)| cell.procs.0);
-    counts.filter(|_| !study.format.layouts).collect()
+    counts.filter(|_| !context.format.layouts).collect()
 }

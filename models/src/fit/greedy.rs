@@ -1,30 +1,30 @@
 //! Growing a tree one split at a time, and pruning it to the least loss for its size.
 
 use super::budget::Budget;
-use super::lattice::{Block, Cut};
+use super::lattice::{Cut, Rectangle};
 use super::problem::Problem;
-use super::shape::Shape;
+use super::shape::IndexTree;
 
 /// A fully grown tree, any split of which can be undone.
-pub struct Grown {
+pub struct FullTree {
     choice: usize,
     cost: f32,
-    split: Option<(Cut, Box<[Grown; 2]>)>,
+    split: Option<(Cut, Box<[FullTree; 2]>)>,
 }
 
 /// The best value of a subtree in each slot of a budget.
-struct Valued {
+struct SubtreeValues {
     values: Vec<f32>,
-    parts: Option<Box<[Valued; 2]>>,
+    parts: Option<Box<[SubtreeValues; 2]>>,
 }
 
-impl Grown {
+impl FullTree {
     /// Splits `block` by the cuts that `next` gives. It passes a `State` down each branch.
     pub fn new<State: Copy>(
         problem: &Problem,
-        block: &Block,
+        block: &Rectangle,
         state: State,
-        next: &impl Fn(&Block, State) -> Option<(Cut, State)>,
+        next: &impl Fn(&Rectangle, State) -> Option<(Cut, State)>,
     ) -> Self {
         let (choice, cost) = problem.leaf(block);
         let least = |(row, column)| problem.costs(row, column).iter().copied().reduce(f32::min);
@@ -50,7 +50,7 @@ impl Grown {
     }
 
     /// The best pruned tree for each answer of `budget`.
-    pub fn pruned(&self, budget: &Budget) -> Vec<Shape> {
+    pub fn pruned(&self, budget: &Budget) -> Vec<IndexTree> {
         let valued = self.valued(budget);
         budget
             .answers()
@@ -58,7 +58,7 @@ impl Grown {
             .collect()
     }
 
-    fn valued(&self, budget: &Budget) -> Valued {
+    fn valued(&self, budget: &Budget) -> SubtreeValues {
         let leaf = |slot| budget.leaf(self.cost, slot);
         let mut values: Vec<f32> = (0..budget.slots()).map(leaf).collect();
         let parts = self.split.as_ref().map(|(_, parts)| {
@@ -66,17 +66,17 @@ impl Grown {
             budget.join(&parts[0].values, &parts[1].values, &mut values);
             Box::new(parts)
         });
-        Valued { values, parts }
+        SubtreeValues { values, parts }
     }
 
-    fn shape(&self, valued: &Valued, budget: &Budget, slot: usize) -> Shape {
+    fn shape(&self, valued: &SubtreeValues, budget: &Budget, slot: usize) -> IndexTree {
         if let (Some((cut, parts)), Some(values)) = (&self.split, &valued.parts)
             && let Some((value, slots)) = budget.share(slot, &values[0].values, &values[1].values)
             && value < budget.leaf(self.cost, slot)
         {
             let parts = [0, 1].map(|side| parts[side].shape(&values[side], budget, slots[side]));
-            return Shape::Split(*cut, Box::new(parts));
+            return IndexTree::Split(*cut, Box::new(parts));
         }
-        Shape::Leaf(self.choice)
+        IndexTree::Leaf(self.choice)
     }
 }

@@ -7,7 +7,7 @@ use std::ops::{Range, RangeInclusive};
 use colltune_decision_tables::tree::Test;
 use colltune_decision_tables::{Bytes, Cell, Nodes, Procs};
 
-use super::Format;
+use super::FormatLimits;
 
 /// A set of rows, one bit each.
 pub type Rows = u128;
@@ -25,11 +25,11 @@ pub fn members(mut rows: Rows) -> impl Iterator<Item = usize> {
     })
 }
 
-type Layout = (Procs, Option<Nodes>);
+type RowLayout = (Procs, Option<Nodes>);
 
 /// A quantity that a test compares with a threshold.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub enum Axis {
+pub enum TestAxis {
     Bytes,
     Procs,
     Nodes,
@@ -38,7 +38,7 @@ pub enum Axis {
     PowerOfTwo,
 }
 
-impl Axis {
+impl TestAxis {
     pub const ALL: [Self; 5] = [
         Self::Bytes,
         Self::Procs,
@@ -70,23 +70,23 @@ impl Axis {
     }
 }
 
-/// A test, as the rows or (for [`Axis::Bytes`]) the columns that pass it.
+/// A test, as the rows or (for [`TestAxis::Bytes`]) the columns that pass it.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Cut {
-    pub axis: Axis,
+    pub axis: TestAxis,
     pub passing: Rows,
 }
 
 impl Cut {
     pub fn before_column(column: usize) -> Self {
         Self {
-            axis: Axis::Bytes,
+            axis: TestAxis::Bytes,
             passing: (1 << column) - 1,
         }
     }
 
     pub fn passes(self, row: usize, column: usize) -> bool {
-        let line = if self.axis == Axis::Bytes {
+        let line = if self.axis == TestAxis::Bytes {
             column
         } else {
             row
@@ -102,16 +102,16 @@ impl Cut {
 
 /// Some rows across a run of columns.
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub struct Block {
+pub struct Rectangle {
     pub rows: Rows,
     pub columns: Range<usize>,
 }
 
-impl Block {
+impl Rectangle {
     /// The parts that pass and that fail `cut`, unless one is empty.
     pub fn split(&self, cut: Cut) -> Option<[Self; 2]> {
         let (mut yes, mut no) = (self.clone(), self.clone());
-        if cut.axis == Axis::Bytes {
+        if cut.axis == TestAxis::Bytes {
             (yes.columns.end, no.columns.start) = (cut.column(), cut.column());
         } else {
             (yes.rows, no.rows) = (self.rows & cut.passing, self.rows & !cut.passing);
@@ -135,12 +135,16 @@ pub struct Lattice {
     pub cuts: Vec<Cut>,
     /// Whether some row or column holds more than one layout or size.
     pub merged: bool,
-    row_of: BTreeMap<Layout, usize>,
+    row_of: BTreeMap<RowLayout, usize>,
 }
 
 impl Lattice {
     /// `cells` must not be empty.
-    pub fn new(cells: impl Iterator<Item = Cell> + Clone, choices: usize, format: Format) -> Self {
+    pub fn new(
+        cells: impl Iterator<Item = Cell> + Clone,
+        choices: usize,
+        format: FormatLimits,
+    ) -> Self {
         let sizes: BTreeSet<u64> = cells.clone().map(|cell| cell.bytes.0).collect();
         let bytes = Bytes(0);
         let layouts: BTreeSet<Cell> = cells.map(|cell| Cell { bytes, ..cell }).collect();
@@ -156,9 +160,9 @@ impl Lattice {
             Cut { axis, passing }
         });
         let sayable = |cut: &Cut| match cut.axis {
-            Axis::Bytes => format.sizes,
-            Axis::Nodes | Axis::RanksPerNode => format.layouts,
-            Axis::Procs | Axis::PowerOfTwo => true,
+            TestAxis::Bytes => format.sizes,
+            TestAxis::Nodes | TestAxis::RanksPerNode => format.layouts,
+            TestAxis::Procs | TestAxis::PowerOfTwo => true,
         };
         let cuts = by_size.chain(by_layout).filter(sayable).collect();
         let row_of = (rows.iter().enumerate())
@@ -175,8 +179,8 @@ impl Lattice {
         }
     }
 
-    pub fn whole(&self) -> Block {
-        Block {
+    pub fn whole(&self) -> Rectangle {
+        Rectangle {
             rows: Rows::MAX >> (MOST_LINES - self.rows.len()),
             columns: 0..self.columns.len(),
         }
@@ -200,8 +204,8 @@ impl Lattice {
     }
 
     /// The least and the greatest value on `axis` in one place.
-    pub fn span(&self, axis: Axis, row: usize, column: usize) -> (u64, u64) {
-        if axis == Axis::Bytes {
+    pub fn span(&self, axis: TestAxis, row: usize, column: usize) -> (u64, u64) {
+        if axis == TestAxis::Bytes {
             return self.columns[column].clone().into_inner();
         }
         let values = self.rows[row].iter().map(|&cell| axis.value(cell));
@@ -242,7 +246,7 @@ pub fn probes(cells: impl Iterator<Item = Cell>) -> Vec<Cell> {
             .into_iter()
             .filter(move |count| wide && gap.contains(count));
         counts.map(move |count| {
-            let filled = Nodes((count as u32).div_ceil(Axis::RanksPerNode.value(above) as u32));
+            let filled = Nodes((count as u32).div_ceil(TestAxis::RanksPerNode.value(above) as u32));
             Cell {
                 procs: Procs(count as u32),
                 nodes: below.nodes.map(|fewest| fewest.max(filled)),
@@ -284,20 +288,20 @@ fn columns(sizes: &BTreeSet<u64>, most: usize) -> Vec<RangeInclusive<u64>> {
 }
 
 /// The thresholds on each axis, and the groups of layouts that they cannot tell apart.
-fn rows(layouts: &BTreeSet<Cell>, most: usize) -> (Vec<(Axis, u64)>, Vec<Vec<Cell>>) {
+fn rows(layouts: &BTreeSet<Cell>, most: usize) -> (Vec<(TestAxis, u64)>, Vec<Vec<Cell>>) {
     let own_axis = layouts.iter().all(|cell| cell.nodes.is_some()) && !nodes_follow_procs(layouts);
-    let axes: &[Axis] = match own_axis {
-        true => &Axis::ALL[1..],
-        false => &[Axis::Procs, Axis::PowerOfTwo],
+    let axes: &[TestAxis] = match own_axis {
+        true => &TestAxis::ALL[1..],
+        false => &[TestAxis::Procs, TestAxis::PowerOfTwo],
     };
-    let values = |axis: &Axis| layouts.iter().map(|&cell| axis.value(cell)).collect();
+    let values = |axis: &TestAxis| layouts.iter().map(|&cell| axis.value(cell)).collect();
     let values: Vec<BTreeSet<u64>> = axes.iter().map(values).collect();
     let group = |spacing: f64| {
         let kept = values.iter().map(|values| thin(values, spacing).collect());
         let kept: Vec<Vec<u64>> = kept.collect();
         let mut groups = BTreeMap::<Vec<usize>, Vec<Cell>>::new();
         for &cell in layouts {
-            let rank = |(axis, kept): (&Axis, &Vec<u64>)| {
+            let rank = |(axis, kept): (&TestAxis, &Vec<u64>)| {
                 kept.partition_point(|&threshold| threshold <= axis.value(cell))
             };
             let ranks = axes.iter().zip(&kept).map(rank).collect();

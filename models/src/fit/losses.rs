@@ -1,16 +1,16 @@
 //! What each choice loses in each place of the lattice: as measured, or as its neighbours suggest.
 
-use super::lattice::{Axis, Lattice};
-use super::samples::Sample;
+use super::lattice::{Lattice, TestAxis};
+use super::samples::CellLosses;
 
 /// An unmeasured loss is drawn from this many of the nearest rows,
 const NEAR_ROWS: usize = 12;
 /// and from this many measured columns on either side in each.
 const NEAR_COLUMNS: usize = 2;
 /// A neighbour this many octaves away counts as much as the guess that a choice gains nothing.
-const HORIZON: f32 = 1.0;
+const PRIOR_DISTANCE: f32 = 1.0;
 /// Added to every distance, so that no single neighbour decides alone.
-const TOUCHING: f32 = 0.25;
+const LEAST_DISTANCE: f32 = 0.25;
 /// A place without timings counts for this much of one with them.
 const EMPTY_WEIGHT: f32 = 0.25;
 /// The loss added to a choice that only one of many layouts vouches for. It settles close calls
@@ -30,14 +30,24 @@ pub struct Losses {
 
 impl Losses {
     /// The losses that a score would charge.
-    pub fn scored(lattice: &Lattice, samples: &[&Sample], choices: usize, default: usize) -> Self {
+    pub fn scored(
+        lattice: &Lattice,
+        samples: &[&CellLosses],
+        choices: usize,
+        default: usize,
+    ) -> Self {
         Self::mean(lattice, samples, choices, |sample| {
             Some(sample.unmeasured_loss(default))
         })
     }
 
     /// The measured losses, with each gap filled from the nearest timings.
-    pub fn filled(lattice: &Lattice, samples: &[&Sample], choices: usize, default: usize) -> Self {
+    pub fn filled(
+        lattice: &Lattice,
+        samples: &[&CellLosses],
+        choices: usize,
+        default: usize,
+    ) -> Self {
         let measured = Self::mean(lattice, samples, choices, |_| None);
         let near = Neighbours::new(lattice, &measured.weights);
         let places = || {
@@ -116,9 +126,9 @@ impl Losses {
 
     fn mean(
         lattice: &Lattice,
-        samples: &[&Sample],
+        samples: &[&CellLosses],
         choices: usize,
-        unmeasured: impl Fn(&Sample) -> Option<f32>,
+        unmeasured: impl Fn(&CellLosses) -> Option<f32>,
     ) -> Self {
         let mut weights = vec![0.0; lattice.len()];
         let mut sums = vec![(0.0, 0.0); lattice.len() * choices];
@@ -162,7 +172,7 @@ impl Losses {
     fn complete(&self, losses: &mut [f32], neighbours: &[(usize, f32)], default: usize) {
         let slowest = losses.iter().copied().fold(0.0, f32::max);
         let no_gain = losses[default].min(slowest);
-        let prior = closeness(HORIZON);
+        let prior = closeness(PRIOR_DISTANCE);
         let mut sums = vec![(0.0, 0.0); self.choices];
         for &(place, weight) in neighbours {
             // Two places are compared by the best of the candidates that both measured.
@@ -189,16 +199,18 @@ impl Losses {
 
 /// The weight of a neighbour that is this many octaves away.
 fn closeness(distance: f32) -> f32 {
-    (distance + TOUCHING).powi(-3)
+    (distance + LEAST_DISTANCE).powi(-3)
 }
 
 /// The octaves between two layouts.
 fn row_distance(lattice: &Lattice, a: usize, b: usize) -> f32 {
-    let octaves = |axis: Axis| {
+    let octaves = |axis: TestAxis| {
         let value = |row: usize| axis.value(lattice.rows[row][0]) as f32;
         (value(a) / value(b)).log2().abs()
     };
-    octaves(Axis::Nodes) + octaves(Axis::RanksPerNode) + octaves(Axis::PowerOfTwo) * OTHER_KIND
+    octaves(TestAxis::Nodes)
+        + octaves(TestAxis::RanksPerNode)
+        + octaves(TestAxis::PowerOfTwo) * OTHER_KIND
 }
 
 /// Finds the measured places around any place.

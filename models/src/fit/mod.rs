@@ -7,6 +7,7 @@
 mod budget;
 mod cart;
 mod coarsen;
+mod context;
 mod evidence;
 mod greedy;
 mod lattice;
@@ -19,7 +20,6 @@ mod quadtree;
 mod samples;
 mod selection;
 mod shape;
-mod study;
 mod validation;
 
 use std::collections::BTreeSet;
@@ -29,23 +29,23 @@ use colltune_decision_tables::tree::{Node, Test};
 use colltune_decision_tables::{Cell, Nodes, Table};
 use rayon::prelude::*;
 
-pub use options::{Format, Limits, Model, Options, Unlimited};
-pub use outcome::{Contender, Fit, FitError, Fitted, HeldOut, Point, Warning};
+pub use options::{FitOptions, FormatLimits, Limits, Model, Unlimited};
+pub use outcome::{Fit, FitError, FitWarning, Fitted, HeldOut, ModelResult, SizeScore};
 
-use self::lattice::Axis;
-use self::study::Study;
+use self::context::FitContext;
+use self::lattice::TestAxis;
 use crate::effect::no_effect;
 use crate::grid::Grid;
 use crate::score::score;
 use crate::timings::Row;
 
 /// Fits a tree to each collective of `rows`.
-pub fn fit(rows: &[Row], options: &Options) -> Result<Fit, FitError> {
+pub fn fit(rows: &[Row], options: &FitOptions) -> Result<Fit, FitError> {
     fit_grids(&Grid::all(rows), source(rows)?, options)
 }
 
 /// Fits a tree to each of `grids`, which are sorted by collective.
-pub fn fit_grids(grids: &[Grid], source: Source, options: &Options) -> Result<Fit, FitError> {
+pub fn fit_grids(grids: &[Grid], source: Source, options: &FitOptions) -> Result<Fit, FitError> {
     let fitted = grids.par_iter().filter_map(|grid| fit_grid(grid, options));
     let collectives: Vec<Fitted> = fitted.collect();
     if collectives.is_empty() {
@@ -78,58 +78,58 @@ pub fn source(rows: &[Row]) -> Result<Source, FitError> {
     Ok(source)
 }
 
-fn warnings(grid: &Grid) -> Vec<Warning> {
-    let failed = grid
-        .disqualified
-        .iter()
-        .map(|(choice, &(cell, failure))| Warning::Disqualified {
-            collective: grid.collective.clone(),
-            choice: choice.clone(),
-            cell,
-            failure,
-        });
-    let mut warnings: Vec<Warning> = failed.collect();
+fn warnings(grid: &Grid) -> Vec<FitWarning> {
+    let failed =
+        grid.disqualified
+            .iter()
+            .map(|(choice, &(cell, failure))| FitWarning::Disqualified {
+                collective: grid.collective.clone(),
+                choice: choice.clone(),
+                cell,
+                failure,
+            });
+    let mut warnings: Vec<FitWarning> = failed.collect();
     if grid.cells.is_empty() {
-        warnings.push(Warning::NothingTimed(grid.collective.clone()));
+        warnings.push(FitWarning::NothingTimed(grid.collective.clone()));
     } else if grid.contested().next().is_none() {
-        warnings.push(Warning::NothingCompared(grid.collective.clone()));
+        warnings.push(FitWarning::NothingCompared(grid.collective.clone()));
     } else if no_effect(grid) {
-        warnings.push(Warning::NoEffect(grid.collective.clone()));
+        warnings.push(FitWarning::NoEffect(grid.collective.clone()));
     }
     warnings
 }
 
 /// Fits one collective with all three models. `None` if its grid has no cells.
-pub fn fit_grid(grid: &Grid, options: &Options) -> Option<Fitted> {
+pub fn fit_grid(grid: &Grid, options: &FitOptions) -> Option<Fitted> {
     fit_models(grid, options, &Model::ALL)
 }
 
 /// Fits one collective with one model alone, `optimal` unless the options name another.
-pub fn tree_only(grid: &Grid, options: &Options) -> Option<Tree> {
+pub fn tree_only(grid: &Grid, options: &FitOptions) -> Option<Tree> {
     let model = options.model.unwrap_or(Model::Optimal);
     Some(fit_models(grid, options, &[model])?.tree)
 }
 
-fn fit_models(grid: &Grid, options: &Options, models: &[Model]) -> Option<Fitted> {
-    let crowded = |cell| grid.oversubscribed.contains(&cell);
-    let real_contest = || grid.contested().any(|(cell, _)| !crowded(cell));
+fn fit_models(grid: &Grid, options: &FitOptions, models: &[Model]) -> Option<Fitted> {
+    let oversubscribed = |cell| grid.oversubscribed.contains(&cell);
+    let real_contest = || grid.contested().any(|(cell, _)| !oversubscribed(cell));
     if grid.oversubscribed.is_empty() || !real_contest() {
         return fit_evenly(grid, options, models);
     }
     // Oversubscribed timings say nothing about the others, so each part gets a tree of its own.
-    let real = grid.subset(|cell| !crowded(cell));
+    let real = grid.subset(|cell| !oversubscribed(cell));
     let mut fitted = fit_evenly(&real, options, models)?;
     fitted.oversubscribed = grid.oversubscribed.len();
     let format = options.limits.format(&grid.collective);
     let left = |limit: Option<usize>, used| limit.map(|limit| limit.saturating_sub(used));
-    let rest = Options {
+    let rest = FitOptions {
         max_leaves: left(options.max_leaves, fitted.tree.root.leaf_count()),
         ..*options
     };
-    if let Some(test) = fence(&real, &grid.oversubscribed, format)
+    if let Some(test) = separating_test(&real, &grid.oversubscribed, format)
         && rest.max_leaves != Some(0)
         && options.max_depth.is_none()
-        && let Some(beyond) = tree_only(&grid.subset(crowded), &rest)
+        && let Some(beyond) = tree_only(&grid.subset(oversubscribed), &rest)
     {
         let root = Node::split(test, fitted.tree.root, beyond.root).simplified();
         let held_out = fitted.tree.score.and_then(|score| score.held_out_slowdown);
@@ -138,21 +138,29 @@ fn fit_models(grid: &Grid, options: &Options, models: &[Model]) -> Option<Fitted
     Some(fitted)
 }
 
-/// A test that every `real` cell passes and every `crowded` one fails.
-fn fence(real: &Grid, crowded: &BTreeSet<Cell>, format: Format) -> Option<Test> {
-    let placed = (real.cells.keys().chain(crowded)).all(|cell| cell.nodes.is_some());
-    let separating = |axis: Axis| {
+/// A test that every `real` cell passes and every `oversubscribed` one fails.
+fn separating_test(
+    real: &Grid,
+    oversubscribed: &BTreeSet<Cell>,
+    format: FormatLimits,
+) -> Option<Test> {
+    let placed = (real.cells.keys().chain(oversubscribed)).all(|cell| cell.nodes.is_some());
+    let separating = |axis: TestAxis| {
         let greatest = real.cells.keys().map(|&cell| axis.value(cell)).max()?;
-        (crowded.iter().all(|&cell| axis.value(cell) > greatest)).then(|| axis.below(greatest + 1))
+        (oversubscribed
+            .iter()
+            .all(|&cell| axis.value(cell) > greatest))
+        .then(|| axis.below(greatest + 1))
     };
-    separating(Axis::Procs).or(separating(Axis::RanksPerNode).filter(|_| placed && format.layouts))
+    separating(TestAxis::Procs)
+        .or(separating(TestAxis::RanksPerNode).filter(|_| placed && format.layouts))
 }
 
 /// Fits a grid whose cells all count alike.
-fn fit_evenly(grid: &Grid, options: &Options, models: &[Model]) -> Option<Fitted> {
+fn fit_evenly(grid: &Grid, options: &FitOptions, models: &[Model]) -> Option<Fitted> {
     grid.cells.first_key_value()?;
-    let study = Study::new(grid, options);
-    let selection = selection::select(&study, models);
+    let context = FitContext::new(grid, options);
+    let selection = selection::select(&context, models);
     let best = &selection.models[selection.chosen];
     Some(Fitted {
         collective: grid.collective.clone(),
@@ -165,7 +173,7 @@ fn fit_evenly(grid: &Grid, options: &Options, models: &[Model]) -> Option<Fitted
         model: best.model,
         cells: grid.contested().count(),
         oversubscribed: 0,
-        noise: study.noise.typical,
+        noise: context.noise.typical,
         held_out: selection.held_out,
         coarsened: selection.coarsened,
         models: selection.models,

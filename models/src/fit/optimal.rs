@@ -8,9 +8,9 @@ use std::ops::Range;
 
 use super::budget::Budget;
 use super::coarsen::cuts_by_worth;
-use super::lattice::{Axis, Block, Cut, Rows};
+use super::lattice::{Cut, Rectangle, Rows, TestAxis};
 use super::problem::Problem;
-use super::shape::Shape;
+use super::shape::IndexTree;
 
 /// The most values held at once.
 const MOST_VALUES: usize = 20 << 20;
@@ -22,9 +22,9 @@ pub fn solve(
     budget: &Budget,
     depth: Option<usize>,
     effort: usize,
-) -> (Vec<Shape>, bool) {
+) -> (Vec<IndexTree>, bool) {
     let unbounded = solve_layers(problem, budget, None, effort);
-    let deepest = unbounded.0.iter().map(Shape::depth).max();
+    let deepest = unbounded.0.iter().map(IndexTree::depth).max();
     match depth {
         Some(_) if depth < deepest => solve_layers(problem, budget, depth, effort),
         _ => unbounded,
@@ -36,10 +36,11 @@ fn solve_layers(
     budget: &Budget,
     depth: Option<usize>,
     effort: usize,
-) -> (Vec<Shape>, bool) {
+) -> (Vec<IndexTree>, bool) {
     let layers = depth.map_or(1, |depth| depth + 1);
-    let within =
-        |cuts: &[Cut]| Blocks::new(problem, cuts, budget, effort / layers, MOST_VALUES / layers);
+    let within = |cuts: &[Cut]| {
+        Rectangles::new(problem, cuts, budget, effort / layers, MOST_VALUES / layers)
+    };
     let exact = within(&problem.lattice.cuts);
     let coarsened = exact.is_none();
     let blocks = exact.unwrap_or_else(|| {
@@ -66,19 +67,19 @@ fn solve_layers(
 }
 
 /// A set of rows that cuts can isolate, and each distinct way to cut it into two other bands.
-struct Band {
+struct RowSet {
     rows: Rows,
     splits: Vec<(Cut, [usize; 2])>,
 }
 
-struct Blocks {
+struct Rectangles {
     /// A band comes after its parts.
-    bands: Vec<Band>,
+    bands: Vec<RowSet>,
     /// The columns at which a run may start or end.
     ends: Vec<usize>,
 }
 
-impl Blocks {
+impl Rectangles {
     /// `None` if solving would take more than `effort` additions or `room` values.
     fn new(
         problem: &Problem,
@@ -89,7 +90,7 @@ impl Blocks {
     ) -> Option<Self> {
         let whole = problem.lattice.whole();
         let (by_size, mut by_rows): (Vec<Cut>, Vec<Cut>) =
-            cuts.iter().partition(|cut| cut.axis == Axis::Bytes);
+            cuts.iter().partition(|cut| cut.axis == TestAxis::Bytes);
         by_rows.sort_by_key(|cut| (cut.axis, cut.passing));
         let mut ends: Vec<usize> = by_size.iter().map(|cut| cut.column()).collect();
         ends.extend([0, whole.columns.end]);
@@ -127,7 +128,7 @@ impl Blocks {
             let index = |part: Rows| order.partition_point(|&other| other < part);
             let split = |&cut: &Cut| (cut, [rows & cut.passing, rows & !cut.passing].map(index));
             let splits = splits[&rows].iter().map(split).collect();
-            Band { rows, splits }
+            RowSet { rows, splits }
         };
         let bands = order.iter().map(band).collect();
         Some(Self { bands, ends })
@@ -156,7 +157,7 @@ fn run_index(run: &Range<usize>) -> usize {
 struct Solver<'a> {
     problem: &'a Problem<'a>,
     budget: &'a Budget,
-    blocks: Blocks,
+    blocks: Rectangles,
     /// With a bound on the depth, layer `n` holds trees of depth `n`, made from those of the
     /// layer before. Without one, the only layer is made from itself.
     bounded: bool,
@@ -220,12 +221,12 @@ impl Solver<'_> {
     }
 
     /// Retraces the choices that gave one block its value in `slot`.
-    fn shape(&self, layer: usize, band: usize, run: Range<usize>, slot: usize) -> Shape {
+    fn shape(&self, layer: usize, band: usize, run: Range<usize>, slot: usize) -> IndexTree {
         let (rows, ends) = (self.blocks.bands[band].rows, &self.blocks.ends);
         let columns = ends[run.start]..ends[run.end];
-        let (choice, cost) = self.problem.leaf(&Block { rows, columns });
+        let (choice, cost) = self.problem.leaf(&Rectangle { rows, columns });
         let Some(below) = self.below(layer) else {
-            return Shape::Leaf(choice);
+            return IndexTree::Leaf(choice);
         };
         let by_rows = self.blocks.bands[band].splits.iter();
         let by_rows = by_rows.map(|(cut, parts)| (*cut, parts.map(|part| (part, run.clone()))));
@@ -247,9 +248,9 @@ impl Solver<'_> {
                 let shape = |side: usize| {
                     self.shape(below, parts[side].0, parts[side].1.clone(), slots[side])
                 };
-                Shape::Split(cut, Box::new([0, 1].map(shape)))
+                IndexTree::Split(cut, Box::new([0, 1].map(shape)))
             }
-            _ => Shape::Leaf(choice),
+            _ => IndexTree::Leaf(choice),
         }
     }
 }

@@ -1,14 +1,24 @@
 //! What a fit is asked for.
 
-use std::fmt;
-use std::str::FromStr;
-
 use colltune_decision_tables::{Choice, Collective, ParseError, Procs};
 use serde::{Deserialize, Serialize};
 
 /// A kind of tree.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(
+    Clone,
+    Copy,
+    Debug,
+    PartialEq,
+    Eq,
+    Serialize,
+    Deserialize,
+    strum::Display,
+    strum::EnumString,
+    strum::IntoStaticStr,
+)]
 #[serde(rename_all = "lowercase")]
+#[strum(serialize_all = "lowercase", ascii_case_insensitive)]
+#[strum(parse_err_ty = ParseError, parse_err_fn = unknown_model)]
 pub enum Model {
     /// The least time lost for its number of leaves.
     Optimal,
@@ -22,28 +32,12 @@ impl Model {
     pub const ALL: [Self; 3] = [Self::Optimal, Self::Cart, Self::Quadtree];
 
     pub fn name(self) -> &'static str {
-        match self {
-            Self::Optimal => "optimal",
-            Self::Cart => "cart",
-            Self::Quadtree => "quadtree",
-        }
+        self.into()
     }
 }
 
-impl FromStr for Model {
-    type Err = ParseError;
-
-    fn from_str(text: &str) -> Result<Self, ParseError> {
-        let named = |model: &Self| model.name().eq_ignore_ascii_case(text.trim());
-        let found = Self::ALL.into_iter().find(named);
-        found.ok_or_else(|| ParseError::new(text, "optimal, cart or quadtree"))
-    }
-}
-
-impl fmt::Display for Model {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.pad(self.name())
-    }
+fn unknown_model(text: &str) -> ParseError {
+    ParseError::new(text, "optimal, cart or quadtree")
 }
 
 /// What a runtime can run safely, and what its tuning format can say.
@@ -51,12 +45,12 @@ pub trait Limits: Sync {
     /// Whether a rule may pick `choice` for this many processes. Never asked about the default.
     fn admits(&self, collective: &Collective, choice: &Choice, procs: Procs) -> bool;
 
-    fn format(&self, collective: &Collective) -> Format;
+    fn format(&self, collective: &Collective) -> FormatLimits;
 }
 
 /// What a tuning format can say about one collective.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct Format {
+pub struct FormatLimits {
     /// Whether a choice may depend on the message size.
     pub sizes: bool,
     /// Whether a choice may depend on nodes or on ranks per node.
@@ -65,7 +59,7 @@ pub struct Format {
     pub default_ranges: bool,
 }
 
-impl Format {
+impl FormatLimits {
     pub const ANYTHING: Self = Self {
         sizes: true,
         layouts: true,
@@ -81,14 +75,14 @@ impl Limits for Unlimited {
         true
     }
 
-    fn format(&self, _: &Collective) -> Format {
-        Format::ANYTHING
+    fn format(&self, _: &Collective) -> FormatLimits {
+        FormatLimits::ANYTHING
     }
 }
 
 /// Cross-validation settles whatever is `None`.
 #[derive(Clone, Copy)]
-pub struct Options<'a> {
+pub struct FitOptions<'a> {
     pub model: Option<Model>,
     pub max_leaves: Option<usize>,
     pub max_depth: Option<usize>,
@@ -98,7 +92,7 @@ pub struct Options<'a> {
     pub limits: &'a dyn Limits,
 }
 
-impl Default for Options<'_> {
+impl Default for FitOptions<'_> {
     fn default() -> Self {
         Self {
             model: None,

@@ -1,7 +1,5 @@
 //! What a fit gives.
 
-use std::fmt;
-
 use colltune_decision_tables::table::Tree;
 use colltune_decision_tables::tree::Node;
 use colltune_decision_tables::{Cell, Choice, Collective, Table};
@@ -16,7 +14,7 @@ pub struct Fit {
     pub table: Table,
     /// One for each collective of the table, in its order.
     pub collectives: Vec<Fitted>,
-    pub warnings: Vec<Warning>,
+    pub warnings: Vec<FitWarning>,
 }
 
 /// One collective's tree, beside the others that were tried.
@@ -39,51 +37,43 @@ pub struct Fitted {
     /// Whether neighbouring cells were merged, so that `optimal` is not exact.
     pub coarsened: bool,
     /// The three models in the order of [`Model::ALL`], each at its own best size.
-    pub models: Vec<Contender>,
+    pub models: Vec<ModelResult>,
 }
 
 /// One model's best tree.
 #[derive(Clone, Debug, Serialize)]
-pub struct Contender {
+pub struct ModelResult {
     pub model: Model,
     #[serde(skip)]
     pub root: Node,
     #[serde(flatten)]
-    pub chosen: Point,
+    pub chosen: SizeScore,
     /// Size against slowdown, by rising size.
-    pub curve: Vec<Point>,
+    pub curve: Vec<SizeScore>,
 }
 
 /// How a tree of one size does.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize)]
-pub struct Point {
+pub struct SizeScore {
     pub leaves: usize,
     pub slowdown: f64,
     pub held_out_slowdown: Option<f64>,
 }
 
 /// What cross-validation hides from the fits that it scores.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, strum::Display)]
 #[serde(rename_all = "kebab-case")]
+#[strum(serialize_all = "lowercase")]
 pub enum HeldOut {
+    #[strum(to_string = "process counts")]
     ProcessCounts,
     Repeats,
     Sizes,
 }
 
-impl fmt::Display for HeldOut {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.pad(match self {
-            Self::ProcessCounts => "process counts",
-            Self::Repeats => "repeats",
-            Self::Sizes => "sizes",
-        })
-    }
-}
-
 /// Something about the timings that the user should hear.
 #[derive(Clone, Debug, PartialEq, thiserror::Error)]
-pub enum Warning {
+pub enum FitWarning {
     #[error(
         "all algorithms of {0} time alike, so forcing them may have had no effect\n  \
          remedy: check that the setting reached the library, and that no component outranks it"

@@ -2,13 +2,13 @@
 
 use std::ops::Range;
 
+use super::context::FitContext;
 use super::evidence::Evidence;
-use super::lattice::{Block, Lattice, Rows, members};
+use super::lattice::{Lattice, Rectangle, Rows, members};
 use super::losses::Losses;
-use super::study::Study;
 
 /// The loss of a default that was never measured, or that failed: it is the last resort.
-const LAST_RESORT: f32 = 20.0;
+const UNMEASURED_DEFAULT_LOSS: f32 = 20.0;
 
 /// One choice's totals over some places.
 #[derive(Clone, Copy, Default)]
@@ -35,24 +35,24 @@ pub struct Problem<'a> {
 
 impl<'a> Problem<'a> {
     pub fn new(
-        study: &Study,
+        context: &FitContext,
         lattice: &'a Lattice,
         evidence: &'a Evidence,
         losses: Losses,
     ) -> Self {
-        let choices = study.choices.len();
+        let choices = context.choices.len();
         let total_weight: f32 = losses.weights.iter().sum();
-        let forbidden = 10.0 * LAST_RESORT * total_weight;
-        let (handicap, has_default) = (study.handicap(), study.has_default());
+        let forbidden = 10.0 * UNMEASURED_DEFAULT_LOSS * total_weight;
+        let (rule_penalty, has_default) = (context.rule_penalty(), context.has_default());
         let cost = |at: usize| {
             let (place, choice) = (at / choices, at % choices);
             let (weight, loss) = (losses.weights[place], losses.at(place)[choice]);
-            match choice == study.default {
+            match choice == context.default {
                 _ if weight == 0.0 && !evidence.barred[at] => 0.0,
                 true if has_default => weight * loss,
-                true => weight * LAST_RESORT,
+                true => weight * UNMEASURED_DEFAULT_LOSS,
                 false if evidence.barred[at] => forbidden,
-                false => weight * (loss + handicap),
+                false => weight * (loss + rule_penalty),
             }
         };
         Self {
@@ -62,8 +62,8 @@ impl<'a> Problem<'a> {
             total_weight,
             choices,
             evidence,
-            default: study.default,
-            default_ranges: study.format.default_ranges || !has_default,
+            default: context.default,
+            default_ranges: context.format.default_ranges || !has_default,
         }
     }
 
@@ -77,7 +77,7 @@ impl<'a> Problem<'a> {
     }
 
     /// The best choice for `block`, and its cost.
-    pub fn leaf(&self, block: &Block) -> (usize, f32) {
+    pub fn leaf(&self, block: &Rectangle) -> (usize, f32) {
         let ends = [block.columns.start, block.columns.end];
         self.strip(block.rows, &ends).leaf(0..1)
     }
@@ -123,7 +123,7 @@ pub struct Strip<'a> {
 impl Strip<'_> {
     /// The best choice between two of the strip's ends, and its cost.
     ///
-    /// A choice that does not clear the hurdle gets no credit for its gain, and the default wins
+    /// A choice that does not clear the threshold gets no credit for its gain, and the default wins
     /// ties. So such a choice stands only where the format leaves no room for the default.
     pub fn leaf(&self, run: Range<usize>) -> (usize, f32) {
         let Problem {
@@ -134,7 +134,7 @@ impl Strip<'_> {
         let default_cost = end[default].cost - start[default].cost;
         let rounding = 1e-6 * default_cost + 1e-9;
         let sayable = self.problem.default_ranges || self.every_size.as_ref() == Some(&run);
-        let unsayable = f64::from(LAST_RESORT * self.problem.total_weight);
+        let unsayable = f64::from(UNMEASURED_DEFAULT_LOSS * self.problem.total_weight);
         let mut best = (
             default,
             if sayable {
@@ -149,8 +149,11 @@ impl Strip<'_> {
                 continue;
             }
             let (gain, variance) = (end.gain - start.gain, end.variance - start.variance);
-            let real =
-                (self.problem.evidence.hurdle).is_cleared(gain, variance, end.cells - start.cells);
+            let real = (self.problem.evidence.threshold).is_cleared(
+                gain,
+                variance,
+                end.cells - start.cells,
+            );
             // Among choices that get no credit, the fastest still wins.
             let credited = match real {
                 true => cost,

@@ -3,13 +3,13 @@
 use colltune_decision_tables::tree::Node;
 use colltune_decision_tables::{Cell, Nodes};
 
-use super::study::Study;
+use super::context::FitContext;
 use crate::grid::{Grid, Timing};
 use crate::noise::Noise;
 
 /// Which of a timing's figures to use.
 #[derive(Clone, Copy)]
-pub enum Reading {
+pub enum TimingStatistic {
     /// The median of all repeats, by which tables are scored.
     Median,
     /// The median without spikes.
@@ -18,7 +18,7 @@ pub enum Reading {
     Half(usize),
 }
 
-impl Reading {
+impl TimingStatistic {
     fn log_time(self, timing: &Timing) -> f64 {
         let narrow = match self {
             Self::Median => return timing.median.0.ln(),
@@ -31,22 +31,22 @@ impl Reading {
 
 /// One candidate in one cell.
 #[derive(Clone, Copy)]
-pub struct Entry {
+pub struct CandidateLoss {
     pub choice: usize,
     /// 0 for the cell's fastest.
     pub loss: f32,
     pub variance: f32,
 }
 
-pub struct Sample {
+pub struct CellLosses {
     pub cell: Cell,
     /// By rising choice.
-    pub entries: Vec<Entry>,
+    pub entries: Vec<CandidateLoss>,
 }
 
-impl Sample {
+impl CellLosses {
     /// The cells that can rank candidates. If there are none, all cells.
-    pub fn all(grid: &Grid, noise: Noise, reading: Reading) -> Vec<Self> {
+    pub fn all(grid: &Grid, noise: Noise, reading: TimingStatistic) -> Vec<Self> {
         let least = if grid.contested().next().is_some() {
             2
         } else {
@@ -58,12 +58,17 @@ impl Sample {
             .collect()
     }
 
-    fn new(cell: Cell, timings: &[(usize, Timing)], noise: Noise, reading: Reading) -> Self {
+    fn new(
+        cell: Cell,
+        timings: &[(usize, Timing)],
+        noise: Noise,
+        reading: TimingStatistic,
+    ) -> Self {
         let log_times = timings.iter().map(|(_, timing)| reading.log_time(timing));
         let best = log_times.fold(f64::INFINITY, f64::min);
         let entry = |((choice, timing), variance): (&(usize, Timing), f64)| {
-            let halved = matches!(reading, Reading::Half(_)) && timing.steady.repeats > 1;
-            Entry {
+            let halved = matches!(reading, TimingStatistic::Half(_)) && timing.steady.repeats > 1;
+            CandidateLoss {
                 choice: *choice,
                 loss: (reading.log_time(timing) - best) as f32,
                 variance: variance as f32 * if halved { 2.0 } else { 1.0 },
@@ -76,7 +81,7 @@ impl Sample {
         }
     }
 
-    pub fn entry(&self, choice: usize) -> Option<&Entry> {
+    pub fn entry(&self, choice: usize) -> Option<&CandidateLoss> {
         let place = self.entries.binary_search_by_key(&choice, |e| e.choice);
         Some(&self.entries[place.ok()?])
     }
@@ -93,22 +98,22 @@ impl Sample {
 pub struct MeanLoss {
     /// As a score counts it.
     pub plain: f64,
-    /// With the handicap of its rules, by which trees are compared.
+    /// With the penalty of its rules, by which trees are compared.
     pub rated: f64,
 }
 
 /// The mean loss of `root` on `samples`, which it reorders.
-pub fn mean_loss(study: &Study, root: &Node, samples: &mut [&Sample]) -> MeanLoss {
-    let (loss, ruled) = total_loss(study.grid, root, samples);
+pub fn mean_loss(context: &FitContext, root: &Node, samples: &mut [&CellLosses]) -> MeanLoss {
+    let (loss, ruled) = total_loss(context.grid, root, samples);
     let cells = samples.len() as f64;
     MeanLoss {
         plain: loss / cells,
-        rated: (loss + f64::from(study.handicap()) * ruled as f64) / cells,
+        rated: (loss + f64::from(context.rule_penalty()) * ruled as f64) / cells,
     }
 }
 
 /// The sum of the losses, and the number of samples under a rule.
-fn total_loss(grid: &Grid, root: &Node, samples: &mut [&Sample]) -> (f64, usize) {
+fn total_loss(grid: &Grid, root: &Node, samples: &mut [&CellLosses]) -> (f64, usize) {
     match root {
         Node::Leaf(choice) => {
             let ruled = if choice.is_default() {
@@ -119,7 +124,7 @@ fn total_loss(grid: &Grid, root: &Node, samples: &mut [&Sample]) -> (f64, usize)
             let none = grid.choices.len();
             let choice = grid.index_of(choice).unwrap_or(none);
             let default = grid.default_index().unwrap_or(none);
-            let loss = |sample: &&Sample| match sample.entry(choice) {
+            let loss = |sample: &&CellLosses| match sample.entry(choice) {
                 Some(entry) => f64::from(entry.loss),
                 None => f64::from(sample.unmeasured_loss(default)),
             };

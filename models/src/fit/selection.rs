@@ -3,24 +3,24 @@
 use rayon::prelude::*;
 
 use super::budget::PRICES;
-use super::samples::{self, MeanLoss, Reading, Sample};
-use super::study::{Effort, Ladder, Study};
-use super::validation::{Method, Trial, Validation};
-use super::{Contender, HeldOut, Model, Point};
+use super::context::{Effort, FitContext, TreeSequence};
+use super::samples::{self, CellLosses, MeanLoss, TimingStatistic};
+use super::validation::{FitMethod, Validation, ValidationResult};
+use super::{HeldOut, Model, ModelResult, SizeScore};
 use crate::stats;
 
 /// The smoothings to try, in octaves of process counts.
 const REACHES: [f32; 3] = [0.1, 0.0, 0.3];
 /// The mean loss that a leaf must save to be worth reading, verifying and shipping.
-const ECONOMY: f64 = 5e-4;
+const LEAST_SAVING: f64 = 5e-4;
 /// Jobs also run at the measured points. In a tree's rating they count as much as this many
 /// held-out process counts or sizes.
 const SEEN_UNITS: f64 = 4.0;
 /// The price of a leaf unless validation shows that another is better.
 const USUAL_PRICE: usize = 5;
 
-pub struct Selection {
-    pub models: Vec<Contender>,
+pub struct ModelSelection {
+    pub models: Vec<ModelResult>,
     /// The index of the best of `models`.
     pub chosen: usize,
     pub held_out: Option<HeldOut>,
@@ -28,63 +28,64 @@ pub struct Selection {
 }
 
 /// Fits each of `models`, and chooses among them unless the options do.
-pub fn select(study: &Study, models: &[Model]) -> Selection {
-    let scored = Sample::all(study.grid, study.noise, Reading::Median);
-    let steady = (!study.is_exact()).then(|| Sample::all(study.grid, study.noise, Reading::Steady));
+pub fn select(context: &FitContext, models: &[Model]) -> ModelSelection {
+    let scored = CellLosses::all(context.grid, context.noise, TimingStatistic::Median);
+    let steady = (!context.is_exact())
+        .then(|| CellLosses::all(context.grid, context.noise, TimingStatistic::Steady));
     let fitted = steady.as_ref().unwrap_or(&scored);
-    let validation = Validation::new(study, fitted);
-    let lead = study.options.model.unwrap_or(Model::Optimal);
-    let run = |methods: Vec<Method>| match &validation {
+    let validation = Validation::new(context, fitted);
+    let lead = context.options.model.unwrap_or(Model::Optimal);
+    let run = |methods: Vec<FitMethod>| match &validation {
         Some(validation) if !methods.is_empty() => validation.run(&methods, fitted, &scored),
         _ => Vec::new(),
     };
 
     let held_out = validation.as_ref().map(|validation| validation.held_out);
-    let smooth = held_out == Some(HeldOut::ProcessCounts) && !study.is_exact();
+    let smooth = held_out == Some(HeldOut::ProcessCounts) && !context.is_exact();
     let reaches: &[f32] = if !smooth { &[0.0] } else { &REACHES };
     let smoothings = run(reaches
         .iter()
-        .map(|&reach| Method { model: lead, reach })
+        .map(|&reach| FitMethod { model: lead, reach })
         .collect());
-    let smoothing = best_smoothing(study, smoothings);
+    let smoothing = best_smoothing(context, smoothings);
     let reach = smoothing.as_ref().map_or(0.0, |trial| trial.method.reach);
     let others = models.iter().filter(|&&model| model != lead);
-    let mut trials = run(others.map(|&model| Method { model, reach }).collect());
+    let mut trials = run(others.map(|&model| FitMethod { model, reach }).collect());
     trials.extend(smoothing);
 
-    let training = study.prepare(&fitted.iter().collect::<Vec<_>>());
-    let effort = if study.options.model == Some(Model::Optimal) {
+    let training = context.prepare(&fitted.iter().collect::<Vec<_>>());
+    let effort = if context.options.model == Some(Model::Optimal) {
         Effort::Exact
     } else {
         Effort::Final
     };
     let fit = |&model: &Model| {
         let trial = trials.iter().find(|trial| trial.method.model == model);
-        Candidate::new(
-            study,
+        CandidateModel::new(
+            context,
             model,
-            training.ladder(model, reach, effort),
+            training.sequence(model, reach, effort),
             trial,
             &scored,
         )
     };
-    let candidates: Vec<Candidate> = models.par_iter().map(fit).collect();
+    let candidates: Vec<CandidateModel> = models.par_iter().map(fit).collect();
     let usual = models.iter().position(|&model| model == lead).unwrap_or(0);
-    let chosen = match study.options.model {
+    let chosen = match context.options.model {
         Some(_) => usual,
         None => best_model(&candidates, usual),
     };
-    Selection {
-        coarsened: candidates[chosen].ladder.coarsened,
-        models: candidates.iter().map(Candidate::contender).collect(),
+    ModelSelection {
+        coarsened: candidates[chosen].sequence.coarsened,
+        models: candidates.iter().map(CandidateModel::result).collect(),
         chosen,
         held_out,
     }
 }
 
 /// The prices to choose from. Under a limit on the size there is only the lowest.
-fn slots(study: &Study) -> std::ops::Range<usize> {
-    if study.has_size_limit() {
+fn slots(context: &FitContext) -> std::ops::Range<usize> {
+    if context.has_size_limit() {
         0..1
     } else {
         1..PRICES
@@ -92,25 +93,25 @@ fn slots(study: &Study) -> std::ops::Range<usize> {
 }
 
 /// One model at its best size.
-struct Candidate<'a> {
+struct CandidateModel<'a> {
     model: Model,
-    ladder: Ladder,
+    sequence: TreeSequence,
     /// Each tree's mean loss on the timings that it was fitted to.
     losses: Vec<MeanLoss>,
-    trial: Option<&'a Trial>,
+    trial: Option<&'a ValidationResult>,
     slot: usize,
 }
 
 /// How one tree did in a trial.
 #[derive(Clone, Copy)]
-struct Standing<'a> {
-    trial: &'a Trial,
+struct TreeRating<'a> {
+    trial: &'a ValidationResult,
     slot: usize,
     /// What counts against it besides its held-out loss.
     penalty: f64,
 }
 
-impl Standing<'_> {
+impl TreeRating<'_> {
     /// How far this tree is ahead of `usual`, less what chance explains.
     fn sure_lead(self, usual: Self) -> f64 {
         let rating = |tree: Self| tree.trial.loss(tree.slot) + tree.penalty;
@@ -121,9 +122,9 @@ impl Standing<'_> {
 }
 
 /// The key of the rival that is surely ahead of `usual` by the most, if any is.
-fn upset<'a>(
-    usual: Standing,
-    rivals: impl Iterator<Item = (usize, Standing<'a>)>,
+fn surely_better<'a>(
+    usual: TreeRating,
+    rivals: impl Iterator<Item = (usize, TreeRating<'a>)>,
 ) -> Option<usize> {
     let leads = rivals.map(|(key, rival)| (key, rival.sure_lead(usual)));
     let ahead = leads.filter(|&(_, lead)| lead > 0.0);
@@ -131,74 +132,76 @@ fn upset<'a>(
 }
 
 /// The first of `trials`, unless another is surely better when both are at their best size.
-fn best_smoothing(study: &Study, trials: Vec<Trial>) -> Option<Trial> {
-    let standing = |at: usize| {
+fn best_smoothing(context: &FitContext, trials: Vec<ValidationResult>) -> Option<ValidationResult> {
+    let rating_of = |at: usize| {
         let trial = trials.get(at)?;
-        let slot = slots(study).min_by(|&a, &b| trial.loss(a).total_cmp(&trial.loss(b)))?;
+        let slot = slots(context).min_by(|&a, &b| trial.loss(a).total_cmp(&trial.loss(b)))?;
         Some((
             at,
-            Standing {
+            TreeRating {
                 trial,
                 slot,
                 penalty: 0.0,
             },
         ))
     };
-    let best = upset(standing(0)?.1, (1..).map_while(standing)).unwrap_or(0);
+    let best = surely_better(rating_of(0)?.1, (1..).map_while(rating_of)).unwrap_or(0);
     trials.into_iter().nth(best)
 }
 
-fn best_model(candidates: &[Candidate], usual: usize) -> usize {
-    let standing = |at: usize| candidates[at].standing(candidates[at].slot);
-    let rivals = (0..candidates.len()).filter_map(|at| Some((at, standing(at)?)));
-    standing(usual)
-        .and_then(|usual| upset(usual, rivals))
+fn best_model(candidates: &[CandidateModel], usual: usize) -> usize {
+    let rating_of = |at: usize| candidates[at].rating_of(candidates[at].slot);
+    let rivals = (0..candidates.len()).filter_map(|at| Some((at, rating_of(at)?)));
+    rating_of(usual)
+        .and_then(|usual| surely_better(usual, rivals))
         .unwrap_or(usual)
 }
 
-impl<'a> Candidate<'a> {
+impl<'a> CandidateModel<'a> {
     fn new(
-        study: &Study,
+        context: &FitContext,
         model: Model,
-        ladder: Ladder,
-        trial: Option<&'a Trial>,
-        scored: &[Sample],
+        sequence: TreeSequence,
+        trial: Option<&'a ValidationResult>,
+        scored: &[CellLosses],
     ) -> Self {
-        let mut samples: Vec<&Sample> = scored.iter().collect();
-        let loss = |root| samples::mean_loss(study, root, &mut samples);
-        let slot = if study.has_size_limit() {
+        let mut samples: Vec<&CellLosses> = scored.iter().collect();
+        let loss = |root| samples::mean_loss(context, root, &mut samples);
+        let slot = if context.has_size_limit() {
             0
         } else {
             USUAL_PRICE
         };
         let usual = Self {
             model,
-            losses: ladder.trees.iter().map(loss).collect(),
-            ladder,
+            losses: sequence.trees.iter().map(loss).collect(),
+            sequence,
             trial,
             slot,
         };
-        let rivals = slots(study).filter_map(|slot| Some((slot, usual.standing(slot)?)));
-        let better = usual.standing(slot).and_then(|usual| upset(usual, rivals));
+        let rivals = slots(context).filter_map(|slot| Some((slot, usual.rating_of(slot)?)));
+        let better = usual
+            .rating_of(slot)
+            .and_then(|usual| surely_better(usual, rivals));
         Self {
             slot: better.unwrap_or(slot),
             ..usual
         }
     }
 
-    fn standing(&self, slot: usize) -> Option<Standing<'a>> {
+    fn rating_of(&self, slot: usize) -> Option<TreeRating<'a>> {
         let trial = self.trial?;
         let seen = self.losses[slot].rated * SEEN_UNITS / trial.units() as f64;
-        Some(Standing {
+        Some(TreeRating {
             trial,
             slot,
-            penalty: seen + ECONOMY * self.ladder.trees[slot].leaf_count() as f64,
+            penalty: seen + LEAST_SAVING * self.sequence.trees[slot].leaf_count() as f64,
         })
     }
 
-    fn contender(&self) -> Contender {
-        let point = |slot: usize| Point {
-            leaves: self.ladder.trees[slot].leaf_count(),
+    fn result(&self) -> ModelResult {
+        let point = |slot: usize| SizeScore {
+            leaves: self.sequence.trees[slot].leaf_count(),
             slowdown: self.losses[slot].plain.exp(),
             held_out_slowdown: self.trial.map(|trial| trial.slowdown(slot)),
         };
@@ -207,9 +210,9 @@ impl<'a> Candidate<'a> {
         curve.extend((0..PRICES).rev().map(point));
         curve.sort_by_key(|point| point.leaves);
         curve.dedup_by_key(|point| point.leaves);
-        Contender {
+        ModelResult {
             model: self.model,
-            root: self.ladder.trees[self.slot].clone(),
+            root: self.sequence.trees[self.slot].clone(),
             chosen,
             curve,
         }

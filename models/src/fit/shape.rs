@@ -3,7 +3,7 @@
 use colltune_decision_tables::Choice;
 use colltune_decision_tables::tree::Node;
 
-use super::lattice::{Axis, Block, Cut};
+use super::lattice::{Cut, Rectangle, TestAxis};
 use super::problem::Problem;
 
 /// A threshold keeps this share of a gap, in logarithms, away from either measured point.
@@ -12,20 +12,20 @@ const CLEARANCE: f64 = 0.25;
 const ROUNDING: f64 = 0.15;
 
 #[derive(Clone, Debug, PartialEq)]
-pub enum Shape {
+pub enum IndexTree {
     Leaf(usize),
     /// The subtrees that pass and that fail the cut.
-    Split(Cut, Box<[Shape; 2]>),
+    Split(Cut, Box<[IndexTree; 2]>),
 }
 
 /// The measured places next to a cut on one side.
-struct Edge {
+struct CutSide {
     value: u64,
     /// The mean loss of giving them to the subtree on the other side.
     stake: f64,
 }
 
-impl Shape {
+impl IndexTree {
     pub fn leaves(&self) -> usize {
         match self {
             Self::Leaf(_) => 1,
@@ -60,7 +60,7 @@ impl Shape {
         self.node_in(&problem.lattice.whole(), problem, choices)
     }
 
-    fn node_in(&self, block: &Block, problem: &Problem, choices: &[Choice]) -> Node {
+    fn node_in(&self, block: &Rectangle, problem: &Problem, choices: &[Choice]) -> Node {
         let (cut, parts) = match self {
             Self::Leaf(choice) => return Node::Leaf(choices[*choice].clone()),
             Self::Split(cut, parts) => (*cut, parts),
@@ -81,11 +81,11 @@ impl Shape {
 /// The top edge of the passing block (side 0), or the bottom edge of the failing one.
 fn edge(
     problem: &Problem,
-    axis: Axis,
-    block: &Block,
-    parts: &[Shape; 2],
+    axis: TestAxis,
+    block: &Rectangle,
+    parts: &[IndexTree; 2],
     side: usize,
-) -> Option<Edge> {
+) -> Option<CutSide> {
     let value = |&(row, column): &(usize, usize)| {
         let (low, high) = problem.lattice.span(axis, row, column);
         [high, low][side]
@@ -111,7 +111,7 @@ fn edge(
             - parts[side].cost_at(problem, row, column);
         weight += f64::from(problem.weight(row, column));
     }
-    Some(Edge {
+    Some(CutSide {
         value: nearest,
         stake: (stake / weight.max(1e-9)).max(1e-9),
     })
@@ -119,7 +119,7 @@ fn edge(
 
 /// Where the two sides' losses cross, if they change evenly with the logarithm of the value.
 /// The side with more at stake gets more of the gap.
-fn threshold(axis: Axis, below: &Edge, above: &Edge) -> u64 {
+fn threshold(axis: TestAxis, below: &CutSide, above: &CutSide) -> u64 {
     let share = (below.stake / (below.stake + above.stake)).clamp(CLEARANCE, 1.0 - CLEARANCE);
     let low = (below.value as f64).max(0.5);
     let gap = (above.value as f64 / low).ln();
@@ -128,7 +128,8 @@ fn threshold(axis: Axis, below: &Edge, above: &Edge) -> u64 {
         let unit = 2_f64.powi(crossing.log2() as i32 + 1 - bits);
         (crossing / unit).round() * unit
     };
-    let near = |value: &f64| axis == Axis::Bytes && (value / crossing).ln().abs() <= ROUNDING * gap;
+    let near =
+        |value: &f64| axis == TestAxis::Bytes && (value / crossing).ln().abs() <= ROUNDING * gap;
     let rounded = (1..=8).map(with_bits).find(near).unwrap_or(crossing);
     (rounded.ceil() as u64).clamp(below.value + 1, above.value)
 }

@@ -6,8 +6,8 @@ use colltune_decision_tables::Cell;
 use rayon::prelude::*;
 
 use super::budget::PRICES;
-use super::samples::{self, MeanLoss, Reading, Sample};
-use super::study::{Effort, Study};
+use super::context::{Effort, FitContext};
+use super::samples::{self, CellLosses, MeanLoss, TimingStatistic};
 use super::{HeldOut, Model};
 
 const FOLDS: usize = 4;
@@ -16,22 +16,22 @@ const ENOUGH_COUNTS: usize = 5;
 
 /// A way to fit.
 #[derive(Clone, Copy, Debug, PartialEq)]
-pub struct Method {
+pub struct FitMethod {
     pub model: Model,
     /// The octaves of process counts over which losses are smoothed.
     pub reach: f32,
 }
 
 /// The mean held-out loss of the tree at each price, in each unit that was held out.
-pub struct Trial {
-    pub method: Method,
+pub struct ValidationResult {
+    pub method: FitMethod,
     /// By unit, and then by price.
     units: Vec<[MeanLoss; PRICES]>,
     /// The cells of each unit.
     cells: Vec<f64>,
 }
 
-impl Trial {
+impl ValidationResult {
     /// The loss by which trees are compared.
     pub fn loss(&self, slot: usize) -> f64 {
         self.mean(|unit| unit[slot].rated)
@@ -70,7 +70,7 @@ impl Trial {
 
 /// Splits a grid's samples into those to fit and those to score.
 pub struct Validation<'a> {
-    study: &'a Study<'a>,
+    context: &'a FitContext<'a>,
     pub held_out: HeldOut,
     /// The fold in which each process count or size is held out. Empty for repeats.
     folds: BTreeMap<u64, usize>,
@@ -78,7 +78,7 @@ pub struct Validation<'a> {
 
 impl<'a> Validation<'a> {
     /// `None` if there is nothing to hold out.
-    pub fn new(study: &'a Study<'a>, samples: &[Sample]) -> Option<Self> {
+    pub fn new(context: &'a FitContext<'a>, samples: &[CellLosses]) -> Option<Self> {
         let values = |held_out| -> BTreeSet<u64> {
             samples
                 .iter()
@@ -88,32 +88,43 @@ impl<'a> Validation<'a> {
         let counts = values(HeldOut::ProcessCounts).len();
         let held_out = match counts {
             ENOUGH_COUNTS.. => HeldOut::ProcessCounts,
-            _ if study.noise.from_repeats => HeldOut::Repeats,
+            _ if context.noise.from_repeats => HeldOut::Repeats,
             3.. => HeldOut::ProcessCounts,
             _ => HeldOut::Sizes,
         };
         let folds = match held_out {
             HeldOut::Repeats => BTreeMap::new(),
-            _ => deal(&values(held_out), study.options.seed)?,
+            _ => deal(&values(held_out), context.options.seed)?,
         };
         Some(Self {
-            study,
+            context,
             held_out,
             folds,
         })
     }
 
     /// Tries each of `methods`. `fitted` and `scored` are two readings of the same cells.
-    pub fn run(&self, methods: &[Method], fitted: &[Sample], scored: &[Sample]) -> Vec<Trial> {
+    pub fn run(
+        &self,
+        methods: &[FitMethod],
+        fitted: &[CellLosses],
+        scored: &[CellLosses],
+    ) -> Vec<ValidationResult> {
         let fold = |fold: usize| {
             if self.held_out == HeldOut::Repeats {
-                let half =
-                    |half| Sample::all(self.study.grid, self.study.noise, Reading::Half(half));
+                let half = |half| {
+                    CellLosses::all(
+                        self.context.grid,
+                        self.context.noise,
+                        TimingStatistic::Half(half),
+                    )
+                };
                 let (fitted, scored) = (half(fold), half(1 - fold));
                 return self.try_fold(methods, fitted.iter().collect(), scored.iter().collect());
             }
-            let hidden =
-                |sample: &&Sample| self.folds.get(&key(self.held_out, sample.cell)) == Some(&fold);
+            let hidden = |sample: &&CellLosses| {
+                self.folds.get(&key(self.held_out, sample.cell)) == Some(&fold)
+            };
             let seen = fitted.iter().filter(|sample| !hidden(sample));
             self.try_fold(
                 methods,
@@ -126,7 +137,7 @@ impl<'a> Validation<'a> {
         } else {
             FOLDS
         };
-        let folds: Vec<Vec<Trial>> = (0..folds).into_par_iter().map(fold).collect();
+        let folds: Vec<Vec<ValidationResult>> = (0..folds).into_par_iter().map(fold).collect();
         let merged = folds.into_iter().reduce(|mut trials, more| {
             for (trial, more) in trials.iter_mut().zip(more) {
                 trial.units.extend(more.units);
@@ -139,26 +150,29 @@ impl<'a> Validation<'a> {
 
     fn try_fold(
         &self,
-        methods: &[Method],
-        seen: Vec<&Sample>,
-        mut hidden: Vec<&Sample>,
-    ) -> Vec<Trial> {
-        let unit = |sample: &Sample| key(self.held_out, sample.cell);
+        methods: &[FitMethod],
+        seen: Vec<&CellLosses>,
+        mut hidden: Vec<&CellLosses>,
+    ) -> Vec<ValidationResult> {
+        let unit = |sample: &CellLosses| key(self.held_out, sample.cell);
         hidden.sort_by_key(|sample| unit(sample));
-        let training = (!hidden.is_empty()).then(|| self.study.prepare(&seen));
-        let try_method = |&method: &Method| {
-            let ladder =
-                (training.as_ref()).map(|t| t.ladder(method.model, method.reach, Effort::Trial));
+        let training = (!hidden.is_empty()).then(|| self.context.prepare(&seen));
+        let try_method = |&method: &FitMethod| {
+            let sequence =
+                (training.as_ref()).map(|t| t.sequence(method.model, method.reach, Effort::Trial));
             let (mut units, mut cells) = (Vec::new(), Vec::new());
             for samples in hidden.chunk_by_mut(|a, b| unit(a) == unit(b)) {
                 let mut losses = [MeanLoss::default(); PRICES];
-                for (loss, tree) in losses.iter_mut().zip(ladder.iter().flat_map(|l| &l.trees)) {
-                    *loss = samples::mean_loss(self.study, tree, samples);
+                for (loss, tree) in losses
+                    .iter_mut()
+                    .zip(sequence.iter().flat_map(|l| &l.trees))
+                {
+                    *loss = samples::mean_loss(self.context, tree, samples);
                 }
                 units.push(losses);
                 cells.push(samples.len() as f64);
             }
-            Trial {
+            ValidationResult {
                 method,
                 units,
                 cells,

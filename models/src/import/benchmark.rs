@@ -7,9 +7,9 @@ use colltune_decision_tables::{Bytes, Cell, Choice, Collective, Procs};
 
 use super::imb::Imb;
 use super::osu::Osu;
-use super::{Format, Imported, Note, Options};
+use super::{ImportOptions, Imported, InputFormat, Note};
 use crate::timings::read::MOST_NAMED;
-use crate::timings::source::{Fault, LINE_ENDS, Place, Source, excerpt};
+use crate::timings::source::{InputFault, InputFile, LINE_ENDS, Place, excerpt};
 use crate::timings::{Failure, Micros, Origin, Row, Timings};
 
 /// What a line that is no row means.
@@ -69,7 +69,10 @@ pub(super) fn blocking_collective(name: &str) -> Option<Collective> {
 }
 
 /// `None` if the file has no heading of either benchmark suite.
-pub(super) fn read(source: &Source, options: &Options) -> Result<Option<Imported>, Fault> {
+pub(super) fn read(
+    source: &InputFile,
+    options: &ImportOptions,
+) -> Result<Option<Imported>, InputFault> {
     let mut reader = Reader {
         options,
         choice: Arc::new(options.choice()),
@@ -85,8 +88,8 @@ pub(super) fn read(source: &Source, options: &Options) -> Result<Option<Imported
         end += raw.len();
         let at = || source.place(end - raw.len());
         let line = without_rank_label(raw).trim();
-        let heading = (osu.heading(line).map(|heading| (Format::Osu, heading)))
-            .or_else(|| imb.heading(line).map(|heading| (Format::Imb, heading)));
+        let heading = (osu.heading(line).map(|heading| (InputFormat::Osu, heading)))
+            .or_else(|| imb.heading(line).map(|heading| (InputFormat::Imb, heading)));
         if let Some((suite, heading)) = heading {
             format = format.or(Some(suite));
             open = match heading {
@@ -131,7 +134,7 @@ struct Open {
 }
 
 struct Reader<'a> {
-    options: &'a Options,
+    options: &'a ImportOptions,
     choice: Arc<Choice>,
     origin: Arc<Origin>,
     timings: Timings,
@@ -140,7 +143,7 @@ struct Reader<'a> {
 }
 
 impl Reader<'_> {
-    fn open(&mut self, table: Table, at: impl Fn() -> Place) -> Result<Open, Fault> {
+    fn open(&mut self, table: Table, at: impl Fn() -> Place) -> Result<Open, InputFault> {
         let options = self.options;
         let Some(collective) = table.collective.or(options.collective.clone()) else {
             return Err(at().fault(
@@ -180,7 +183,7 @@ impl Reader<'_> {
         line: &str,
         ends_file: bool,
         at: impl Fn() -> Place,
-    ) -> Result<(), Fault> {
+    ) -> Result<(), InputFault> {
         let fields: Vec<&str> = line.split_whitespace().collect();
         let size = fields.first().and_then(|first| match table.sizes {
             Sizes::Absent => first.parse::<f64>().ok().map(|_| 0),

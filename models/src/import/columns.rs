@@ -4,20 +4,21 @@ use std::collections::BTreeSet;
 use std::str::FromStr;
 
 use colltune_decision_tables::{Bytes, ParseError};
+use strum::IntoEnumIterator;
 
 use super::units::{TimeUnit, size_unit};
-use super::{Format, Imported, Note, Options};
-use crate::timings::read::{self, Field, Layout};
-use crate::timings::sheet::{Record, Sheet, column_name};
-use crate::timings::source::{Fault, Source, excerpt};
-use crate::timings::{ReadError, Row};
+use super::{ImportOptions, Imported, InputFormat, Note};
+use crate::timings::read::{self, Field, FieldMap};
+use crate::timings::sheet::{CsvFile, CsvRecord, column_name};
+use crate::timings::source::{InputFault, InputFile, excerpt};
+use crate::timings::{Row, TimingsError};
 
 const AVERAGES: [&str; 6] = ["avg_latency", "t_avg", "avg_time", "latency", "avg", "mean"];
 const SLOWEST: [&str; 5] = ["max_latency", "t_max", "max_time", "max", "slowest"];
 const ELEMENT_COUNTS: [&str; 4] = ["count", "elements", "element_count", "array_dim"];
 
 /// What a column holds.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, strum::EnumIter)]
 enum Role {
     Collective,
     Algorithm,
@@ -29,16 +30,6 @@ enum Role {
 }
 
 impl Role {
-    const ALL: [Self; 7] = [
-        Self::Collective,
-        Self::Algorithm,
-        Self::Parameters,
-        Self::Procs,
-        Self::Nodes,
-        Self::Bytes,
-        Self::Time,
-    ];
-
     fn name(self) -> &'static str {
         self.headings()[0]
     }
@@ -72,21 +63,19 @@ impl Role {
 
 /// `ROLE=HEADING`: the column that the user names for a role.
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub struct Mapping {
+pub struct ColumnMapping {
     role: Role,
     heading: String,
 }
 
-impl FromStr for Mapping {
+impl FromStr for ColumnMapping {
     type Err = ParseError;
 
     fn from_str(text: &str) -> Result<Self, ParseError> {
         let mapping = text.split_once('=').and_then(|(role, heading)| {
             let role = column_name(role);
             Some(Self {
-                role: Role::ALL
-                    .into_iter()
-                    .find(|known| known.headings().contains(&stem(&role)))?,
+                role: Role::iter().find(|known| known.headings().contains(&stem(&role)))?,
                 heading: Some(column_name(heading)).filter(|name| !name.is_empty())?,
             })
         });
@@ -103,22 +92,22 @@ fn stem(heading: &str) -> &str {
     split.map_or(heading, |(stem, _)| stem)
 }
 
-pub(super) fn read(source: &Source, options: &Options) -> Result<Imported, ReadError> {
-    let usual: Vec<_> = Role::ALL.into_iter().flat_map(Role::headings).collect();
+pub(super) fn read(source: &InputFile, options: &ImportOptions) -> Result<Imported, TimingsError> {
+    let usual: Vec<_> = Role::iter().flat_map(Role::headings).collect();
     let mapped = |name: &str| {
         options
             .columns
             .iter()
             .any(|mapping| mapping.heading == name)
     };
-    let Some(sheet) = Sheet::find(source, |name| mapped(name) || usual.contains(&stem(name)))
+    let Some(sheet) = CsvFile::find(source, |name| mapped(name) || usual.contains(&stem(name)))
     else {
         return Err(source.whole().fault(
             "this is no output of the OSU or Intel MPI benchmarks, and no CSV with a known heading",
             "for a CSV, name its columns, as in --column bytes=LENGTH --column time=T",
         ).into());
     };
-    let mut header = Header {
+    let mut header = CsvHeader {
         sheet: &sheet,
         options,
         open: Vec::new(),
@@ -128,7 +117,7 @@ pub(super) fn read(source: &Source, options: &Options) -> Result<Imported, ReadE
         .time_unit(&layout.time)
         .zip(header.size_unit(&layout.bytes));
     let Some((time_unit, Bytes(size_unit))) = units.filter(|_| header.open.is_empty()) else {
-        return Err(ReadError::Faults(header.open));
+        return Err(TimingsError::Faults(header.open));
     };
     let timings = read::rows(&sheet, &layout, |row, record| {
         let bytes = row.cell.bytes.0.checked_mul(size_unit);
@@ -144,14 +133,18 @@ pub(super) fn read(source: &Source, options: &Options) -> Result<Imported, ReadE
         averaged.then_some(Note::Averaged),
     ];
     Ok(Imported {
-        format: Format::Csv,
+        format: InputFormat::Csv,
         timings,
         notes: BTreeSet::from_iter(notes.into_iter().flatten()),
     })
 }
 
 /// Turns a time that was read in `unit` into microseconds.
-pub(super) fn scale_time(row: &mut Row, record: &Record, unit: TimeUnit) -> Result<(), Fault> {
+pub(super) fn scale_time(
+    row: &mut Row,
+    record: &CsvRecord,
+    unit: TimeUnit,
+) -> Result<(), InputFault> {
     if let Ok(time) = &mut row.time {
         *time = unit
             .micros(time.0)
@@ -160,7 +153,7 @@ pub(super) fn scale_time(row: &mut Row, record: &Record, unit: TimeUnit) -> Resu
     Ok(())
 }
 
-fn out_of_range(record: &Record, what: &str) -> Fault {
+fn out_of_range(record: &CsvRecord, what: &str) -> InputFault {
     record.place().fault(
         format!("the {what} is out of range"),
         "correct or delete this line",
@@ -168,20 +161,20 @@ fn out_of_range(record: &Record, what: &str) -> Fault {
 }
 
 /// A header, read with the user's flags.
-struct Header<'a> {
-    sheet: &'a Sheet<'a>,
-    options: &'a Options,
+struct CsvHeader<'a> {
+    sheet: &'a CsvFile<'a>,
+    options: &'a ImportOptions,
     /// All that neither says, so that the user learns every missing flag at once.
-    open: Vec<Fault>,
+    open: Vec<InputFault>,
 }
 
-impl<'a> Header<'a> {
-    fn layout(&mut self) -> Result<Layout, Fault> {
+impl<'a> CsvHeader<'a> {
+    fn layout(&mut self) -> Result<FieldMap, InputFault> {
         let options = self.options;
         let collective = options.collective.as_ref().map(ToString::to_string);
         let procs = options.procs.map(|procs| procs.to_string());
-        let own = Layout::of(self.sheet)?;
-        Ok(Layout {
+        let own = FieldMap::of(self.sheet)?;
+        Ok(FieldMap {
             collective: self.needed(Role::Collective, collective)?,
             algorithm: self.needed(Role::Algorithm, Some(options.choice().algorithm))?,
             parameters: self.column(Role::Parameters)?,
@@ -193,9 +186,10 @@ impl<'a> Header<'a> {
         })
     }
 
-    fn column(&self, role: Role) -> Result<Field, Fault> {
+    fn column(&self, role: Role) -> Result<Field, InputFault> {
         let columns = self.sheet.columns();
-        if let Some(Mapping { heading, .. }) = self.options.columns.iter().rfind(|m| m.role == role)
+        if let Some(ColumnMapping { heading, .. }) =
+            self.options.columns.iter().rfind(|m| m.role == role)
         {
             let missing = || self.fault(format!("there is no column {heading}"), self.choose(role));
             return Ok(Field::Column(
@@ -214,7 +208,7 @@ impl<'a> Header<'a> {
         found.map_or(Ok(Field::Absent), |name| Field::named(self.sheet, name))
     }
 
-    fn needed(&mut self, role: Role, given: Option<String>) -> Result<Field, Fault> {
+    fn needed(&mut self, role: Role, given: Option<String>) -> Result<Field, InputFault> {
         let field = match self.column(role)? {
             Field::Absent => given.map_or(Field::Absent, Field::Given),
             column => column,
@@ -284,7 +278,7 @@ impl<'a> Header<'a> {
         )
     }
 
-    fn fault(&self, cause: String, remedy: String) -> Fault {
+    fn fault(&self, cause: String, remedy: String) -> InputFault {
         self.sheet.header().fault(cause, remedy)
     }
 }

@@ -16,23 +16,23 @@ use colltune_decision_tables::target::Target;
 use colltune_decision_tables::{Bytes, Choice, Collective, Nodes, Parameters, Procs};
 use serde::Serialize;
 
-pub use columns::Mapping;
+pub use columns::ColumnMapping;
 pub use units::TimeUnit;
 
 use crate::timings::read::fold_case;
-use crate::timings::source::{Fault, Source};
-use crate::timings::{Origin, ReadError, Row, Timings};
+use crate::timings::source::{InputFault, InputFile};
+use crate::timings::{Origin, Row, Timings, TimingsError};
 
 /// What the user says about the files. Where a file speaks for itself, it wins.
 #[derive(Clone, Debug, Default)]
-pub struct Options {
+pub struct ImportOptions {
     pub collective: Option<Collective>,
     pub algorithm: Option<String>,
     pub parameters: Parameters,
     pub procs: Option<Procs>,
     pub nodes: Option<Nodes>,
     pub ranks_per_node: Option<Procs>,
-    pub columns: Vec<Mapping>,
+    pub columns: Vec<ColumnMapping>,
     pub time_unit: Option<TimeUnit>,
     pub element_size: Option<Bytes>,
     /// Take the slowest rank's time, not the average over ranks.
@@ -41,7 +41,7 @@ pub struct Options {
     pub target: Option<Target>,
 }
 
-impl Options {
+impl ImportOptions {
     /// The choice of rows whose file names none.
     fn choice(&self) -> Choice {
         let algorithm = self.algorithm.as_deref().unwrap_or(Choice::DEFAULT);
@@ -51,14 +51,14 @@ impl Options {
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
 #[serde(rename_all = "lowercase")]
-pub enum Format {
+pub enum InputFormat {
     Osu,
     Imb,
     Pico,
     Csv,
 }
 
-impl fmt::Display for Format {
+impl fmt::Display for InputFormat {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.pad(match self {
             Self::Osu => "OSU micro-benchmarks",
@@ -108,13 +108,13 @@ impl fmt::Display for Note {
 /// One file's rows.
 #[derive(Clone, Debug)]
 pub struct Imported {
-    pub format: Format,
+    pub format: InputFormat,
     pub timings: Timings,
     pub notes: BTreeSet<Note>,
 }
 
 /// Reads one file, whose content tells its format.
-pub fn import(source: &Source, options: &Options) -> Result<Imported, ReadError> {
+pub fn import(source: &InputFile, options: &ImportOptions) -> Result<Imported, TimingsError> {
     if source.text.trim().is_empty() {
         let remedy = "check that the job which was to write it ran";
         return Err(source.whole().fault("the file is empty", remedy).into());
@@ -156,7 +156,7 @@ pub fn import(source: &Source, options: &Options) -> Result<Imported, ReadError>
     Ok(imported)
 }
 
-fn overruled(rows: &[Row], options: &Options) -> impl Iterator<Item = Note> {
+fn overruled(rows: &[Row], options: &ImportOptions) -> impl Iterator<Item = Note> {
     let algorithm = options
         .algorithm
         .as_ref()
@@ -192,7 +192,7 @@ fn overruled(rows: &[Row], options: &Options) -> impl Iterator<Item = Note> {
 }
 
 /// Gives a row without a node count the one that the flags imply.
-fn place(row: &mut Row, source: &Source, options: &Options) -> Result<(), Fault> {
+fn place(row: &mut Row, source: &InputFile, options: &ImportOptions) -> Result<(), InputFault> {
     let procs = row.cell.procs;
     let filled = options
         .ranks_per_node

@@ -8,12 +8,12 @@ use colltune_decision_tables::catalogue::key_factor;
 use colltune_decision_tables::{Bytes, Choice, Procs};
 
 use super::columns::scale_time;
-use super::{Format, Imported, Note, Options, TimeUnit};
+use super::{ImportOptions, Imported, InputFormat, Note, TimeUnit};
 use crate::timings::numbers::DecimalMark;
-use crate::timings::read::{self, Field, Layout};
-use crate::timings::sheet::{Record, Sheet};
-use crate::timings::source::{Fault, Source};
-use crate::timings::{Origin, ReadError, Row};
+use crate::timings::read::{self, Field, FieldMap};
+use crate::timings::sheet::{CsvFile, CsvRecord};
+use crate::timings::source::{InputFault, InputFile};
+use crate::timings::{Origin, Row, TimingsError};
 
 const COLUMNS: [&str; 6] = [
     "collective_type",
@@ -27,23 +27,26 @@ const COLUMNS: [&str; 6] = [
 const LIBRARY_SUFFIXES: [&str; 2] = ["_ompi", "_mpich"];
 
 /// `None` if the file has other columns, or the user maps them.
-pub(super) fn read(source: &Source, options: &Options) -> Result<Option<Imported>, ReadError> {
-    let sheet = Sheet::with_columns(source, &COLUMNS).ok();
+pub(super) fn read(
+    source: &InputFile,
+    options: &ImportOptions,
+) -> Result<Option<Imported>, TimingsError> {
+    let sheet = CsvFile::with_columns(source, &COLUMNS).ok();
     let Some(sheet) = sheet.filter(|_| options.columns.is_empty()) else {
         return Ok(None);
     };
     let field = |name| Field::named(&sheet, name);
-    let layout = Layout {
+    let layout = FieldMap {
         collective: field("collective_type")?,
         algorithm: field("algo_name")?,
-        // `Summary::procs` replaces it.
+        // `PicoSummary::procs` replaces it.
         procs: field("nnodes")?,
         nodes: field("nnodes")?,
         bytes: field("buffer_size")?,
         time: field("median")?,
-        ..Layout::of(&sheet)?
+        ..FieldMap::of(&sheet)?
     };
-    let summary = Summary {
+    let summary = PicoSummary {
         options,
         mark: layout.decimal_mark(&sheet)?,
         elements: field("array_dim")?,
@@ -59,14 +62,14 @@ pub(super) fn read(source: &Source, options: &Options) -> Result<Option<Imported
         summary.convert(row, record)
     })?;
     Ok(Some(Imported {
-        format: Format::Pico,
+        format: InputFormat::Pico,
         timings,
         notes,
     }))
 }
 
-struct Summary<'a> {
-    options: &'a Options,
+struct PicoSummary<'a> {
+    options: &'a ImportOptions,
     mark: DecimalMark,
     elements: Field,
     tasks_per_node: Field,
@@ -74,8 +77,8 @@ struct Summary<'a> {
     version: Field,
 }
 
-impl Summary<'_> {
-    fn convert(&self, row: &mut Row, record: &Record) -> Result<(), Fault> {
+impl PicoSummary<'_> {
+    fn convert(&self, row: &mut Row, record: &CsvRecord) -> Result<(), InputFault> {
         scale_time(row, record, TimeUnit::Nanoseconds)?;
         row.cell.procs = self.procs(row, record)?;
         row.cell.bytes = self.bytes(row, record)?;
@@ -99,7 +102,7 @@ impl Summary<'_> {
         Ok(())
     }
 
-    fn procs(&self, row: &Row, record: &Record) -> Result<Procs, Fault> {
+    fn procs(&self, row: &Row, record: &CsvRecord) -> Result<Procs, InputFault> {
         let nodes = row.cell.procs.0;
         let stated = self.mark.whole(self.tasks_per_node.text(record));
         let each = stated.or(self.options.ranks_per_node.map(|each| each.0.into()));
@@ -118,7 +121,7 @@ impl Summary<'_> {
     }
 
     /// PICO divides the elements, not the bytes, among the ranks.
-    fn bytes(&self, row: &Row, record: &Record) -> Result<Bytes, Fault> {
+    fn bytes(&self, row: &Row, record: &CsvRecord) -> Result<Bytes, InputFault> {
         let Bytes(buffer) = row.cell.bytes;
         let elements = self.mark.whole(self.elements.text(record));
         let Some(elements) = elements.filter(|&count| buffer.checked_rem(count) == Some(0)) else {

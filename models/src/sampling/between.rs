@@ -2,28 +2,36 @@
 
 use colltune_decision_tables::{Bytes, Cell};
 
-use super::Ask;
-use super::ledger::Ledger;
+use super::CellRequest;
+use super::measurements::Measurements;
 use crate::score;
 
 /// A crossover is worth a measurement if either winner loses this factor on the other side.
-const LEAST_STAKE: f64 = 1.1;
+const LEAST_COST: f64 = 1.1;
 /// Every datatype's size divides this.
 const ALIGNMENT: u64 = 8;
 
 /// A size between each two neighbours with different winners, the costliest crossover first.
-pub(super) fn batch(ledgers: &[Ledger]) -> Vec<Ask> {
-    let mut asks = Vec::new();
-    for ledger in ledgers {
-        let neighbours = ledger.space.asks().zip(ledger.space.asks().skip(1));
-        asks.extend(neighbours.filter_map(|(below, above)| crossover(ledger, below, above)));
+pub(super) fn batch(collectives: &[Measurements]) -> Vec<CellRequest> {
+    let mut requests = Vec::new();
+    for measurements in collectives {
+        let neighbours = measurements
+            .space
+            .requests()
+            .zip(measurements.space.requests().skip(1));
+        requests
+            .extend(neighbours.filter_map(|(below, above)| crossover(measurements, below, above)));
     }
-    asks.sort_by(|a, b| b.0.total_cmp(&a.0));
-    asks.into_iter().map(|(_, ask)| ask).collect()
+    requests.sort_by(|a, b| b.0.total_cmp(&a.0));
+    requests.into_iter().map(|(_, request)| request).collect()
 }
 
-fn crossover(ledger: &Ledger, below: &Ask, above: &Ask) -> Option<(f64, Ask)> {
-    let (grid, low, high) = (&ledger.grid, below.cell, above.cell);
+fn crossover(
+    measurements: &Measurements,
+    below: &CellRequest,
+    above: &CellRequest,
+) -> Option<(f64, CellRequest)> {
+    let (grid, low, high) = (&measurements.grid, below.cell, above.cell);
     if (low.procs, low.nodes) != (high.procs, high.nodes) {
         return None;
     }
@@ -37,8 +45,8 @@ fn crossover(ledger: &Ledger, below: &Ask, above: &Ask) -> Option<(f64, Ask)> {
     let choices = below.choices.iter().filter(|choice| {
         above.choices.contains(choice) && grid.index_of(choice).is_some_and(wanted)
     });
-    let ask = ledger.ask_open(Cell { bytes, ..low }, choices)?;
-    (stake >= LEAST_STAKE && ask.choices.len() > 1).then_some((stake, ask))
+    let request = measurements.request_open(Cell { bytes, ..low }, choices)?;
+    (stake >= LEAST_COST && request.choices.len() > 1).then_some((stake, request))
 }
 
 /// A round size near the geometric mean: 6 KiB between 4 and 8 KiB.

@@ -4,9 +4,9 @@ use std::collections::HashMap;
 
 use colltune_decision_tables::Choice;
 
-use super::ledger::Ledger;
-use super::space::Site;
-use super::{Ask, interleave};
+use super::measurements::Measurements;
+use super::space::PlannedCell;
+use super::{CellRequest, interleave};
 
 /// Two corners and a cell between them.
 const FEWEST_CELLS: usize = 3;
@@ -14,20 +14,31 @@ const FEWEST_CELLS: usize = 3;
 const LARGEST_PART: f64 = 0.6;
 
 /// Every pair of the plan.
-pub(super) fn whole(ledger: &Ledger) -> Vec<Ask> {
-    let ask = |site: &Site| ledger.ask_open(site.ask.cell, &site.ask.choices);
-    ledger.space.sites.iter().filter_map(ask).collect()
+pub(super) fn whole(measurements: &Measurements) -> Vec<CellRequest> {
+    let request =
+        |site: &PlannedCell| measurements.request_open(site.request.cell, &site.request.choices);
+    measurements
+        .space
+        .sites
+        .iter()
+        .filter_map(request)
+        .collect()
 }
 
 /// About `pairs` of a `budget` of pairs, spread evenly over each collective's grid.
-pub(super) fn spread(ledgers: &[Ledger], pairs: usize, budget: usize) -> Vec<Ask> {
-    let cost = |site: &Site| site.ask.choices.len();
-    let size = |ledger: &Ledger| ledger.space.sites.iter().map(cost).sum::<usize>();
-    let total: usize = ledgers.iter().map(size).sum();
-    interleave(ledgers.iter().map(|ledger| {
-        let part = size(ledger) as f64 / total as f64;
+pub(super) fn spread(
+    collectives: &[Measurements],
+    pairs: usize,
+    budget: usize,
+) -> Vec<CellRequest> {
+    let cost = |site: &PlannedCell| site.request.choices.len();
+    let size =
+        |measurements: &Measurements| measurements.space.sites.iter().map(cost).sum::<usize>();
+    let total: usize = collectives.iter().map(size).sum();
+    interleave(collectives.iter().map(|measurements| {
+        let part = size(measurements) as f64 / total as f64;
         let mut room = pairs as f64 * part;
-        let sites = &ledger.space.sites;
+        let sites = &measurements.space.sites;
         let affordable = sites.iter().take_while(|site| {
             room -= cost(site) as f64;
             room >= 0.0
@@ -41,13 +52,13 @@ pub(super) fn spread(ledgers: &[Ledger], pairs: usize, budget: usize) -> Vec<Ask
         };
         let mut asked = HashMap::new();
         let sites = sites.iter().take(cells);
-        let asks = sites.filter_map(|site| {
-            ledger.ask_open(
-                site.ask.cell,
-                varied(&site.ask.choices, most.max(2), &mut asked),
+        let requests = sites.filter_map(|site| {
+            measurements.request_open(
+                site.request.cell,
+                varied(&site.request.choices, most.max(2), &mut asked),
             )
         });
-        asks.collect()
+        requests.collect()
     }))
 }
 

@@ -2,8 +2,8 @@
 
 use colltune_decision_tables::Cell;
 
-use super::ledger::Ledger;
-use super::{Ask, ROWS_PER_ASK};
+use super::measurements::Measurements;
+use super::{CellRequest, ROWS_PER_REQUEST};
 use crate::grid::{self, Timing};
 
 /// A candidate within this factor of a cell's best may win in another launch.
@@ -12,24 +12,28 @@ const CONTENDS_WITHIN: f64 = 1.25;
 const CHALLENGES_WITHIN: f64 = 1.03;
 
 /// The default and the contenders wherever a rule may come of it, the largest gains first.
-pub(super) fn close_calls(ledger: &Ledger) -> Vec<Ask> {
-    let calls = ledger
+pub(super) fn close_calls(measurements: &Measurements) -> Vec<CellRequest> {
+    let calls = measurements
         .grid
         .contested()
-        .filter_map(|(cell, timings)| close_call(ledger, cell, timings));
-    let mut calls: Vec<(f64, Ask)> = calls.collect();
+        .filter_map(|(cell, timings)| close_call(measurements, cell, timings));
+    let mut calls: Vec<(f64, CellRequest)> = calls.collect();
     calls.sort_by(|a, b| b.0.total_cmp(&a.0));
-    calls.into_iter().map(|(_, ask)| ask).collect()
+    calls.into_iter().map(|(_, request)| request).collect()
 }
 
-fn close_call(ledger: &Ledger, cell: Cell, timings: &[(usize, Timing)]) -> Option<(f64, Ask)> {
-    let default = ledger.grid.default_index();
+fn close_call(
+    measurements: &Measurements,
+    cell: Cell,
+    timings: &[(usize, Timing)],
+) -> Option<(f64, CellRequest)> {
+    let default = measurements.grid.default_index();
     let rivals = || {
         timings
             .iter()
             .filter(|(choice, _)| Some(*choice) != default)
     };
-    if rivals().any(|(_, timing)| timing.repeats > ROWS_PER_ASK) {
+    if rivals().any(|(_, timing)| timing.repeats > ROWS_PER_REQUEST) {
         return None;
     }
     let best_rival = rivals()
@@ -41,9 +45,9 @@ fn close_call(ledger: &Ledger, cell: Cell, timings: &[(usize, Timing)]) -> Optio
         Some(*choice) == default || timing.median.0 <= best_rival * CONTENDS_WITHIN
     };
     let contenders = timings.iter().filter(contends);
-    let ask = ledger.ask(
+    let request = measurements.request(
         cell,
-        contenders.map(|(choice, _)| &ledger.grid.choices[*choice]),
+        contenders.map(|(choice, _)| &measurements.grid.choices[*choice]),
     );
-    (gain * CHALLENGES_WITHIN >= 1.0 && ask.choices.len() > 1).then_some((gain, ask))
+    (gain * CHALLENGES_WITHIN >= 1.0 && request.choices.len() > 1).then_some((gain, request))
 }

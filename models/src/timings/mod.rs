@@ -14,7 +14,7 @@ use colltune_decision_tables::{Cell, Choice, Collective};
 use serde::{Deserialize, Serialize};
 
 pub use read::{parse, read};
-pub use source::{ReadError, Warning};
+pub use source::{TimingsError, Warning};
 pub use write::{HEADER, as_text, encode, to_csv};
 
 /// The `status` of a row that has a time.
@@ -25,8 +25,22 @@ const OK: &str = "ok";
 pub struct Micros(pub f64);
 
 /// Why a measurement has no time. The `status` column holds the name; a good row says `ok`.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+#[derive(
+    Clone,
+    Copy,
+    Debug,
+    PartialEq,
+    Eq,
+    PartialOrd,
+    Ord,
+    Hash,
+    Serialize,
+    Deserialize,
+    strum::IntoStaticStr,
+    strum::VariantArray,
+)]
 #[serde(rename_all = "kebab-case")]
+#[strum(serialize_all = "kebab-case")]
 pub enum Failure {
     WrongResult,
     AlteredSendBuffer,
@@ -41,26 +55,8 @@ pub enum Failure {
 }
 
 impl Failure {
-    pub const ALL: [Self; 7] = [
-        Self::WrongResult,
-        Self::AlteredSendBuffer,
-        Self::RanksDiffer,
-        Self::Crashed,
-        Self::Hung,
-        Self::NotApplicable,
-        Self::TooLarge,
-    ];
-
     pub fn name(self) -> &'static str {
-        match self {
-            Self::WrongResult => "wrong-result",
-            Self::AlteredSendBuffer => "altered-send-buffer",
-            Self::RanksDiffer => "ranks-differ",
-            Self::Crashed => "crashed",
-            Self::Hung => "hung",
-            Self::NotApplicable => "not-applicable",
-            Self::TooLarge => "too-large",
-        }
+        self.into()
     }
 
     /// Whether the candidate is at fault, and so may be chosen nowhere for its collective.

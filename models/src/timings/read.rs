@@ -6,10 +6,11 @@ use std::sync::Arc;
 
 use colltune_decision_tables::table::Caveat;
 use colltune_decision_tables::{Bytes, Cell, Choice, Collective, Nodes, Procs};
+use strum::VariantArray;
 
 use super::numbers::DecimalMark;
-use super::sheet::{Record, Sheet};
-use super::source::{Fault, ReadError, Source, excerpt};
+use super::sheet::{CsvFile, CsvRecord};
+use super::source::{InputFault, InputFile, TimingsError, excerpt};
 use super::{Failure, Micros, OK, Origin, Row, Timings};
 
 const REQUIRED: [&str; 5] = ["collective", "algorithm", "procs", "bytes", "time_us"];
@@ -17,25 +18,25 @@ const REQUIRED: [&str; 5] = ["collective", "algorithm", "procs", "bytes", "time_
 pub(crate) const MOST_NAMED: usize = 10;
 
 /// Reads timings files into one list. A file that has only its header gives no rows.
-pub fn read(paths: &[impl AsRef<Path>]) -> Result<Timings, ReadError> {
+pub fn read(paths: &[impl AsRef<Path>]) -> Result<Timings, TimingsError> {
     let mut timings = Timings::default();
     for path in paths {
-        timings.append(from_source(&Source::read(path.as_ref())?)?);
+        timings.append(from_source(&InputFile::read(path.as_ref())?)?);
     }
     Ok(timings)
 }
 
 /// Reads a timings file that is in memory. `path` is for messages.
-pub fn parse(path: &Path, content: &[u8]) -> Result<Timings, ReadError> {
-    from_source(&Source::new(path, content))
+pub fn parse(path: &Path, content: &[u8]) -> Result<Timings, TimingsError> {
+    from_source(&InputFile::new(path, content))
 }
 
-fn from_source(source: &Source) -> Result<Timings, ReadError> {
-    let sheet = Sheet::with_columns(source, &REQUIRED).map_err(|mut fault| {
+fn from_source(source: &InputFile) -> Result<Timings, TimingsError> {
+    let sheet = CsvFile::with_columns(source, &REQUIRED).map_err(|mut fault| {
         fault.remedy += "; `colltune import` converts other files";
         fault
     })?;
-    rows(&sheet, &Layout::of(&sheet)?, |_, _| Ok(()))
+    rows(&sheet, &FieldMap::of(&sheet)?, |_, _| Ok(()))
 }
 
 /// Where one of a row's values comes from.
@@ -49,11 +50,11 @@ pub(crate) enum Field {
 
 impl Field {
     /// The column called `name`, if there is one.
-    pub fn named(sheet: &Sheet, name: &str) -> Result<Self, Fault> {
+    pub fn named(sheet: &CsvFile, name: &str) -> Result<Self, InputFault> {
         Ok(sheet.column(name)?.map_or(Self::Absent, Self::Column))
     }
 
-    pub fn text<'a>(&'a self, record: &Record<'a>) -> &'a str {
+    pub fn text<'a>(&'a self, record: &CsvRecord<'a>) -> &'a str {
         match self {
             Self::Column(column) => record.field(*column),
             Self::Given(text) => text,
@@ -70,7 +71,7 @@ impl Field {
 }
 
 /// Where each of a row's values comes from.
-pub(crate) struct Layout {
+pub(crate) struct FieldMap {
     pub collective: Field,
     pub algorithm: Field,
     pub parameters: Field,
@@ -83,9 +84,9 @@ pub(crate) struct Layout {
     pub origin: [Field; 4],
 }
 
-impl Layout {
+impl FieldMap {
     /// By colltune's own column names.
-    pub fn of(sheet: &Sheet) -> Result<Self, Fault> {
+    pub fn of(sheet: &CsvFile) -> Result<Self, InputFault> {
         let field = |name| Field::named(sheet, name);
         Ok(Self {
             collective: field("collective")?,
@@ -105,7 +106,7 @@ impl Layout {
         })
     }
 
-    pub fn decimal_mark(&self, sheet: &Sheet) -> Result<DecimalMark, Fault> {
+    pub fn decimal_mark(&self, sheet: &CsvFile) -> Result<DecimalMark, InputFault> {
         let numbers = [&self.time, &self.bytes, &self.procs];
         sheet.decimal_mark(&Vec::from_iter(
             numbers.into_iter().filter_map(Field::column),
@@ -131,10 +132,10 @@ impl Layout {
 
 /// Every row of `sheet` as `convert` leaves it, or the first few faults.
 pub(crate) fn rows(
-    sheet: &Sheet,
-    layout: &Layout,
-    mut convert: impl FnMut(&mut Row, &Record) -> Result<(), Fault>,
-) -> Result<Timings, ReadError> {
+    sheet: &CsvFile,
+    layout: &FieldMap,
+    mut convert: impl FnMut(&mut Row, &CsvRecord) -> Result<(), InputFault>,
+) -> Result<Timings, TimingsError> {
     let mut decoder = Decoder::new(sheet, layout)?;
     let mut timings = Timings::default();
     let (mut faults, mut skipped) = (Vec::new(), 0);
@@ -169,7 +170,7 @@ pub(crate) fn rows(
     if faults.is_empty() {
         Ok(timings)
     } else {
-        Err(ReadError::Faults(faults))
+        Err(TimingsError::Faults(faults))
     }
 }
 
@@ -187,7 +188,11 @@ impl<T: Clone> Memo<T> {
         }
     }
 
-    fn get(&mut self, texts: &[&str], make: impl FnOnce() -> Result<T, Fault>) -> Result<T, Fault> {
+    fn get(
+        &mut self,
+        texts: &[&str],
+        make: impl FnOnce() -> Result<T, InputFault>,
+    ) -> Result<T, InputFault> {
         self.key.clear();
         self.key.extend(texts.iter().flat_map(|text| [text, "\0"]));
         if let Some(value) = self.known.get(&self.key) {
@@ -200,8 +205,8 @@ impl<T: Clone> Memo<T> {
 }
 
 struct Decoder<'a> {
-    sheet: &'a Sheet<'a>,
-    layout: &'a Layout,
+    sheet: &'a CsvFile<'a>,
+    layout: &'a FieldMap,
     mark: DecimalMark,
     last_needed: usize,
     names: Memo<(Collective, Arc<Choice>)>,
@@ -209,7 +214,7 @@ struct Decoder<'a> {
 }
 
 impl<'a> Decoder<'a> {
-    fn new(sheet: &'a Sheet, layout: &'a Layout) -> Result<Self, Fault> {
+    fn new(sheet: &'a CsvFile, layout: &'a FieldMap) -> Result<Self, InputFault> {
         Ok(Self {
             sheet,
             layout,
@@ -221,7 +226,7 @@ impl<'a> Decoder<'a> {
     }
 
     /// `None` for a row with neither a time nor a reason for having none.
-    fn row(&mut self, record: &Record) -> Result<Option<Row>, Fault> {
+    fn row(&mut self, record: &CsvRecord) -> Result<Option<Row>, InputFault> {
         record.check_shape(self.last_needed)?;
         let (sheet, layout, mark) = (self.sheet, self.layout, self.mark);
         let fields = Fields {
@@ -249,14 +254,14 @@ impl<'a> Decoder<'a> {
 
 /// One record, read field by field.
 struct Fields<'a> {
-    sheet: &'a Sheet<'a>,
-    layout: &'a Layout,
-    record: &'a Record<'a>,
+    sheet: &'a CsvFile<'a>,
+    layout: &'a FieldMap,
+    record: &'a CsvRecord<'a>,
     mark: DecimalMark,
 }
 
 impl Fields<'_> {
-    fn bad(&self, field: &Field, expected: &str) -> Fault {
+    fn bad(&self, field: &Field, expected: &str) -> InputFault {
         let name = field
             .column()
             .map_or("the value", |at| &self.sheet.columns()[at]);
@@ -272,14 +277,17 @@ impl Fields<'_> {
         self.record.place().fault(cause, remedy)
     }
 
-    fn time(&self) -> Result<Option<Result<Micros, Failure>>, Fault> {
-        let Layout { time, status, .. } = self.layout;
+    fn time(&self) -> Result<Option<Result<Micros, Failure>>, InputFault> {
+        let FieldMap { time, status, .. } = self.layout;
         let (text, state) = (time.text(self.record), status.text(self.record));
         let is = |name: &str| name.eq_ignore_ascii_case(state);
         if !is("") && !is(OK) {
-            let failure = Failure::ALL.into_iter().find(|failure| is(failure.name()));
+            let failure = Failure::VARIANTS
+                .iter()
+                .copied()
+                .find(|failure| is(failure.name()));
             let unknown = || {
-                let names = Failure::ALL.map(Failure::name).join(", ");
+                let names = Vec::from_iter(Failure::VARIANTS.iter().map(|it| it.name())).join(", ");
                 self.bad(status, &format!("one of {OK}, {names}"))
             };
             return Ok(Some(Err(failure.ok_or_else(unknown)?)));
@@ -295,15 +303,15 @@ impl Fields<'_> {
         }
     }
 
-    fn count(&self, field: &Field) -> Result<u32, Fault> {
+    fn count(&self, field: &Field) -> Result<u32, InputFault> {
         let whole = self.mark.whole(field.text(self.record));
         let count = whole.and_then(|count| u32::try_from(count).ok());
         let count = count.filter(|&count| count > 0);
         count.ok_or_else(|| self.bad(field, "a count of 1 or more"))
     }
 
-    fn cell(&self) -> Result<Cell, Fault> {
-        let Layout { nodes, bytes, .. } = self.layout;
+    fn cell(&self) -> Result<Cell, InputFault> {
+        let FieldMap { nodes, bytes, .. } = self.layout;
         let procs = self.count(&self.layout.procs)?;
         let node_count = match nodes.text(self.record) {
             "" => None,
@@ -323,7 +331,7 @@ impl Fields<'_> {
         })
     }
 
-    fn names(&self, texts: [&str; 3]) -> Result<(Collective, Arc<Choice>), Fault> {
+    fn names(&self, texts: [&str; 3]) -> Result<(Collective, Arc<Choice>), InputFault> {
         let ([collective, algorithm, parameters], layout) = (texts, self.layout);
         let collective = collective
             .parse()
@@ -336,7 +344,10 @@ impl Fields<'_> {
         Ok((collective, Arc::new(choice)))
     }
 
-    fn origin(&self, [runtime, library, hosts, caveats]: [&str; 4]) -> Result<Arc<Origin>, Fault> {
+    fn origin(
+        &self,
+        [runtime, library, hosts, caveats]: [&str; 4],
+    ) -> Result<Arc<Origin>, InputFault> {
         let stated = |text: &str| (!text.is_empty()).then(|| text.to_owned());
         let caveat = |word: &str| {
             let known = Caveat::ALL

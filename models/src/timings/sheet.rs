@@ -4,7 +4,7 @@
 use csv::{ReaderBuilder, StringRecord};
 
 use super::numbers::DecimalMark;
-use super::source::{Fault, LINE_ENDS, Place, Source, excerpt};
+use super::source::{InputFault, InputFile, LINE_ENDS, Place, excerpt};
 use super::write::from_text;
 
 const SEPARATORS: [u8; 4] = *b",;\t|";
@@ -12,8 +12,8 @@ const SEPARATORS: [u8; 4] = *b",;\t|";
 const HEADER_WITHIN: usize = 64 << 10;
 
 /// A file whose header has been found.
-pub struct Sheet<'a> {
-    pub source: &'a Source,
+pub struct CsvFile<'a> {
+    pub source: &'a InputFile,
     separator: u8,
     /// Where the header starts in the text.
     start: usize,
@@ -42,9 +42,9 @@ fn column_names(record: &StringRecord) -> Vec<String> {
     names
 }
 
-impl<'a> Sheet<'a> {
+impl<'a> CsvFile<'a> {
     /// The sheet whose header has all the `required` columns.
-    pub fn with_columns(source: &'a Source, required: &[&str]) -> Result<Self, Fault> {
+    pub fn with_columns(source: &'a InputFile, required: &[&str]) -> Result<Self, InputFault> {
         let remedy = format!("the header must name the columns {}", required.join(", "));
         let Some(sheet) = Self::find(source, |name| required.contains(&name)) else {
             let cause = match source.text.trim() {
@@ -63,7 +63,7 @@ impl<'a> Sheet<'a> {
     }
 
     /// The sheet whose header is the first line with the most `known` column names.
-    pub fn find(source: &'a Source, known: impl Fn(&str) -> bool) -> Option<Self> {
+    pub fn find(source: &'a InputFile, known: impl Fn(&str) -> bool) -> Option<Self> {
         let mut best = (0, None);
         let mut start = 0;
         for line in source.text.split_inclusive(LINE_ENDS) {
@@ -101,7 +101,7 @@ impl<'a> Sheet<'a> {
     }
 
     /// The position of the one column called `name`.
-    pub fn column(&self, name: &str) -> Result<Option<usize>, Fault> {
+    pub fn column(&self, name: &str) -> Result<Option<usize>, InputFault> {
         let mut found = (0..self.columns.len()).filter(|&at| self.columns[at] == name);
         match (found.next(), found.next()) {
             (_, Some(_)) => {
@@ -112,10 +112,10 @@ impl<'a> Sheet<'a> {
         }
     }
 
-    pub fn records(&self) -> Records<'_> {
+    pub fn records(&self) -> CsvRecords<'_> {
         let mut reader = reader(&self.source.text[self.start..], self.separator);
         let header = reader.records().flatten().next().unwrap_or_default();
-        Records {
+        CsvRecords {
             sheet: self,
             reader,
             header,
@@ -124,7 +124,7 @@ impl<'a> Sheet<'a> {
     }
 
     /// The decimal mark that the numbers in `columns` were written with.
-    pub fn decimal_mark(&self, columns: &[usize]) -> Result<DecimalMark, Fault> {
+    pub fn decimal_mark(&self, columns: &[usize]) -> Result<DecimalMark, InputFault> {
         let mut records = self.records();
         let mut doubt = None;
         while let Some(record) = records.advance() {
@@ -153,15 +153,15 @@ impl<'a> Sheet<'a> {
 }
 
 /// The rows below a header. They share one buffer, so this is no `Iterator`.
-pub struct Records<'a> {
-    sheet: &'a Sheet<'a>,
+pub struct CsvRecords<'a> {
+    sheet: &'a CsvFile<'a>,
     reader: csv::Reader<&'a [u8]>,
     header: StringRecord,
     fields: StringRecord,
 }
 
-impl Records<'_> {
-    pub fn advance(&mut self) -> Option<Record<'_>> {
+impl CsvRecords<'_> {
+    pub fn advance(&mut self) -> Option<CsvRecord<'_>> {
         loop {
             let start = self.offset();
             // Text in memory, with any number of fields allowed, cannot fail to read.
@@ -169,7 +169,7 @@ impl Records<'_> {
                 return None;
             }
             if self.holds_data() {
-                return Some(Record {
+                return Some(CsvRecord {
                     sheet: self.sheet,
                     fields: &self.fields,
                     start,
@@ -195,14 +195,14 @@ impl Records<'_> {
     }
 }
 
-pub struct Record<'a> {
-    sheet: &'a Sheet<'a>,
+pub struct CsvRecord<'a> {
+    sheet: &'a CsvFile<'a>,
     fields: &'a StringRecord,
     start: usize,
     end: usize,
 }
 
-impl<'a> Record<'a> {
+impl<'a> CsvRecord<'a> {
     /// The field without its padding, or the guard that [`super::as_text`] put on it.
     pub fn field(&self, column: usize) -> &'a str {
         from_text(self.fields.get(column).unwrap_or_default().trim())
@@ -226,7 +226,7 @@ impl<'a> Record<'a> {
     }
 
     /// Checks that the row fits the header and reaches `last_needed`. Later fields may be left off.
-    pub fn check_shape(&self, last_needed: usize) -> Result<(), Fault> {
+    pub fn check_shape(&self, last_needed: usize) -> Result<(), InputFault> {
         let (found, expected) = (self.fields.len(), self.sheet.columns.len());
         let swallows_lines = || self.fields[found - 1].contains(LINE_ENDS);
         let (cause, remedy) =

@@ -14,27 +14,27 @@ pub(crate) const LINE_ENDS: [char; 2] = ['\n', '\r'];
 
 /// A file's whole text.
 #[derive(Clone, Debug)]
-pub struct Source {
+pub struct InputFile {
     pub path: PathBuf,
     pub text: String,
 }
 
-impl Source {
-    pub fn read(path: &Path) -> Result<Self, ReadError> {
-        let unreadable = |cause| ReadError::Unreadable {
+impl InputFile {
+    pub fn read(path: &Path) -> Result<Self, TimingsError> {
+        let unreadable = |cause| TimingsError::Unreadable {
             path: path.into(),
             cause,
         };
         let file = File::open(path).map_err(unreadable)?;
         let size = file.metadata().map_err(unreadable)?.len();
         if size > MAX_SIZE.0 {
-            return Err(ReadError::TooLarge(path.into()));
+            return Err(TimingsError::TooLarge(path.into()));
         }
         let mut content = Vec::with_capacity(size as usize);
         // A pipe states no size.
         let taken = file.take(MAX_SIZE.0 + 1).read_to_end(&mut content);
         if taken.map_err(unreadable)? as u64 > MAX_SIZE.0 {
-            return Err(ReadError::TooLarge(path.into()));
+            return Err(TimingsError::TooLarge(path.into()));
         }
         Ok(Self::new(path, &content))
     }
@@ -80,8 +80,8 @@ pub struct Place {
 }
 
 impl Place {
-    pub fn fault(self, cause: impl Into<String>, remedy: impl Into<String>) -> Fault {
-        Fault {
+    pub fn fault(self, cause: impl Into<String>, remedy: impl Into<String>) -> InputFault {
+        InputFault {
             at: self,
             cause: cause.into(),
             remedy: remedy.into(),
@@ -119,14 +119,14 @@ impl fmt::Display for Warning {
 /// Something in a file that keeps it from being read.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
 #[error("{at}: {cause}\n  remedy: {remedy}")]
-pub struct Fault {
+pub struct InputFault {
     pub at: Place,
     pub cause: String,
     pub remedy: String,
 }
 
 #[derive(Debug, thiserror::Error)]
-pub enum ReadError {
+pub enum TimingsError {
     #[error(
         "cannot read {}\n  cause: {cause}\n  remedy: name a file that exists and is readable",
         path.display()
@@ -138,12 +138,12 @@ pub enum ReadError {
     )]
     TooLarge(PathBuf),
     /// The first few of a file's faults.
-    #[error("{}", .0.iter().map(Fault::to_string).collect::<Vec<_>>().join("\n"))]
-    Faults(Vec<Fault>),
+    #[error("{}", .0.iter().map(InputFault::to_string).collect::<Vec<_>>().join("\n"))]
+    Faults(Vec<InputFault>),
 }
 
-impl From<Fault> for ReadError {
-    fn from(fault: Fault) -> Self {
+impl From<InputFault> for TimingsError {
+    fn from(fault: InputFault) -> Self {
         Self::Faults(vec![fault])
     }
 }

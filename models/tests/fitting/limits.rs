@@ -4,14 +4,14 @@ use std::sync::Arc;
 
 use colltune_decision_tables::table::Caveat;
 use colltune_decision_tables::{Cell, Choice, Collective, Procs, Table};
-use colltune_models::fit::{self, FitError, Format, Limits, Model, Options};
+use colltune_models::fit::{self, FitError, FitOptions, FormatLimits, Limits, Model};
 use colltune_models::timings::{Failure, Origin, Row};
 
 use crate::made_up::*;
 
 struct Target {
     admits: fn(&str, u32) -> bool,
-    format: Format,
+    format: FormatLimits,
 }
 
 impl Limits for Target {
@@ -19,22 +19,22 @@ impl Limits for Target {
         (self.admits)(&choice.algorithm, procs.0)
     }
 
-    fn format(&self, _: &Collective) -> Format {
+    fn format(&self, _: &Collective) -> FormatLimits {
         self.format
     }
 }
 
 /// Each model's table, by cross-validation and exact.
-fn tables(rows: &[Row], admits: fn(&str, u32) -> bool, format: Format) -> Vec<Table> {
+fn tables(rows: &[Row], admits: fn(&str, u32) -> bool, format: FormatLimits) -> Vec<Table> {
     let limits = &Target { admits, format };
     let fit = |model, max_leaves| {
         table_with(
             rows,
-            &Options {
+            &FitOptions {
                 model: Some(model),
                 max_leaves,
                 limits,
-                ..Options::default()
+                ..FitOptions::default()
             },
         )
     };
@@ -61,7 +61,7 @@ fn a_candidate_that_failed_once_is_chosen_nowhere() {
     let cells = ladder([2, 3, 4], 6);
     let mut rows = ranked(&cells);
     fail(&mut rows, "a1", cell(3, 16), Failure::WrongResult);
-    for table in tables(&rows, |_, _| true, Format::ANYTHING) {
+    for table in tables(&rows, |_, _| true, FormatLimits::ANYTHING) {
         assert!(cells.iter().all(|&cell| picks(&table, cell) == "a2"));
     }
 }
@@ -80,7 +80,7 @@ fn a_candidate_is_not_chosen_where_it_does_not_apply() {
     let cells = ladder([2, 3, 4], 6);
     let mut rows = ranked(&cells);
     fail(&mut rows, "a1", cell(3, 16), Failure::NotApplicable);
-    for table in tables(&rows, |_, _| true, Format::ANYTHING) {
+    for table in tables(&rows, |_, _| true, FormatLimits::ANYTHING) {
         assert_eq!(
             [cell(3, 16), cell(2, 128)].map(|cell| picks(&table, cell)),
             ["a2", "a1"]
@@ -95,7 +95,7 @@ fn only_admitted_choices_are_chosen() {
     for table in tables(
         &rows,
         |name, procs| name != "a1" || procs == 2,
-        Format::ANYTHING,
+        FormatLimits::ANYTHING,
     ) {
         let expected = |cell: Cell| if cell.procs.0 == 2 { "a1" } else { "a2" };
         assert!(
@@ -105,7 +105,7 @@ fn only_admitted_choices_are_chosen() {
         );
     }
     rows.retain(|row| !row.choice.is_default());
-    for table in tables(&rows, |_, _| false, Format::ANYTHING) {
+    for table in tables(&rows, |_, _| false, FormatLimits::ANYTHING) {
         assert_eq!(table.rules().count(), 0);
     }
 }
@@ -120,9 +120,9 @@ fn a_format_without_sizes_gets_one_choice_for_each_count() {
             0
         }
     });
-    let format = Format {
+    let format = FormatLimits {
         sizes: false,
-        ..Format::ANYTHING
+        ..FormatLimits::ANYTHING
     };
     for table in tables(
         &Sweep::exact(&cells, 3).rows(0, winner),
@@ -147,9 +147,9 @@ fn a_format_without_default_ranges_tunes_a_count_wholly_or_not_at_all() {
         (2, ..) => 1.01,
         _ => 1.0,
     };
-    let format = Format {
+    let format = FormatLimits {
         default_ranges: false,
-        ..Format::ANYTHING
+        ..FormatLimits::ANYTHING
     };
     for table in tables(
         &Sweep::exact(&cells, 3).rows(0, factor),
@@ -180,15 +180,15 @@ fn a_rule_that_cannot_tell_layouts_apart_is_slower_on_none() {
     };
     let rows = Sweep::exact(&cells, 3).rows(0, factor);
     let both = |table: &Table| [1, 4].map(|nodes| picks(table, placed(8, nodes, 64)).to_owned());
-    for table in tables(&rows, |_, _| true, Format::ANYTHING) {
+    for table in tables(&rows, |_, _| true, FormatLimits::ANYTHING) {
         assert_eq!(both(&table), ["a2", "a1"]);
     }
     for table in tables(
         &rows,
         |_, _| true,
-        Format {
+        FormatLimits {
             layouts: false,
-            ..Format::ANYTHING
+            ..FormatLimits::ANYTHING
         },
     ) {
         assert_eq!(both(&table), ["a2", "a2"]);
@@ -244,7 +244,7 @@ fn timings_of_two_runtimes_or_of_none_give_no_table() {
         }),
         ..row("default", cell(2, 4), 1.0)
     };
-    let error = |rows: &[Row]| fit::fit(rows, &Options::default()).unwrap_err();
+    let error = |rows: &[Row]| fit::fit(rows, &FitOptions::default()).unwrap_err();
     assert_eq!(
         error(&[of("mpich"), of("intel")]),
         FitError::MixedRuntimes("mpich".into(), "intel".into())

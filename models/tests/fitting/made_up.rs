@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use colltune_decision_tables::table::Score;
 use colltune_decision_tables::{Bytes, Cell, Choice, Collective, Nodes, Procs, Table};
-use colltune_models::fit::{self, Model, Options};
+use colltune_models::fit::{self, FitOptions, Model};
 use colltune_models::timings::{Micros, Row};
 
 pub const BCAST: Collective = Collective::Bcast;
@@ -96,24 +96,24 @@ pub fn exactly(
     model: Model,
     max_leaves: Option<usize>,
     max_depth: Option<usize>,
-) -> Options<'static> {
-    Options {
+) -> FitOptions<'static> {
+    FitOptions {
         model: Some(model),
         max_leaves,
         max_depth,
         min_gain: Some(0.0),
-        ..Options::default()
+        ..FitOptions::default()
     }
 }
 
-pub fn table_with(rows: &[Row], options: &Options) -> Table {
+pub fn table_with(rows: &[Row], options: &FitOptions) -> Table {
     fit::fit(rows, options)
         .expect("the timings give a table")
         .table
 }
 
 pub fn table(rows: &[Row]) -> Table {
-    table_with(rows, &Options::default())
+    table_with(rows, &FitOptions::default())
 }
 
 pub fn picks(table: &Table, cell: Cell) -> &str {

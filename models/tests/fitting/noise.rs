@@ -2,7 +2,7 @@
 
 use colltune_decision_tables::Cell;
 use colltune_models::effect::no_effect;
-use colltune_models::fit::{self, Options, Warning};
+use colltune_models::fit::{self, FitOptions, FitWarning};
 use colltune_models::grid::Grid;
 use colltune_models::noise::Noise;
 use colltune_models::timings::Micros;
@@ -28,9 +28,9 @@ fn equal_algorithms_get_no_rule_in_95_of_100_seeds() {
         };
         let (mut clean, mut warned) = (0, 0);
         for seed in 0..100 {
-            let fit = fit::fit(&sweep.rows(seed, |_, _| 1.0), &Options::default()).unwrap();
+            let fit = fit::fit(&sweep.rows(seed, |_, _| 1.0), &FitOptions::default()).unwrap();
             clean += usize::from(fit.table.rules().count() == 0);
-            warned += usize::from(fit.warnings == [Warning::NoEffect(BCAST)]);
+            warned += usize::from(fit.warnings == [FitWarning::NoEffect(BCAST)]);
         }
         println!(
             "{} cells, {algorithms} algorithms, {repeats} repeats: {clean} clean, {warned} warned",
@@ -144,9 +144,9 @@ fn min_gain_is_the_least_gain_of_a_rule() {
     ] {
         let table = table_with(
             &rows,
-            &Options {
+            &FitOptions {
                 min_gain: Some(gain),
-                ..Options::default()
+                ..FitOptions::default()
             },
         );
         assert_eq!(
@@ -159,9 +159,9 @@ fn min_gain_is_the_least_gain_of_a_rule() {
 #[test]
 fn the_default_wins_an_exact_tie() {
     let rows = Sweep::exact(&ladder([2, 4], 4), 3).rows(0, |_, _| 1.0);
-    let options = Options {
+    let options = FitOptions {
         min_gain: Some(0.0),
-        ..Options::default()
+        ..FitOptions::default()
     };
     assert_eq!(table_with(&rows, &options).rules().count(), 0);
 }

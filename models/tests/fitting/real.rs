@@ -5,7 +5,7 @@ use std::path::PathBuf;
 
 use colltune_decision_tables::{Cell, Nodes, Procs};
 use colltune_models::effect::no_effect;
-use colltune_models::fit::{self, Model, Options};
+use colltune_models::fit::{self, FitOptions, Model};
 use colltune_models::grid::Grid;
 use colltune_models::score::score;
 use colltune_models::{stats, timings};
@@ -92,7 +92,7 @@ fn the_default_fit_holds_up_on_unseen_process_counts() {
                 .map(|(_, &p)| p)
                 .collect();
             let training = grid.subset(|cell| seen.contains(&cell.procs));
-            let root = fit::fit_grid(&training, &Options::default())
+            let root = fit::fit_grid(&training, &FitOptions::default())
                 .unwrap()
                 .tree
                 .root;

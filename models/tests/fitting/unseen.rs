@@ -2,7 +2,7 @@
 
 use colltune_decision_tables::tree::{Node, Test};
 use colltune_decision_tables::{Bytes, Cell, Table};
-use colltune_models::fit::{self, HeldOut, Options};
+use colltune_models::fit::{self, FitOptions, HeldOut};
 use colltune_models::grid::Grid;
 use colltune_models::{score, stats};
 
@@ -162,7 +162,7 @@ fn few_counts_are_validated_on_repeats_or_sizes() {
             noise: 0.02,
         }
         .rows(0, cluster(0, 3));
-        fit::fit(&rows, &Options::default()).unwrap().collectives[0].held_out
+        fit::fit(&rows, &FitOptions::default()).unwrap().collectives[0].held_out
     };
     assert_eq!(
         held_out(&[2, 4, 8, 16, 32], 6, 3),

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use colltune_models::fit::Point;
+use colltune_models::fit::SizeScore;
 
 use super::Figure;
 use crate::plot::axis::{Count, Unit};
@@ -44,7 +44,7 @@ fn size_curve(study: &Study) -> Option<Figure> {
     let columns = sizes.iter().copied().collect();
     let mut curves = Curves::new(Count::Leaves, columns, "slowdown", Unit::Ratio);
     for (index, model) in fitted.models.iter().enumerate() {
-        let mut add = |part: &str, look, slowdown: fn(&Point) -> Option<f64>| {
+        let mut add = |part: &str, look, slowdown: fn(&SizeScore) -> Option<f64>| {
             let name = format!("{}, {part}", model.model);
             let at = |&size: &u64| model.curve.iter().find(|point| point.leaves as u64 == size);
             let values = sizes

@@ -11,7 +11,7 @@ use std::path::{Path, PathBuf};
 use anyhow::ensure;
 use colltune_decision_tables::target::Assumption;
 use colltune_decision_tables::{Collective, Table, files};
-use colltune_models::fit::{self, Limits, Options, Unlimited};
+use colltune_models::fit::{self, FitOptions, Limits, Unlimited};
 use colltune_models::grid::Grid;
 use colltune_models::timings::{self, Row};
 
@@ -104,7 +104,7 @@ fn forgone(
     grid: &Grid,
     table: &Table,
     limits: &TargetLimits,
-    options: Options,
+    options: FitOptions,
 ) -> Option<MissedGain> {
     let needed = limits.promises_for(&grid.collective, grid.choices.iter());
     if needed.is_empty() {
@@ -112,7 +112,7 @@ fn forgone(
     }
     let safe = table.trees().get(&grid.collective)?;
     let promising = limits.assuming(Assumption::ALL);
-    let limits_lifted = Options {
+    let limits_lifted = FitOptions {
         limits: &promising,
         ..options
     };

@@ -9,10 +9,10 @@ use colltune_decision_tables::files::write_atomically;
 use colltune_decision_tables::target::Target;
 use colltune_decision_tables::{Bytes, Collective, Nodes, Parameters, Procs};
 use colltune_models::effect::no_effect;
-use colltune_models::fit::Warning;
+use colltune_models::fit::FitWarning;
 use colltune_models::grid::Grid;
-use colltune_models::import::{self, Format, Mapping, TimeUnit};
-use colltune_models::timings::source::Source;
+use colltune_models::import::{self, ColumnMapping, InputFormat, TimeUnit};
+use colltune_models::timings::source::InputFile;
 use colltune_models::timings::{self, HEADER};
 use serde::Serialize;
 
@@ -66,7 +66,7 @@ pub struct ImportArgs {
     /// The heading of the column for collective, algorithm, parameters, procs, nodes, bytes or
     /// time. Usual headings need none
     #[arg(long = "column", value_name = "ROLE=HEADING", value_delimiter = ',', help_heading = CSV)]
-    columns: Vec<Mapping>,
+    columns: Vec<ColumnMapping>,
     /// The unit of times whose heading states none: ns, us, ms or s
     #[arg(long, value_name = "UNIT", help_heading = CSV)]
     time_unit: Option<TimeUnit>,
@@ -87,8 +87,8 @@ fn element_size(text: &str) -> anyhow::Result<Bytes> {
 }
 
 impl ImportArgs {
-    fn options(&self) -> import::Options {
-        import::Options {
+    fn options(&self) -> import::ImportOptions {
+        import::ImportOptions {
             collective: self.collective.clone(),
             algorithm: self.algorithm.clone(),
             parameters: self.parameters.clone().unwrap_or_default(),
@@ -116,7 +116,7 @@ struct ImportSummary {
 #[derive(Serialize)]
 struct FileSummary {
     path: String,
-    format: Format,
+    format: InputFormat,
     rows: usize,
     collectives: BTreeSet<Collective>,
 }
@@ -128,7 +128,7 @@ pub fn run(args: ImportArgs, output: &Output) -> anyhow::Result<Status> {
     let options = args.options();
     let (mut files, mut notes) = (Vec::new(), BTreeSet::new());
     for path in &args.files {
-        let imported = import::import(&Source::read(path)?, &options)?;
+        let imported = import::import(&InputFile::read(path)?, &options)?;
         let rows = &imported.timings.rows;
         files.push(FileSummary {
             path: path.display().to_string(),
@@ -145,7 +145,7 @@ pub fn run(args: ImportArgs, output: &Output) -> anyhow::Result<Status> {
     let mut warnings: Vec<_> = all.warnings.iter().map(ToString::to_string).collect();
     warnings.extend(notes.iter().map(ToString::to_string));
     for grid in Grid::all(&all.rows).into_iter().filter(no_effect) {
-        warnings.push(Warning::NoEffect(grid.collective).to_string());
+        warnings.push(FitWarning::NoEffect(grid.collective).to_string());
     }
     warnings.iter().for_each(output::warn);
     let summary = ImportSummary {

@@ -11,7 +11,9 @@ use colltune_algorithms::algo::trace::Trace;
 use colltune_algorithms::algo::{self, Kind};
 use colltune_decision_tables::table::Caveat;
 use colltune_decision_tables::{Bytes, Choice, Collective, Nodes, Procs};
-use colltune_models::cost::{self, Calibration, Forecast, Link, Mapping, Model, Source, Statistic};
+use colltune_models::cost::{
+    self, Calibration, CalibrationSource, CostModel, Forecast, LinkKind, Mapping, Statistic,
+};
 use colltune_models::grid::Grid;
 use colltune_models::timings;
 use serde::Serialize;
@@ -89,7 +91,7 @@ enum StatisticFlag {
 #[derive(Serialize)]
 struct Prediction<'a> {
     /// The model behind the forecasts.
-    model: Model,
+    model: CostModel,
     caveats: BTreeSet<Caveat>,
     #[serde(flatten)]
     calibration: &'a Calibration,
@@ -151,11 +153,11 @@ impl PredictArgs {
         self.collectives.is_empty() || self.collectives.contains(collective)
     }
 
-    fn options(&self, grids: &[Grid]) -> cost::Options {
-        cost::Options {
+    fn options(&self, grids: &[Grid]) -> cost::CalibrationOptions {
+        cost::CalibrationOptions {
             source: match self.point_to_point || only_pingpong(grids) {
-                true => Source::PingPong,
-                false => Source::All,
+                true => CalibrationSource::PingPong,
+                false => CalibrationSource::All,
             },
             mapping: self.mapping.map(|mapping| match mapping {
                 MappingFlag::Block => Mapping::Block,
@@ -232,10 +234,11 @@ fn cells(grids: &[Grid]) -> impl Iterator<Item = &colltune_decision_tables::Cell
 }
 
 fn warn_of_unseen_links(calibration: &Calibration, layouts: &[(Procs, Nodes)]) {
-    if !calibration.saw(Link::BetweenNodes) && layouts.iter().any(|(_, nodes)| nodes.0 > 1) {
+    if !calibration.saw(LinkKind::BetweenNodes) && layouts.iter().any(|(_, nodes)| nodes.0 > 1) {
         warn("no timing spans nodes, so messages between nodes are priced like those within one");
     }
-    if !calibration.saw(Link::WithinNode) && layouts.iter().any(|(procs, nodes)| nodes.0 < procs.0)
+    if !calibration.saw(LinkKind::WithinNode)
+        && layouts.iter().any(|(procs, nodes)| nodes.0 < procs.0)
     {
         warn(
             "no timing has two ranks on a node, so messages within a node are priced like those between nodes",

@@ -5,7 +5,7 @@ use std::path::Path;
 
 use anyhow::ensure;
 use colltune_decision_tables::{Cell, Collective};
-use colltune_models::sampling::Ask;
+use colltune_models::sampling::CellRequest;
 use colltune_models::timings::{self, Row};
 
 use crate::cli::output;
@@ -35,12 +35,12 @@ impl RecordedTimings {
     }
 
     /// Every cell of the file, with the candidates that it holds there.
-    pub fn plan(&self) -> Vec<Ask> {
+    pub fn plan(&self) -> Vec<CellRequest> {
         let ask = |((collective, cell), rows): (&(Collective, Cell), &Vec<Row>)| {
             let mut choices: Vec<_> = rows.iter().map(|row| &*row.choice).collect();
             choices.sort();
             choices.dedup();
-            Ask {
+            CellRequest {
                 collective: collective.clone(),
                 cell: *cell,
                 choices: choices.into_iter().cloned().collect(),
@@ -50,7 +50,7 @@ impl RecordedTimings {
     }
 
     /// All the recorded repeats of the pairs in `ask`, failures too.
-    pub fn answer(&self, ask: &Ask) -> Vec<Row> {
+    pub fn answer(&self, ask: &CellRequest) -> Vec<Row> {
         let rows = self.cells.get(&(ask.collective.clone(), ask.cell));
         let asked = |row: &&Row| ask.choices.contains(&row.choice);
         rows.into_iter().flatten().filter(asked).cloned().collect()

@@ -5,7 +5,7 @@ use std::str::FromStr;
 
 use colltune_decision_tables::ParseError;
 use colltune_decision_tables::target::{Assumption, Target};
-use colltune_models::fit::{Limits, Model, Options};
+use colltune_models::fit::{FitOptions, Limits, Model};
 use serde::{Serialize, Serializer};
 
 /// Serialises to the flags' own names and spellings.
@@ -44,8 +44,8 @@ pub struct FitFlags {
 }
 
 impl FitFlags {
-    pub(super) fn options<'a>(&self, limits: &'a dyn Limits) -> Options<'a> {
-        Options {
+    pub(super) fn options<'a>(&self, limits: &'a dyn Limits) -> FitOptions<'a> {
+        FitOptions {
             model: self.model,
             max_leaves: self.max_leaves.map(NonZeroUsize::get),
             max_depth: self.max_depth,

@@ -8,7 +8,7 @@ use colltune_decision_tables::catalogue::{Abilities, Catalogue, Fallback, Librar
 use colltune_decision_tables::table::Source;
 use colltune_decision_tables::target::{Assumption, Target};
 use colltune_decision_tables::{Bytes, Cell, Choice, Collective, Procs};
-use colltune_models::fit::{Format, Limits, Unlimited};
+use colltune_models::fit::{FormatLimits, Limits, Unlimited};
 use colltune_models::grid::Grid;
 
 /// The target that `--for` or the timings name.
@@ -116,9 +116,9 @@ impl Limits for TargetLimits {
                 != Some(Fallback::Refused)
     }
 
-    fn format(&self, collective: &Collective) -> Format {
+    fn format(&self, collective: &Collective) -> FormatLimits {
         let abilities = Abilities::of(self.catalogue.target(), collective);
-        Format {
+        FormatLimits {
             sizes: abilities.sizes,
             layouts: abilities.layouts,
             default_ranges: abilities.default_ranges,

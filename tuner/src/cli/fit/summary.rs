@@ -6,7 +6,7 @@ use std::fmt::{self, Display, Formatter};
 use colltune_decision_tables::table::{Caveat, Score, Tree};
 use colltune_decision_tables::target::{Assumption, Target};
 use colltune_decision_tables::{Cell, Collective, Nodes, Table};
-use colltune_models::fit::{Fit, Fitted, Point};
+use colltune_models::fit::{Fit, Fitted, SizeScore};
 use colltune_models::grid::Grid;
 use colltune_models::{score, stats};
 use serde::Serialize;
@@ -201,7 +201,7 @@ impl FittedCollective {
     fn write_models(&self, f: &mut Formatter<'_>) -> fmt::Result {
         writeln!(f, "  model     leaves  slowdown  held out")?;
         for model in &self.fitted.models {
-            let Point {
+            let SizeScore {
                 leaves,
                 slowdown,
                 held_out_slowdown,
@@ -228,9 +228,10 @@ impl FittedCollective {
         let models = self.fitted.models.iter();
         for model in models.filter(|m| m.model == self.fitted.model && m.curve.len() > 1) {
             let step = model.curve.len().div_ceil(CURVE_POINTS - 1);
-            let shown = |(at, point): &(usize, &Point)| at % step == 0 || **point == model.chosen;
+            let shown =
+                |(at, point): &(usize, &SizeScore)| at % step == 0 || **point == model.chosen;
             let points = model.curve.iter().enumerate().filter(shown);
-            let mut row = |name: &str, text: fn(&Point) -> String| {
+            let mut row = |name: &str, text: fn(&SizeScore) -> String| {
                 write!(f, "  {name:<9}")?;
                 (points.clone()).try_for_each(|(_, point)| write!(f, " {:>6}", text(point)))?;
                 writeln!(f)

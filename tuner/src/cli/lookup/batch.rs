@@ -5,14 +5,14 @@ use std::path::Path;
 use anyhow::{Context, Result};
 use colltune_decision_tables::{Bytes, Cell, Collective, Nodes, Procs};
 use colltune_models::timings::as_text;
-use colltune_models::timings::sheet::Sheet;
-use colltune_models::timings::source::Source;
+use colltune_models::timings::sheet::CsvFile;
+use colltune_models::timings::source::InputFile;
 
 use super::Answer;
 
 pub fn read(path: &Path) -> Result<Vec<(Collective, Cell)>> {
-    let source = Source::read(path)?;
-    let sheet = Sheet::with_columns(&source, &["collective", "procs", "bytes"])?;
+    let source = InputFile::read(path)?;
+    let sheet = CsvFile::with_columns(&source, &["collective", "procs", "bytes"])?;
     let column = |name| {
         sheet
             .column(name)?

@@ -3,7 +3,9 @@
 use std::fmt::{self, Formatter};
 
 use colltune_decision_tables::Bytes;
-use colltune_models::cost::{Accuracy, Forecast, Link, Mapping, Parameter, Source, Statistic};
+use colltune_models::cost::{
+    Accuracy, CalibrationSource, Forecast, LinkKind, Mapping, ModelParameter, Statistic,
+};
 
 use super::Prediction;
 
@@ -72,8 +74,8 @@ impl Prediction<'_> {
             .map(|it| format!("{} ", it.name()))
             .collect();
         let source = match calibration.source {
-            Source::All => "timings",
-            Source::PingPong => "point-to-point timings",
+            CalibrationSource::All => "timings",
+            CalibrationSource::PingPong => "point-to-point timings",
         };
         let statistic = match calibration.setup.statistic {
             Statistic::Slowest => "the slowest rank's time",
@@ -135,13 +137,13 @@ impl Prediction<'_> {
 
     fn write_parameters(&self, f: &mut Formatter) -> fmt::Result {
         writeln!(f, "\nParameters (~ where other values would fit as well):")?;
-        let show = |it: &Parameter| {
+        let show = |it: &ModelParameter| {
             let sign = if it.determined { '=' } else { '~' };
             format!("{} {sign} {} {}", it.name, rounded(it.value), it.unit)
         };
         let groups = [
-            (Some(Link::WithinNode), "within a node"),
-            (Some(Link::BetweenNodes), "between nodes"),
+            (Some(LinkKind::WithinNode), "within a node"),
+            (Some(LinkKind::BetweenNodes), "between nodes"),
             (None, "reducing"),
         ];
         for fitted in &self.calibration.models {

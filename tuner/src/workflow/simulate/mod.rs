@@ -18,7 +18,7 @@ use colltune_decision_tables::table::Caveat;
 use colltune_decision_tables::target::Target;
 use colltune_decision_tables::{Choice, files};
 use colltune_models::cost::{self, Mapping};
-use colltune_models::sampling::Ask;
+use colltune_models::sampling::CellRequest;
 use colltune_models::timings::{Failure, Micros, Origin, Row};
 use rayon::prelude::*;
 
@@ -75,7 +75,7 @@ impl Simulator {
     }
 
     /// One row for each choice. A cell without a node count has a host for each rank.
-    pub fn answer(&mut self, ask: &Ask) -> Result<Vec<Row>> {
+    pub fn answer(&mut self, ask: &CellRequest) -> Result<Vec<Row>> {
         let placement = self.place(ask)?;
         let algorithms = ask.choices.iter().map(|it| resolve(ask, it, &placement));
         let algorithms = algorithms.collect::<Result<Vec<_>>>()?;
@@ -107,7 +107,7 @@ impl Simulator {
         Ok(ask.choices.iter().zip(&stretches).map(row).collect())
     }
 
-    fn place(&self, ask: &Ask) -> Result<Placement> {
+    fn place(&self, ask: &CellRequest) -> Result<Placement> {
         let (procs, most, hosts) = (ask.cell.procs.0, Trace::MOST_PROCS, self.hosts);
         let nodes = ask.cell.nodes.map_or(procs, |nodes| nodes.0);
         ensure!(
@@ -147,7 +147,7 @@ impl Simulator {
 }
 
 /// `None` for a ping-pong.
-fn resolve(ask: &Ask, choice: &Choice, placement: &Placement) -> Result<Option<Algorithm>> {
+fn resolve(ask: &CellRequest, choice: &Choice, placement: &Placement) -> Result<Option<Algorithm>> {
     Ok(match Kind::of(&ask.collective) {
         _ if cost::is_pingpong(&ask.collective) => None,
         Some(kind) if choice.is_default() => {

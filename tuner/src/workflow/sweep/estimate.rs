@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use colltune_decision_tables::catalogue::key_factor;
 use colltune_decision_tables::{Bytes, Collective};
-use colltune_models::sampling::{self, Ask};
+use colltune_models::sampling::{self, CellRequest};
 use serde::Serialize;
 
 use crate::protocol::Layout;
@@ -14,7 +14,7 @@ use crate::protocol::Layout;
 const LAUNCH: Duration = Duration::from_secs(2);
 
 /// A rough time for an ask: some 20 calls a candidate, at 2 µs and 5 GB/s a tree level, and never under three blocks.
-pub fn duration(ask: &Ask) -> Duration {
+pub fn duration(ask: &CellRequest) -> Duration {
     let levels = f64::from(ask.cell.procs.0.max(2)).log2();
     let volume = ask.cell.bytes.0 as f64 * key_factor(&ask.collective, ask.cell.procs) as f64;
     let call = levels * (2e-6 + volume / 5e9);
@@ -42,7 +42,7 @@ impl DryRun {
     /// `share` of `asks` is measured, for at most `limit`.
     pub fn new(
         runtime: String,
-        asks: &[Ask],
+        asks: &[CellRequest],
         launches: Vec<String>,
         share: f64,
         limit: Option<Duration>,

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use anyhow::Result;
 use colltune_decision_tables::table::Caveat;
 use colltune_decision_tables::{Choice, Collective};
-use colltune_models::sampling::{Ask, ROWS_PER_ASK};
+use colltune_models::sampling::{CellRequest, ROWS_PER_REQUEST};
 use colltune_models::timings::{Failure, Micros, Origin, Row};
 
 use super::progress::TaskProgress;
@@ -14,9 +14,9 @@ use crate::cluster::{Cluster, Job, LaunchLost, Stop};
 use crate::protocol::{Environment, Layout, MeasureCell, Switch, by_host};
 use crate::workflow::proof;
 
-/// The part of an [`Ask`] that one launch can measure.
+/// The part of an [`CellRequest`] that one launch can measure.
 pub struct WorkItem {
-    pub ask: Ask,
+    pub ask: CellRequest,
     pub environment: Environment,
     /// The layout to launch, which may be larger than the cell's.
     pub launched: Layout,
@@ -47,8 +47,8 @@ pub struct LiveSweep {
 }
 
 impl LiveSweep {
-    pub fn new(cluster: Cluster, layouts: Vec<Layout>, asks: &[Ask], seed: u64) -> Self {
-        let forces = |ask: &&Ask| ask.choices.iter().any(|choice| !choice.is_default());
+    pub fn new(cluster: Cluster, layouts: Vec<Layout>, asks: &[CellRequest], seed: u64) -> Self {
+        let forces = |ask: &&CellRequest| ask.choices.iter().any(|choice| !choice.is_default());
         let forced: BTreeSet<_> = asks
             .iter()
             .filter(forces)
@@ -70,7 +70,7 @@ impl LiveSweep {
     }
 
     /// Splits asks by launch, and orders them so that each launch is made once.
-    pub fn work_items(&self, asks: &[Ask]) -> Result<Vec<WorkItem>> {
+    pub fn work_items(&self, asks: &[CellRequest]) -> Result<Vec<WorkItem>> {
         let mut work_items = Vec::new();
         for ask in asks {
             let layout = Layout::of(ask.cell);
@@ -89,7 +89,7 @@ impl LiveSweep {
                 groups
                     .into_iter()
                     .map(|(environment, (choices, switches))| WorkItem {
-                        ask: Ask {
+                        ask: CellRequest {
                             choices,
                             ..ask.clone()
                         },
@@ -118,7 +118,7 @@ impl LiveSweep {
         progress: &TaskProgress,
         mut keep: impl FnMut(Vec<Row>) -> Result<(), Stop>,
     ) -> Result<()> {
-        let Ask {
+        let CellRequest {
             collective,
             cell,
             choices,
@@ -269,7 +269,7 @@ impl LiveSweep {
             baseline: indices
                 .iter()
                 .position(|&index| item.ask.choices[index].is_default()),
-            rounds: ROWS_PER_ASK as usize,
+            rounds: ROWS_PER_REQUEST as usize,
             seed: self.rng.u64(..),
         };
         Ok(Some((task, Arc::new(origin))))
@@ -291,7 +291,7 @@ impl LiveSweep {
 
 /// A row for each time, or one that says why there is none.
 pub fn rows_of(
-    ask: &Ask,
+    ask: &CellRequest,
     choice: &Choice,
     outcome: Result<Vec<Micros>, Failure>,
     origin: &Arc<Origin>,

@@ -16,7 +16,7 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use anyhow::Result;
-use colltune_models::sampling::{self, Answers, Ask, Sampler};
+use colltune_models::sampling::{self, CellRequest, SourceKind, SweepSampler};
 use colltune_models::timings::{Failure, Row};
 use journal::Journal;
 use lists::SweepBudget;
@@ -84,16 +84,16 @@ impl SweepRun {
         let started = Instant::now();
         self.note_inapplicable()?;
         let budget = self.settings.grid.budget;
-        let options = sampling::Options {
+        let options = sampling::SamplerOptions {
             seed: self.settings.seed(),
             share: budget.and_then(SweepBudget::share),
             answers: match self.timing_source {
-                TimingSource::Live(_) => Answers::Live,
-                TimingSource::Replay(_) => Answers::Recorded,
-                TimingSource::Simulated(_) => Answers::Simulated,
+                TimingSource::Live(_) => SourceKind::Live,
+                TimingSource::Replay(_) => SourceKind::Recorded,
+                TimingSource::Simulated(_) => SourceKind::Simulated,
             },
         };
-        let mut sampler = Sampler::new(self.plan.asks.clone(), options);
+        let mut sampler = SweepSampler::new(self.plan.asks.clone(), options);
         let deadline = budget
             .and_then(SweepBudget::time)
             .map(|time| started + time);
@@ -107,8 +107,13 @@ impl SweepRun {
     }
 
     /// Measures one batch. False if the budget ran out.
-    fn pass(&mut self, number: usize, batch: &[Ask], deadline: Option<Instant>) -> Result<bool> {
-        let work = |ask: &Ask| estimate::duration(ask).as_micros() as u64;
+    fn pass(
+        &mut self,
+        number: usize,
+        batch: &[CellRequest],
+        deadline: Option<Instant>,
+    ) -> Result<bool> {
+        let work = |ask: &CellRequest| estimate::duration(ask).as_micros() as u64;
         let mut progress = TaskProgress::new(
             format!("Sweep, pass {number}"),
             batch.iter().map(work).sum(),
@@ -119,7 +124,7 @@ impl SweepRun {
             check_time_limit(stop_by)
                 .map(|()| deadline.is_none_or(|deadline| Instant::now() < deadline))
         };
-        let mut answer: Box<dyn FnMut(&Ask) -> _> = match &mut self.timing_source {
+        let mut answer: Box<dyn FnMut(&CellRequest) -> _> = match &mut self.timing_source {
             TimingSource::Replay(replay) => Box::new(|ask| Ok(replay.answer(ask))),
             TimingSource::Simulated(simulator) => Box::new(|ask| simulator.answer(ask)),
             TimingSource::Live(live) => {

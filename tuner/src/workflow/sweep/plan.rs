@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use anyhow::{Result, bail, ensure};
 use colltune_decision_tables::{Bytes, Cell, Choice, Collective};
-use colltune_models::sampling::Ask;
+use colltune_models::sampling::CellRequest;
 
 use super::lists::NumberList;
 use super::{Excluded, GridFlags};
@@ -22,9 +22,9 @@ const MOST_CELLS: usize = 1_000_000;
 
 #[derive(Default)]
 pub struct SweepPlan {
-    pub asks: Vec<Ask>,
+    pub asks: Vec<CellRequest>,
     /// Pairs in which the runtime would refuse the candidate, or quietly run another.
-    pub inapplicable: Vec<Ask>,
+    pub inapplicable: Vec<CellRequest>,
     pub excluded: Vec<Excluded>,
 }
 
@@ -101,7 +101,7 @@ impl SweepPlan {
     }
 
     /// The part of a recording's grid that the flags name.
-    pub fn of_recording(grid: &GridFlags, mut asks: Vec<Ask>) -> Result<Self> {
+    pub fn of_recording(grid: &GridFlags, mut asks: Vec<CellRequest>) -> Result<Self> {
         let within = |series: &Option<NumberList>, value: u64| {
             series.as_ref().is_none_or(|series| series.contains(value))
         };
@@ -142,9 +142,9 @@ impl SweepPlan {
     }
 }
 
-fn push(asks: &mut Vec<Ask>, collective: &Collective, cell: Cell, choices: Vec<Choice>) {
+fn push(asks: &mut Vec<CellRequest>, collective: &Collective, cell: Cell, choices: Vec<Choice>) {
     if !choices.is_empty() {
-        asks.push(Ask {
+        asks.push(CellRequest {
             collective: collective.clone(),
             cell,
             choices,

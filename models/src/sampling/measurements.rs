@@ -4,12 +4,12 @@ use std::collections::{BTreeMap, HashSet};
 
 use colltune_decision_tables::{Cell, Choice};
 
-use super::Ask;
+use super::CellRequest;
 use super::space::Space;
 use crate::grid::Grid;
 use crate::timings::Row;
 
-pub(super) struct Ledger<'a> {
+pub(super) struct Measurements<'a> {
     pub space: &'a Space,
     pub grid: Grid,
     /// The candidates that have a row, with a time or without.
@@ -18,7 +18,7 @@ pub(super) struct Ledger<'a> {
     paid: BTreeMap<Cell, usize>,
 }
 
-impl<'a> Ledger<'a> {
+impl<'a> Measurements<'a> {
     pub fn new(space: &'a Space, rows: &'a [Row]) -> Self {
         let mut answered = BTreeMap::<_, HashSet<_>>::new();
         let mut paid = BTreeMap::new();
@@ -55,20 +55,24 @@ impl<'a> Ledger<'a> {
         !answered && !self.grid.disqualified.contains_key(choice)
     }
 
-    /// An ask for those of `choices` that are open, if any is.
-    pub fn ask_open<'c>(
+    /// A request for those of `choices` that are open, if any is.
+    pub fn request_open<'c>(
         &self,
         cell: Cell,
         choices: impl IntoIterator<Item = &'c Choice>,
-    ) -> Option<Ask> {
+    ) -> Option<CellRequest> {
         let open = choices
             .into_iter()
             .filter(|choice| self.is_open(cell, choice));
-        Some(self.ask(cell, open)).filter(|ask| !ask.choices.is_empty())
+        Some(self.request(cell, open)).filter(|request| !request.choices.is_empty())
     }
 
-    pub fn ask<'c>(&self, cell: Cell, choices: impl IntoIterator<Item = &'c Choice>) -> Ask {
-        Ask {
+    pub fn request<'c>(
+        &self,
+        cell: Cell,
+        choices: impl IntoIterator<Item = &'c Choice>,
+    ) -> CellRequest {
+        CellRequest {
             collective: self.space.collective.clone(),
             cell,
             choices: choices.into_iter().cloned().collect(),

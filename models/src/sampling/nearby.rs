@@ -4,41 +4,41 @@
 
 use colltune_decision_tables::{Bytes, Choice};
 
-use super::Ask;
-use super::ledger::Ledger;
-use super::space::{Point, Site};
+use super::CellRequest;
+use super::measurements::Measurements;
+use super::space::{Coordinates, PlannedCell};
 use crate::grid::{self, Timing};
 
 /// The cells that speak for an unmeasured one: in a plane, one on each side.
 const NEIGHBOURS: usize = 4;
 /// A candidate that none of this many nearest cells has timed counts as untried.
-const MEMORY: usize = 64;
-/// Twice as slow is as hopeless as a hundred times, which is often a spike.
+const MOST_NEARBY: usize = 64;
+/// Twice as slow is as bad as a hundred times, which is often a spike.
 const WORST_LOSS: f64 = std::f64::consts::LN_2;
 /// A candidate that loses less than this in some neighbour may win here.
-const HOPEFUL_LOSS: f64 = 0.15;
-/// Two candidates whose losses differ by less than this on average are twins, as all trees are
+const CLOSE_LOSS: f64 = 0.15;
+/// Two candidates whose losses differ by less than this on average time alike, as all trees do
 /// at two ranks.
-const TWIN_DIFFERENCE: f64 = 0.03;
+const ALIKE_DIFFERENCE: f64 = 0.03;
 const MOST_RIVALS: usize = 3;
 
 /// A measured cell.
-pub(super) struct Known<'a> {
-    point: Point,
+pub(super) struct MeasuredCell<'a> {
+    point: Coordinates,
     timings: &'a [(usize, Timing)],
     best: f64,
 }
 
-impl<'a> Known<'a> {
-    pub fn all(ledger: &'a Ledger) -> Vec<Self> {
-        let known = |site: &Site| {
+impl<'a> MeasuredCell<'a> {
+    pub fn all(measurements: &'a Measurements) -> Vec<Self> {
+        let known = |site: &PlannedCell| {
             Some(Self {
                 point: site.point,
-                timings: ledger.grid.cells.get(&site.ask.cell)?,
-                best: ledger.grid.winner(site.ask.cell)?.1.median.0,
+                timings: measurements.grid.cells.get(&site.request.cell)?,
+                best: measurements.grid.winner(site.request.cell)?.1.median.0,
             })
         };
-        ledger.space.sites.iter().filter_map(known).collect()
+        measurements.space.sites.iter().filter_map(known).collect()
     }
 
     fn loss(&self, choice: usize) -> Option<f64> {
@@ -48,7 +48,7 @@ impl<'a> Known<'a> {
 }
 
 /// How a candidate did nearby.
-struct Form<'a> {
+struct NearbyLosses<'a> {
     choice: &'a Choice,
     /// Its loss in each remembered cell that timed it, the nearest cell first.
     losses: Vec<Option<f64>>,
@@ -57,7 +57,7 @@ struct Form<'a> {
     least: f64,
 }
 
-impl<'a> Form<'a> {
+impl<'a> NearbyLosses<'a> {
     /// `None` if there is no loss.
     fn new(choice: &'a Choice, losses: Vec<Option<f64>>) -> Option<Self> {
         // Where the candidate was left out, its nearest loss stands in.
@@ -74,37 +74,37 @@ impl<'a> Form<'a> {
         })
     }
 
-    fn is_twin_of(&self, other: &Self) -> bool {
+    fn times_like(&self, other: &Self) -> bool {
         let pairs = self.losses.iter().zip(&other.losses);
         let differences = pairs.filter_map(|(mine, theirs)| Some(((*mine)? - (*theirs)?).abs()));
-        differences.clone().sum::<f64>() < TWIN_DIFFERENCE * differences.count() as f64
+        differences.clone().sum::<f64>() < ALIKE_DIFFERENCE * differences.count() as f64
     }
 }
 
-pub(super) struct Outlook<'a> {
+pub(super) struct NearbyResults<'a> {
     /// The best first.
-    tried: Vec<Form<'a>>,
+    tried: Vec<NearbyLosses<'a>>,
     /// The candidates of which the cells nearby say nothing.
     untried: Vec<&'a Choice>,
     /// The distance to the nearest measured cell.
     pub gap: f32,
 }
 
-impl<'a> Outlook<'a> {
-    pub fn new(ledger: &Ledger, site: &'a Site, known: &[Known]) -> Self {
+impl<'a> NearbyResults<'a> {
+    pub fn new(measurements: &Measurements, site: &'a PlannedCell, known: &[MeasuredCell]) -> Self {
         let near = nearest(site.point, known);
         let form = |choice| {
-            let index = ledger.grid.index_of(choice)?;
-            Form::new(
+            let index = measurements.grid.index_of(choice)?;
+            NearbyLosses::new(
                 choice,
                 near.iter().map(|(_, cell)| cell.loss(index)).collect(),
             )
         };
         let (mut tried, mut untried) = (Vec::new(), Vec::new());
-        let Ask { cell, choices, .. } = &site.ask;
+        let CellRequest { cell, choices, .. } = &site.request;
         for choice in choices
             .iter()
-            .filter(|choice| ledger.is_open(*cell, choice))
+            .filter(|choice| measurements.is_open(*cell, choice))
         {
             match form(choice) {
                 Some(form) => tried.push(form),
@@ -128,15 +128,15 @@ impl<'a> Outlook<'a> {
         self.tried.first().map_or(0.0, |form| form.mean)
     }
 
-    /// The default, its hopeful rivals without their twins, and one untried candidate.
+    /// The default, its close rivals that do not time alike, and one untried candidate.
     /// If that makes no contest, the best of the rest.
     pub fn worth_timing(&self) -> Vec<&'a Choice> {
-        let (mut forms, rivals): (Vec<&Form>, Vec<&Form>) =
+        let (mut forms, rivals): (Vec<&NearbyLosses>, Vec<&NearbyLosses>) =
             self.tried.iter().partition(|form| form.choice.is_default());
         let most = forms.len() + MOST_RIVALS;
         for &rival in &rivals {
-            let wanted = forms.len() < 2 || rival.least <= HOPEFUL_LOSS && forms.len() < most;
-            if wanted && !forms.iter().any(|form| form.is_twin_of(rival)) {
+            let wanted = forms.len() < 2 || rival.least <= CLOSE_LOSS && forms.len() < most;
+            if wanted && !forms.iter().any(|form| form.times_like(rival)) {
                 forms.push(rival);
             }
         }
@@ -164,15 +164,15 @@ fn just_splits(choice: &Choice, Bytes(size): Bytes) -> bool {
 }
 
 /// The nearest measured cells with their distances, the nearest first.
-fn nearest<'a>(point: Point, known: &'a [Known]) -> Vec<(f32, &'a Known<'a>)> {
+fn nearest<'a>(point: Coordinates, known: &'a [MeasuredCell]) -> Vec<(f32, &'a MeasuredCell<'a>)> {
     let mut near: Vec<_> = known
         .iter()
         .map(|cell| (cell.point.distance(point), cell))
         .collect();
     let closer = |a: &(f32, _), b: &(f32, _)| a.0.total_cmp(&b.0);
-    if near.len() > MEMORY {
-        near.select_nth_unstable_by(MEMORY, closer);
-        near.truncate(MEMORY);
+    if near.len() > MOST_NEARBY {
+        near.select_nth_unstable_by(MOST_NEARBY, closer);
+        near.truncate(MOST_NEARBY);
     }
     near.sort_by(closer);
     near

@@ -8,16 +8,16 @@ use super::evidence::Evidence;
 use super::lattice::{self, Lattice};
 use super::losses::Losses;
 use super::problem::Problem;
-use super::samples::Sample;
-use super::shape::Shape;
-use super::{Format, Model, Options, cart, optimal, quadtree};
+use super::samples::CellLosses;
+use super::shape::IndexTree;
+use super::{FitOptions, FormatLimits, Model, cart, optimal, quadtree};
 use crate::grid::Grid;
 use crate::noise::Noise;
 
 /// Unless told otherwise, a rule must gain this share of the noise in the mean.
-const NOISE_HANDICAP: f64 = 0.5;
-/// Coarse rules can gain a little on average under any noise, so the handicap stops here.
-const MOST_HANDICAP: f64 = 0.02;
+const NOISE_PENALTY: f64 = 0.5;
+/// Coarse rules can gain a little on average under any noise, so the penalty stops here.
+const MOST_PENALTY: f64 = 0.02;
 
 /// The additions that the optimal fitter may spend.
 #[derive(Clone, Copy)]
@@ -30,10 +30,10 @@ pub enum Effort {
     Exact = 8_000_000_000,
 }
 
-pub struct Study<'a> {
+pub struct FitContext<'a> {
     pub grid: &'a Grid,
-    pub options: &'a Options<'a>,
-    pub format: Format,
+    pub options: &'a FitOptions<'a>,
+    pub format: FormatLimits,
     pub noise: Noise,
     /// The grid's choices, and the default at the end if it has no timings.
     pub choices: Vec<Choice>,
@@ -41,13 +41,13 @@ pub struct Study<'a> {
 }
 
 /// One model's trees, one for each price of a leaf.
-pub struct Ladder {
+pub struct TreeSequence {
     pub trees: Vec<Node>,
     pub coarsened: bool,
 }
 
-impl<'a> Study<'a> {
-    pub fn new(grid: &'a Grid, options: &'a Options<'a>) -> Self {
+impl<'a> FitContext<'a> {
+    pub fn new(grid: &'a Grid, options: &'a FitOptions<'a>) -> Self {
         let mut choices = grid.choices.clone();
         let default = grid.default_index().unwrap_or(choices.len());
         choices.resize(choices.len().max(default + 1), Choice::default());
@@ -75,16 +75,16 @@ impl<'a> Study<'a> {
     }
 
     /// The loss that a rule carries in every cell, so that the default wins ties.
-    pub fn handicap(&self) -> f32 {
+    pub fn rule_penalty(&self) -> f32 {
         match self.options.min_gain {
             _ if !self.has_default() || !self.format.default_ranges => 0.0,
             Some(gain) => gain.ln_1p() as f32,
-            None => (NOISE_HANDICAP * self.noise.typical).min(MOST_HANDICAP) as f32,
+            None => (NOISE_PENALTY * self.noise.typical).min(MOST_PENALTY) as f32,
         }
     }
 
     /// Lays out `samples`, which must be sorted and not empty, for fitting.
-    pub fn prepare(&'a self, samples: &[&Sample]) -> Training<'a> {
+    pub fn prepare(&'a self, samples: &[&CellLosses]) -> Training<'a> {
         let choices = self.choices.len();
         let cells = samples.iter().map(|sample| sample.cell);
         let probes = if self.is_exact() {
@@ -99,7 +99,7 @@ impl<'a> Study<'a> {
         };
         let default_loss = |place| losses.at(place)[self.default];
         Training {
-            study: self,
+            context: self,
             evidence: Evidence::new(self, &lattice, samples, default_loss),
             lattice,
             losses,
@@ -108,7 +108,7 @@ impl<'a> Study<'a> {
 }
 
 pub struct Training<'a> {
-    study: &'a Study<'a>,
+    context: &'a FitContext<'a>,
     lattice: Lattice,
     losses: Losses,
     evidence: Evidence,
@@ -117,14 +117,14 @@ pub struct Training<'a> {
 impl Training<'_> {
     /// Fits `model` to the losses, smoothed over `reach` octaves. Where a price would buy more
     /// leaves than the options allow, the best tree that they do allow stands in.
-    pub fn ladder(&self, model: Model, reach: f32, effort: Effort) -> Ladder {
-        let Options {
+    pub fn sequence(&self, model: Model, reach: f32, effort: Effort) -> TreeSequence {
+        let FitOptions {
             max_leaves,
             max_depth,
             ..
-        } = *self.study.options;
+        } = *self.context.options;
         let losses = self.losses.smoothed(&self.lattice, reach);
-        let problem = Problem::new(self.study, &self.lattice, &self.evidence, losses);
+        let problem = Problem::new(self.context, &self.lattice, &self.evidence, losses);
         let depth = max_depth.unwrap_or(usize::MAX);
         let grown = match model {
             Model::Optimal => None,
@@ -152,8 +152,8 @@ impl Training<'_> {
             }
             coarsened = coarse;
         }
-        let node = |shape: &Shape| shape.to_node(&problem, &self.study.choices).simplified();
-        Ladder {
+        let node = |shape: &IndexTree| shape.to_node(&problem, &self.context.choices).simplified();
+        TreeSequence {
             trees: shapes.iter().map(node).collect(),
             coarsened: coarsened || self.lattice.merged,
         }
