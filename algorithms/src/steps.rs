@@ -31,12 +31,45 @@ pub struct Span {
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct StepError;
 
-/// One rank's moves. Messages between two ranks match in the order posted.
+/// One call of a [`Steps`] method.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Step {
+    Send {
+        to: Rank,
+        data: Span,
+    },
+    Recv {
+        from: Rank,
+        data: Span,
+    },
+    RecvReduce {
+        from: Rank,
+        own: Span,
+        into: Span,
+        order: Order,
+    },
+    Wait,
+    Copy {
+        from: Span,
+        into: Span,
+    },
+}
+
+/// One rank's steps. Messages between two ranks match in the order posted.
 pub trait Steps {
+    /// The one method to implement. Inlined into the others, its `match` costs nothing.
+    fn step(&mut self, step: Step) -> Result<(), StepError>;
+
     /// Starts a send. `data` must stay unchanged until the next `wait`.
-    fn send(&mut self, to: Rank, data: Span) -> Result<(), StepError>;
+    fn send(&mut self, to: Rank, data: Span) -> Result<(), StepError> {
+        self.step(Step::Send { to, data })
+    }
+
     /// Starts a receive. `data` must stay untouched until the next `wait`.
-    fn recv(&mut self, from: Rank, data: Span) -> Result<(), StepError>;
+    fn recv(&mut self, from: Rank, data: Span) -> Result<(), StepError> {
+        self.step(Step::Recv { from, data })
+    }
+
     /// Starts a receive that sets `into` to `own ∘ message`, or to `message ∘ own`, so that a
     /// transport can reduce straight out of its own buffers. `own` is `into` or lies apart
     /// from it. Until the next `wait`, `into` must stay untouched and `own` unchanged.
@@ -46,12 +79,30 @@ pub trait Steps {
         own: Span,
         into: Span,
         order: Order,
-    ) -> Result<(), StepError>;
+    ) -> Result<(), StepError> {
+        self.step(Step::RecvReduce {
+            from,
+            own,
+            into,
+            order,
+        })
+    }
+
     /// Completes all that was started, or fails at the deadline.
-    fn wait(&mut self) -> Result<(), StepError>;
-    /// Sets `into` to `left ∘ into`. The order matters unless `∘` commutes.
-    fn reduce(&mut self, left: Span, into: Span) -> Result<(), StepError>;
-    fn copy(&mut self, from: Span, into: Span) -> Result<(), StepError>;
+    fn wait(&mut self) -> Result<(), StepError> {
+        self.step(Step::Wait)
+    }
+
+    fn copy(&mut self, from: Span, into: Span) -> Result<(), StepError> {
+        self.step(Step::Copy { from, into })
+    }
+}
+
+/// A function that is handed each step.
+impl<F: FnMut(Step) -> Result<(), StepError>> Steps for F {
+    fn step(&mut self, step: Step) -> Result<(), StepError> {
+        self(step)
+    }
 }
 
 /// Which operand of [`Steps::recv_reduce`] stands on the left.

@@ -7,7 +7,7 @@ use colltune_decision_tables::{Cell, Choice, Collective};
 
 use super::catalogue::{Entry, Kind, Need, Settings};
 use super::family::{in_order_binary, recursive_doubling};
-use crate::steps::{Call, Order, Rank, Span, StepError, Steps};
+use crate::steps::{Call, Step, StepError, Steps};
 
 /// A choice that the built-in runtime cannot run.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
@@ -179,57 +179,23 @@ struct SkipEmpty<'a, S> {
     started: bool,
 }
 
-impl<S: Steps> SkipEmpty<'_, S> {
-    fn start(
-        &mut self,
-        data: Span,
-        post: impl FnOnce(&mut S) -> Result<(), StepError>,
-    ) -> Result<(), StepError> {
-        if data.len == 0 {
-            return Ok(());
-        }
-        self.started = true;
-        post(self.steps)
-    }
-}
-
 impl<S: Steps> Steps for SkipEmpty<'_, S> {
-    fn send(&mut self, to: Rank, data: Span) -> Result<(), StepError> {
-        self.start(data, |steps| steps.send(to, data))
-    }
-
-    fn recv(&mut self, from: Rank, data: Span) -> Result<(), StepError> {
-        self.start(data, |steps| steps.recv(from, data))
-    }
-
-    fn recv_reduce(
-        &mut self,
-        from: Rank,
-        own: Span,
-        into: Span,
-        order: Order,
-    ) -> Result<(), StepError> {
-        self.start(into, |steps| steps.recv_reduce(from, own, into, order))
-    }
-
-    fn wait(&mut self) -> Result<(), StepError> {
-        if !std::mem::take(&mut self.started) {
-            return Ok(());
+    #[inline(always)]
+    fn step(&mut self, step: Step) -> Result<(), StepError> {
+        let needed = match step {
+            Step::Send { data, .. }
+            | Step::Recv { data, .. }
+            | Step::RecvReduce { into: data, .. } => {
+                self.started |= data.len > 0;
+                data.len > 0
+            }
+            Step::Wait => std::mem::take(&mut self.started),
+            Step::Copy { from, into } => into.len > 0 && from != into,
+        };
+        if needed {
+            self.steps.step(step)
+        } else {
+            Ok(())
         }
-        self.steps.wait()
-    }
-
-    fn reduce(&mut self, left: Span, into: Span) -> Result<(), StepError> {
-        if into.len == 0 {
-            return Ok(());
-        }
-        self.steps.reduce(left, into)
-    }
-
-    fn copy(&mut self, from: Span, into: Span) -> Result<(), StepError> {
-        if into.len == 0 || from == into {
-            return Ok(());
-        }
-        self.steps.copy(from, into)
     }
 }

@@ -142,7 +142,8 @@ pub enum Need {
 }
 
 /// A parameter with the values that a sweep tries. The first holds where a choice sets none.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, strum::IntoStaticStr)]
+#[strum(serialize_all = "lowercase")]
 pub enum Param {
     /// The most bytes in one message, or 0 for no limit. A message holds whole elements.
     Segment(&'static [u32]),
@@ -161,11 +162,7 @@ impl Param {
     pub(super) const WHOLE: Self = Self::Segment(&[0]);
 
     pub fn name(self) -> &'static str {
-        match self {
-            Self::Segment(_) => "segment",
-            Self::Fanout(_) => "fanout",
-            Self::Radix(_) => "radix",
-        }
+        self.into()
     }
 
     pub fn swept(self) -> &'static [u32] {

@@ -1,75 +1,7 @@
 //! What every rank would do in a call, recorded without moving any data.
 
 use super::{Algorithm, Kind};
-use crate::steps::{Call, Order, Placement, Rank, Span, StepError, Steps};
-
-/// One call of a [`Steps`] method.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Step {
-    Send {
-        to: Rank,
-        data: Span,
-    },
-    Recv {
-        from: Rank,
-        data: Span,
-    },
-    RecvReduce {
-        from: Rank,
-        own: Span,
-        into: Span,
-        order: Order,
-    },
-    Wait,
-    Reduce {
-        left: Span,
-        into: Span,
-    },
-    Copy {
-        from: Span,
-        into: Span,
-    },
-}
-
-/// Hands each step to a function.
-pub struct Recorder<F>(pub F);
-
-impl<F: FnMut(Step) -> Result<(), StepError>> Steps for Recorder<F> {
-    fn send(&mut self, to: Rank, data: Span) -> Result<(), StepError> {
-        self.0(Step::Send { to, data })
-    }
-
-    fn recv(&mut self, from: Rank, data: Span) -> Result<(), StepError> {
-        self.0(Step::Recv { from, data })
-    }
-
-    fn recv_reduce(
-        &mut self,
-        from: Rank,
-        own: Span,
-        into: Span,
-        order: Order,
-    ) -> Result<(), StepError> {
-        self.0(Step::RecvReduce {
-            from,
-            own,
-            into,
-            order,
-        })
-    }
-
-    fn wait(&mut self) -> Result<(), StepError> {
-        self.0(Step::Wait)
-    }
-
-    fn reduce(&mut self, left: Span, into: Span) -> Result<(), StepError> {
-        self.0(Step::Reduce { left, into })
-    }
-
-    fn copy(&mut self, from: Span, into: Span) -> Result<(), StepError> {
-        self.0(Step::Copy { from, into })
-    }
-}
+use crate::steps::{Call, Placement, Rank, Step};
 
 /// One rank's steps, and the scratch elements that it asked for.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -92,10 +24,10 @@ impl Schedule {
     pub fn record(algorithm: Algorithm, call: &Call) -> Self {
         let program = |call: Call| {
             let mut steps = Vec::new();
-            let mut recorder = Recorder(|step| {
+            let mut recorder = |step| {
                 steps.push(step);
                 Ok(())
-            });
+            };
             let recorded = algorithm.run(&mut recorder, &call);
             recorded.expect("only a step can fail, and recording one cannot");
             let scratch = algorithm.scratch(&call);

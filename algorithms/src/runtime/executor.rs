@@ -6,7 +6,7 @@
 use super::message::{Envelope, Fold, Incoming};
 use super::network::{Network, Receive};
 use super::operation::Kernel;
-use crate::steps::{Buffer, Order, Rank, Span, StepError, Steps};
+use crate::steps::{Buffer, Order, Rank, Span, Step, StepError, Steps};
 
 /// One call's buffers. Here a span counts bytes.
 #[derive(Default)]
@@ -116,43 +116,28 @@ impl Executor<'_> {
 }
 
 impl Steps for Executor<'_> {
-    fn send(&mut self, to: Rank, data: Span) -> Result<(), StepError> {
-        let (to, data) = (self.members[to.0 as usize], self.in_bytes(data));
-        self.network.send(to, self.envelope, data, &self.memory)
-    }
-
-    fn recv(&mut self, from: Rank, data: Span) -> Result<(), StepError> {
-        self.receive(from, data, None)
-    }
-
-    fn recv_reduce(
-        &mut self,
-        from: Rank,
-        own: Span,
-        into: Span,
-        order: Order,
-    ) -> Result<(), StepError> {
-        self.receive(from, into, Some((self.in_bytes(own), order)))
-    }
-
-    fn wait(&mut self) -> Result<(), StepError> {
-        self.network.wait(&mut self.memory)
-    }
-
-    fn reduce(&mut self, left: Span, into: Span) -> Result<(), StepError> {
-        let (left, into) = (self.in_bytes(left), self.in_bytes(into));
-        let kernel = self.memory.kernel();
-        if let (Some(left), into) = self.memory.split(Some(left), into) {
-            kernel.combine(None, left, into, Order::MessageFirst);
+    #[inline(always)]
+    fn step(&mut self, step: Step) -> Result<(), StepError> {
+        match step {
+            Step::Send { to, data } => {
+                let (to, data) = (self.members[to.0 as usize], self.in_bytes(data));
+                self.network.send(to, self.envelope, data, &self.memory)
+            }
+            Step::Recv { from, data } => self.receive(from, data, None),
+            Step::RecvReduce {
+                from,
+                own,
+                into,
+                order,
+            } => self.receive(from, into, Some((self.in_bytes(own), order))),
+            Step::Wait => self.network.wait(&mut self.memory),
+            Step::Copy { from, into } => {
+                let (from, into) = (self.in_bytes(from), self.in_bytes(into));
+                if let (Some(from), into) = self.memory.split(Some(from), into) {
+                    into.copy_from_slice(from);
+                }
+                Ok(())
+            }
         }
-        Ok(())
-    }
-
-    fn copy(&mut self, from: Span, into: Span) -> Result<(), StepError> {
-        let (from, into) = (self.in_bytes(from), self.in_bytes(into));
-        if let (Some(from), into) = self.memory.split(Some(from), into) {
-            into.copy_from_slice(from);
-        }
-        Ok(())
     }
 }

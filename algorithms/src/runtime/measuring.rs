@@ -4,7 +4,7 @@
 
 use std::collections::BTreeSet;
 
-use colltune_decision_tables::{Bytes, Choice, Collective};
+use colltune_decision_tables::{Choice, Collective};
 
 use super::communicator::{Communicator, Group};
 use super::error::{Cause, Error};
@@ -13,8 +13,8 @@ use super::link::Transport;
 use super::message::Envelope;
 use super::network::Network;
 use super::selection::Forced;
-use crate::algo::{Algorithm, Kind};
-use crate::steps::{Buffer, Call, Placement, Rank, Span, StepError};
+use crate::algo::Algorithm;
+use crate::steps::{Buffer, Placement, Rank, Span, StepError};
 
 #[doc(hidden)]
 impl Communicator {
@@ -22,17 +22,8 @@ impl Communicator {
         &self.group.placement
     }
 
-    pub fn host(&self, rank: u32) -> &str {
-        &self.network.mesh.cards[rank as usize].host
-    }
-
     pub fn transport_to(&self, rank: u32) -> Transport {
         self.network.mesh.transport_to(rank)
-    }
-
-    /// Whether the group's ranks on this node outnumber their cores.
-    pub fn oversubscribed(&self) -> bool {
-        !self.group.has_cores
     }
 
     /// Has later collectives run among `members`, in that order. Each of them must call it.
@@ -54,19 +45,6 @@ impl Communicator {
     /// Overrides the table for one collective, or stops doing so.
     pub fn force(&mut self, choice: Option<Forced>) {
         self.forced = choice;
-    }
-
-    /// The algorithm that the loaded table leads to, through the built-in rules where it defers.
-    pub fn picks(&self, collective: &Collective, bytes: Bytes) -> Choice {
-        let call = Call {
-            rank: Rank(0),
-            root: Rank(0),
-            count: bytes.0 as usize,
-            element: 1,
-            placement: self.placement(),
-        };
-        let pick = |kind| self.group.selection.pick(kind, bytes.0).algorithm(&call);
-        Kind::of(collective).map_or_else(Choice::default, |kind| pick(kind).choice())
     }
 
     /// The algorithm of the latest collective.

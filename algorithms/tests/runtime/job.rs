@@ -4,11 +4,12 @@
 use std::ffi::OsStr;
 use std::path::PathBuf;
 use std::process::{self, Child, Command, Stdio};
-use std::time::{Duration, Instant};
+use std::time::Duration;
 use std::{env, fs, thread};
 
 use colltune_algorithms::LocalJob;
 use tempfile::NamedTempFile;
+use wait_timeout::ChildExt;
 
 const IN_RANK: &str = "COLLTUNE_TEST_IN_RANK";
 const SCENE: &str = "COLLTUNE_TEST_SCENE";
@@ -123,14 +124,8 @@ pub struct Process {
 
 impl Process {
     pub fn succeed(mut self) -> String {
-        let until = Instant::now() + PATIENCE;
-        while self.child.try_wait().unwrap().is_none() && Instant::now() < until {
-            thread::sleep(Duration::from_millis(10));
-        }
-        let (status, log) = (
-            self.child.try_wait().unwrap(),
-            fs::read_to_string(&self.log).unwrap(),
-        );
+        let status = self.child.wait_timeout(PATIENCE).unwrap();
+        let log = fs::read_to_string(&self.log).unwrap();
         assert!(
             status.is_some_and(|status| status.success()),
             "{status:?}\n{log}"

@@ -39,10 +39,6 @@ fn the_table_decides_unless_rank_order_matters() {
         assert_eq!(world.last_ran(), Some(Choice::named("recursive_doubling")));
         world.allreduce(&own, &mut result, Sum).unwrap();
         assert_eq!(world.last_ran(), Some(Choice::named("ring")));
-        assert_eq!(
-            world.picks(&Collective::Allreduce, Bytes(1024)),
-            Choice::named("ring")
-        );
         world
             .allreduce(&own, &mut result, Custom::ordered(|first: u8, _| first))
             .unwrap();

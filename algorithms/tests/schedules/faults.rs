@@ -1,8 +1,7 @@
 //! The checker rejects schedules with a planted fault.
 
 use colltune_algorithms::algo::check::{Fault, Flaw, Misuse, check};
-use colltune_algorithms::algo::schedule::Step;
-use colltune_algorithms::steps::{Buffer, Order, Span};
+use colltune_algorithms::steps::{Buffer, Order, Span, Step};
 
 use super::*;
 
@@ -70,8 +69,18 @@ fn a_dropped_operand_is_found() {
 #[test]
 fn a_block_reduced_twice_is_found() {
     let fault = verdict("allreduce ring", 4, |steps| {
-        let (left, into) = (span(Buffer::Input, 4, 2), span(Buffer::Output, 4, 2));
-        steps[3].push(Step::Reduce { left, into });
+        let (own, into) = (span(Buffer::Input, 4, 2), span(Buffer::Output, 4, 2));
+        let (from, to, order) = (Rank(2), Rank(3), Order::OwnFirst);
+        steps[2].extend([Step::Send { to, data: into }, Step::Wait]);
+        steps[3].extend([
+            Step::RecvReduce {
+                from,
+                own,
+                into,
+                order,
+            },
+            Step::Wait,
+        ]);
     });
     assert_eq!(fault, result(3, 4..6, Flaw::Twice(Rank(3))));
     assert_eq!(

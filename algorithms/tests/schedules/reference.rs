@@ -4,8 +4,7 @@
 use std::collections::{HashMap, VecDeque};
 use std::fmt::Debug;
 
-use colltune_algorithms::algo::schedule::Step;
-use colltune_algorithms::steps::{Buffer, Order, Span};
+use colltune_algorithms::steps::{Buffer, Order, Span, Step};
 
 use super::*;
 
@@ -61,10 +60,6 @@ fn interpret<T: Copy + Default>(
                     Order::MessageFirst => Some((into, zip(&take(from)?, memory.get(own)))),
                 },
                 Step::Copy { from, into } => Some((into, memory.get(from).to_vec())),
-                Step::Reduce { left, into } => {
-                    let left = memory.get(left).to_vec();
-                    Some((into, zip(&left, memory.get(into))))
-                }
             };
             if let Some((span, values)) = written {
                 memory.get(span).copy_from_slice(&values);

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use colltune_algorithms::algo::schedule::Step;
+use colltune_algorithms::steps::Step;
 use colltune_decision_tables::{Bytes, Cell, Nodes, Procs};
 
 use super::*;

@@ -2,8 +2,8 @@
 
 use super::{Fault, Misuse};
 use crate::algo::Kind;
-use crate::algo::schedule::{Schedule, Step};
-use crate::steps::{Buffer, Rank, Span};
+use crate::algo::schedule::Schedule;
+use crate::steps::{Buffer, Rank, Span, Step};
 
 pub fn check(schedule: &Schedule) -> Result<(), Fault> {
     for (rank, program) in (0..).map(Rank).zip(&schedule.programs) {
@@ -45,9 +45,7 @@ impl Access {
             Step::RecvReduce {
                 from, own, into, ..
             } => (Some(from), (own != into).then_some(own), Some(into)),
-            Step::Reduce { left: from, into } | Step::Copy { from, into } => {
-                (None, Some(from), Some(into))
-            }
+            Step::Copy { from, into } => (None, Some(from), Some(into)),
         };
         Some(Self {
             peer,

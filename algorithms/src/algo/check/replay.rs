@@ -5,8 +5,8 @@ use std::collections::{BTreeMap, VecDeque};
 use super::Fault;
 use super::symbols::{Expressions, Memory, Runs, Value};
 use crate::algo::Kind;
-use crate::algo::schedule::{Schedule, Step};
-use crate::steps::{Buffer, Order, Rank, Span};
+use crate::algo::schedule::Schedule;
+use crate::steps::{Buffer, Order, Rank, Span, Step};
 
 /// Returns each rank's memory at the end.
 pub fn replay(schedule: &Schedule, expressions: &mut Expressions) -> Result<Vec<Memory>, Fault> {
@@ -103,10 +103,6 @@ impl Replay<'_> {
             match step {
                 Step::Wait => {}
                 Step::Copy { from, into } => memory.write(into, &memory.read(from)),
-                Step::Reduce { left, into } => {
-                    let (left, right) = (memory.read(left), memory.read(into));
-                    memory.write(into, &self.expressions.combine(&left, &right));
-                }
                 Step::Send { to, data } => {
                     process.awaited.push(to);
                     self.channel(rank, to).sends.push_back(data);

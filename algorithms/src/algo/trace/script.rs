@@ -4,8 +4,7 @@ use std::ops::Range;
 
 use super::TooLong;
 use crate::algo::Algorithm;
-use crate::algo::schedule::{Recorder, Step};
-use crate::steps::{Call, Rank, Span, StepError};
+use crate::steps::{Call, Rank, Span, Step, StepError};
 
 /// Admits a ring over 4,096 ranks, which takes a few seconds to follow.
 const MOST_STEPS: usize = 1 << 27;
@@ -44,13 +43,13 @@ impl Script {
         let record = |call: Call| {
             let ranks = call.rank.0 as usize + HEAD_START;
             let mut script = Self::default();
-            let mut recorder = Recorder(|step| {
+            let mut recorder = |step| {
                 script.add(step, call.element);
                 steps += 1;
                 let fits = steps <= MOST_STEPS / procs * ranks
                     && stored + script.moves.len() <= MOST_STORED / procs * ranks;
                 fits.then_some(()).ok_or(StepError)
-            });
+            };
             algorithm.run(&mut recorder, &call).or(Err(TooLong))?;
             stored += script.moves.len();
             Ok(script)
@@ -69,7 +68,7 @@ impl Script {
             Step::Recv { from, data } => push(Verb::Receive, from, data),
             Step::RecvReduce { from, into, .. } => push(Verb::Reduce, from, into),
             Step::Wait => self.end_batch(),
-            Step::Reduce { .. } | Step::Copy { .. } => {}
+            Step::Copy { .. } => {}
         }
     }
 

@@ -5,7 +5,6 @@ pub(super) mod tcp;
 #[cfg_attr(not(feature = "verbs"), path = "verbs/absent.rs")]
 pub(super) mod verbs;
 
-use std::fmt;
 use std::str::FromStr;
 use std::time::Duration;
 
@@ -17,8 +16,11 @@ use socket2::Socket;
 use super::message::{Envelope, Incoming, Outgoing};
 
 /// What carries messages between two ranks.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+#[derive(
+    Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize, strum::Display,
+)]
 #[serde(rename_all = "lowercase")]
+#[strum(serialize_all = "lowercase")]
 #[non_exhaustive]
 pub enum Transport {
     /// Shared memory, within one node.
@@ -31,29 +33,15 @@ pub enum Transport {
 
 impl Transport {
     pub(super) const NAMES: &str = "one of shm, tcp and verbs";
-
-    fn name(self) -> &'static str {
-        match self {
-            Self::Shm => "shm",
-            Self::Tcp => "tcp",
-            Self::Verbs => "verbs",
-        }
-    }
 }
 
 impl FromStr for Transport {
     type Err = ParseError;
 
     fn from_str(text: &str) -> Result<Self, ParseError> {
-        let named = |transport: &Self| transport.name().eq_ignore_ascii_case(text.trim());
+        let named = |transport: &Self| transport.to_string().eq_ignore_ascii_case(text.trim());
         let found = [Self::Shm, Self::Tcp, Self::Verbs].into_iter().find(named);
         found.ok_or_else(|| ParseError::new(text, Self::NAMES))
-    }
-}
-
-impl fmt::Display for Transport {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.pad(self.name())
     }
 }
 
