@@ -23,10 +23,14 @@
 //! [`relaunch`]. `colltune tune --runtime builtin` writes a table for it: see [`Options`].
 //!
 //! It runs on Linux. Items hidden from these docs serve the other colltune crates and may change
-//! in any release.
+//! in any release. Without the default feature `runtime`, the crate holds only the algorithms
+//! and their executor, and uses no sockets or threads.
 
 #[doc(hidden)]
 pub mod algo;
+#[doc(hidden)]
+pub mod executor;
+#[cfg(feature = "runtime")]
 mod runtime;
 #[doc(hidden)]
 pub mod steps;
@@ -34,9 +38,9 @@ pub mod steps;
 /// What an element must be: plain data, such as a number, an array of numbers, or a struct that
 /// derives this trait.
 pub use bytemuck::Pod;
-pub use runtime::{
-    BitAnd, BitOr, BitXor, Communicator, Custom, Error, Max, Min, Operation, Options, Product, Sum,
-    Transport, relaunch,
-};
+pub use executor::operation::{BitAnd, BitOr, BitXor, Custom, Max, Min, Operation, Product, Sum};
+#[cfg(feature = "runtime")]
+pub use runtime::{Communicator, Error, Options, Transport, relaunch};
+#[cfg(feature = "runtime")]
 #[doc(hidden)]
 pub use runtime::{Forced, LocalJob};

@@ -112,6 +112,14 @@ pub enum Order {
     MessageFirst,
 }
 
+/// A receive in flight.
+#[derive(Clone, Copy, Debug)]
+pub struct PostedReceive {
+    pub into: Span,
+    /// This rank's operand and its side, if the message is to be reduced.
+    pub operand: Option<(Span, Order)>,
+}
+
 /// One rank's view of one collective call.
 #[derive(Clone, Copy, Debug)]
 pub struct Call<'a> {

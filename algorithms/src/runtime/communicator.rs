@@ -6,16 +6,16 @@ use std::time::Duration;
 use bytemuck::{Pod, cast_slice, cast_slice_mut};
 
 use super::error::{Cause, Error};
-use super::executor::{Executor, Memory};
 use super::mesh::Mesh;
 use super::mesh::card::Cores;
 use super::message::{Envelope, digest};
-use super::network::Network;
-use super::operation::{Elementwise, Kernel, Operation};
+use super::network::{CallLinks, Network};
 use super::options::{LONGEST_DEADLINE, Options};
 use super::selection::{Forced, Rules, Selection};
 use crate::algo::{Algorithm, Kind};
-use crate::steps::{Buffer, Call, Placement, Rank, Span, Steps};
+use crate::executor::operation::{Elementwise, Kernel, Operation};
+use crate::executor::{CallBuffers, Executor, PointToPoint};
+use crate::steps::{Buffer, Call, Placement, PostedReceive, Rank, Span};
 
 /// One process's place in a job.
 ///
@@ -188,24 +188,20 @@ impl Communicator {
         let envelope = self.group.next_call(0, 0, 0);
         let (members, own) = (&self.group.members, u64::from(self.group.own.0));
         let size = members.len() as u64;
-        let nothing = Span {
-            buffer: Buffer::Output,
-            start: 0,
-            len: 0,
-        };
+        let (into, operand) = (Span::whole(Buffer::Output, 0), None);
         self.network.run(|network| {
-            let mut steps = Executor {
+            let mut links = CallLinks {
                 network,
-                memory: Memory::default(),
                 members,
                 envelope,
-                element: 1,
             };
+            let buffers = &mut CallBuffers::default();
             // After round k a rank has heard, at first or second hand, from the 2^k behind it.
             for distance in (0..size.next_power_of_two().ilog2()).map(|round| 1 << round) {
-                steps.send(Rank(((own + distance) % size) as u32), nothing)?;
-                steps.recv(Rank(((own + size - distance) % size) as u32), nothing)?;
-                steps.wait()?;
+                let from = Rank(((own + size - distance) % size) as u32);
+                links.send(Rank(((own + distance) % size) as u32), into, buffers)?;
+                links.recv(from, PostedReceive { into, operand }, buffers)?;
+                links.wait(buffers)?;
             }
             Ok(())
         })
@@ -260,18 +256,22 @@ impl Communicator {
             algorithm = algorithm.keeping_order();
         }
         self.last_ran = Some(algorithm);
-        let memory = Memory {
+        let buffers = CallBuffers {
             input,
             output,
             scratch: at_least(&mut self.scratch, algorithm.scratch(&call) * element),
             kernel,
         };
         self.network.run(|network| {
-            let mut steps = Executor {
+            let members = &self.group.members;
+            let layer = CallLinks {
                 network,
-                memory,
-                members: &self.group.members,
+                members,
                 envelope,
+            };
+            let mut steps = Executor {
+                layer,
+                buffers,
                 element,
             };
             algorithm.run(&mut steps, &call)

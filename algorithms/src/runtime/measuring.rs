@@ -8,13 +8,13 @@ use colltune_decision_tables::{Choice, Collective};
 
 use super::communicator::{Communicator, Group};
 use super::error::{Cause, Error};
-use super::executor::Memory;
 use super::link::Transport;
 use super::message::Envelope;
 use super::network::Network;
 use super::selection::Forced;
 use crate::algo::Algorithm;
-use crate::steps::{Buffer, Placement, Rank, Span, StepError};
+use crate::executor::CallBuffers;
+use crate::steps::{Buffer, Placement, PostedReceive, Rank, Span, StepError};
 
 #[doc(hidden)]
 impl Communicator {
@@ -87,7 +87,7 @@ impl Communicator {
         &mut self,
         send: Option<(u32, &[u8])>,
         receive: Option<(u32, &mut [u8])>,
-        wait: impl FnOnce(&mut Network, &mut Memory) -> Result<(), StepError>,
+        wait: impl FnOnce(&mut Network, &mut CallBuffers) -> Result<(), StepError>,
     ) -> Result<(), Error> {
         let ((to, input), (from, output)) = (send.unzip(), receive.unzip());
         for peer in to.into_iter().chain(from) {
@@ -96,26 +96,28 @@ impl Communicator {
                 return Err(Cause::OwnRank(peer).into());
             }
         }
-        let mut memory = Memory {
+        let mut buffers = CallBuffers {
             input: input.unwrap_or_default(),
             output: output.unwrap_or_default(),
-            ..Memory::default()
-        };
-        let whole = |buffer, len| Span {
-            buffer,
-            start: 0,
-            len,
+            ..CallBuffers::default()
         };
         self.network.run(|network| {
             if let Some(to) = to {
-                let data = whole(Buffer::Input, memory.input.len());
-                network.send(to, Envelope::default(), data, &memory)?;
+                let data = Span::whole(Buffer::Input, buffers.input.len());
+                network.send(to, Envelope::default(), data, &buffers)?;
             }
             if let Some(from) = from {
-                let into = whole(Buffer::Output, memory.output.len());
-                network.recv(from, Envelope::default(), into, None)?;
+                let into = Span::whole(Buffer::Output, buffers.output.len());
+                network.recv(
+                    from,
+                    Envelope::default(),
+                    PostedReceive {
+                        into,
+                        operand: None,
+                    },
+                )?;
             }
-            wait(network, &mut memory)
+            wait(network, &mut buffers)
         })
     }
 }

@@ -4,8 +4,7 @@ use std::fmt;
 
 use bytemuck::{Pod, Zeroable};
 
-use super::operation::Kernel;
-use crate::steps::Order;
+use crate::executor::ReceiveBuffer;
 
 /// Travels with every message. The receiver knows what it must say, and accepts nothing else.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Pod, Zeroable)]
@@ -60,39 +59,18 @@ pub(super) enum Lending {
 /// A message that a rank is waiting for.
 pub(super) struct Incoming<'a> {
     pub envelope: Envelope,
-    pub into: &'a mut [u8],
+    pub buffer: ReceiveBuffer<'a>,
     /// Whether the sender may lend it. Never so for an operand.
     pub lendable: bool,
-    /// Set if the message is an operand, not just data.
-    pub fold: Option<Fold<'a>>,
-}
-
-pub(super) struct Fold<'a> {
-    pub kernel: &'a dyn Kernel,
-    /// The other operand. `None` means the destination itself.
-    pub own: Option<&'a [u8]>,
-    pub order: Order,
-    /// The start of an element that the last fragment cut in two.
+    /// The start of an operand's element that the last fragment cut in two.
     pub partial: &'a mut Vec<u8>,
 }
 
 impl Incoming<'_> {
     /// Takes the fragment that starts at `offset`. Fragments must come in order.
-    pub fn put(&mut self, offset: usize, fragment: &[u8]) {
-        match &mut self.fold {
-            None => self.into[offset..][..fragment.len()].copy_from_slice(fragment),
-            Some(fold) => fold.put(self.into, offset, fragment),
-        }
-    }
-}
-
-impl Fold<'_> {
-    fn put(&mut self, into: &mut [u8], mut offset: usize, mut fragment: &[u8]) {
-        let (kernel, own, order) = (self.kernel, self.own, self.order);
-        let mut combine = |start: usize, elements: &[u8]| {
-            let range = start..start + elements.len();
-            let own = own.map(|own| &own[range.clone()]);
-            kernel.combine(own, elements, &mut into[range], order);
+    pub fn put(&mut self, mut offset: usize, mut fragment: &[u8]) {
+        let Some((kernel, _)) = self.buffer.reduction else {
+            return self.buffer.put(offset, fragment);
         };
         let element = kernel.element();
         if !self.partial.is_empty() {
@@ -100,12 +78,12 @@ impl Fold<'_> {
             self.partial.extend_from_slice(&fragment[..missing]);
             (offset, fragment) = (offset + missing, &fragment[missing..]);
             if self.partial.len() == element {
-                combine(offset - element, self.partial);
+                self.buffer.put(offset - element, self.partial);
                 self.partial.clear();
             }
         }
         let (whole, rest) = fragment.split_at(fragment.len() - fragment.len() % element);
-        combine(offset, whole);
+        self.buffer.put(offset, whole);
         // Room is made in the first call, since it is chance that splits an element.
         self.partial.reserve(element - self.partial.len());
         self.partial.extend_from_slice(rest);
@@ -123,7 +101,8 @@ pub(super) fn digest(bytes: impl IntoIterator<Item = u8>) -> u64 {
 mod tests {
     use super::*;
     use crate::Custom;
-    use crate::runtime::operation::Elementwise;
+    use crate::executor::{CallBuffers, operation::Elementwise};
+    use crate::steps::{Buffer, Order, PostedReceive, Span};
 
     #[test]
     fn a_reduction_survives_fragments_that_split_elements() {
@@ -137,16 +116,19 @@ mod tests {
                 (0..20).map(triple).collect()
             };
             let (own, message, mut result) = (triples(), triples(), triples());
+            let mut buffers = CallBuffers {
+                input: bytemuck::cast_slice(&own),
+                output: bytemuck::cast_slice_mut(&mut result),
+                scratch: &mut [],
+                kernel: Some(&kernel),
+            };
+            let into = Span::whole(Buffer::Output, buffers.output.len());
+            let operand = Some((into.at(Buffer::Input), Order::MessageFirst));
             let mut incoming = Incoming {
                 envelope: Envelope::default(),
-                into: bytemuck::cast_slice_mut(&mut result),
+                buffer: buffers.destination(&PostedReceive { into, operand }),
                 lendable: false,
-                fold: Some(Fold {
-                    kernel: &kernel,
-                    own: Some(bytemuck::cast_slice(&own)),
-                    order: Order::MessageFirst,
-                    partial: &mut Vec::new(),
-                }),
+                partial: &mut Vec::new(),
             };
             let (bytes, mut offset) = (bytemuck::cast_slice::<_, u8>(&message), 0);
             while offset < bytes.len() {

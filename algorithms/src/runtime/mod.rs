@@ -6,24 +6,20 @@
 
 mod communicator;
 mod error;
-mod executor;
 mod link;
 mod measuring;
 mod mesh;
 mod message;
 mod network;
-mod operation;
 mod options;
 mod patience;
 mod selection;
-mod simd;
 mod start;
 mod sys;
 
 pub use communicator::Communicator;
 pub use error::Error;
 pub use link::Transport;
-pub use operation::{BitAnd, BitOr, BitXor, Custom, Max, Min, Operation, Product, Sum};
 pub use options::Options;
 pub use selection::Forced;
 pub use start::local::{LocalJob, relaunch};

@@ -8,26 +8,19 @@ use std::time::{Duration, Instant};
 use nix::poll::{PollFd, PollFlags, ppoll};
 
 use super::error::{Cause, Error, Fate, Loss};
-use super::executor::Memory;
 use super::link::{Fault, Link, Progress};
 use super::mesh::{GRACE, Mesh};
-use super::message::{Envelope, Lending, Outgoing};
+use super::message::{Envelope, Incoming, Lending, Outgoing};
 use super::options::LONGEST_DEADLINE;
 use super::patience::Patience;
-use crate::steps::{Order, Span, StepError};
+use crate::executor::{CallBuffers, PointToPoint};
+use crate::steps::{PostedReceive, Rank, Span, StepError};
 
 /// Short, because a link may miss a rank that is just falling asleep.
 const FIRST_NAP: Duration = Duration::from_millis(1);
 
 /// From this many peers at once, a sender's copies take longer than the receivers' own would.
 const WIDE: usize = 3;
-
-pub(super) struct Receive {
-    pub envelope: Envelope,
-    pub into: Span,
-    /// This rank's operand and its side, if the message is to be reduced.
-    pub operand: Option<(Span, Order)>,
-}
 
 /// A link with its queues. Only the first message each way moves.
 struct Channel {
@@ -36,7 +29,7 @@ struct Channel {
     sends: VecDeque<(Envelope, Span)>,
     /// The wait that the latest send followed, and the number of sends since.
     burst: (u64, usize),
-    receives: VecDeque<Receive>,
+    receives: VecDeque<(Envelope, PostedReceive)>,
     partial: Vec<u8>,
 }
 
@@ -46,11 +39,11 @@ impl Channel {
     }
 
     #[inline]
-    fn push(&mut self, memory: &Memory, lending: Lending) -> Result<Progress, Fault> {
+    fn push(&mut self, buffers: &CallBuffers, lending: Lending) -> Result<Progress, Fault> {
         let Some(&(envelope, span)) = self.sends.front() else {
             return Ok(Progress::Blocked);
         };
-        let data = memory.read(span);
+        let data = buffers.read(span);
         let progress = self.link.send(&Outgoing {
             envelope,
             data,
@@ -63,11 +56,16 @@ impl Channel {
     }
 
     #[inline]
-    fn pull(&mut self, memory: &mut Memory) -> Result<Progress, Fault> {
-        let Some(receive) = self.receives.front() else {
+    fn pull(&mut self, buffers: &mut CallBuffers) -> Result<Progress, Fault> {
+        let Some((envelope, receive)) = self.receives.front() else {
             return Ok(Progress::Blocked);
         };
-        let progress = (self.link).recv(&mut memory.incoming(receive, &mut self.partial))?;
+        let progress = self.link.recv(&mut Incoming {
+            envelope: *envelope,
+            lendable: buffers.kernel.is_none(),
+            buffer: buffers.destination(receive),
+            partial: &mut self.partial,
+        })?;
         if progress == Progress::Done {
             self.receives.pop_front();
         }
@@ -153,8 +151,10 @@ impl Network {
     }
 
     #[inline]
-    fn lending(&self, memory: &Memory) -> Lending {
-        if !memory.is_lendable() {
+    fn lending(&self, buffers: &CallBuffers) -> Lending {
+        // An operand is better reduced straight from the ring, and a panic in the operation
+        // could free a buffer that a peer is still reading.
+        if buffers.kernel.is_some() {
             Lending::Never
         } else if self.busy.len() >= WIDE || !self.may_spin {
             Lending::Always
@@ -170,10 +170,10 @@ impl Network {
         to: u32,
         mut envelope: Envelope,
         data: Span,
-        memory: &Memory,
+        buffers: &CallBuffers,
     ) -> Result<(), StepError> {
         let index = self.engage(to)?;
-        let lending = self.lending(memory);
+        let lending = self.lending(buffers);
         let channel = &mut self.channels[index];
         let was_idle = channel.is_idle();
         envelope.len = data.len as u64;
@@ -185,7 +185,7 @@ impl Network {
         channel.sends.reserve(channel.burst.1 - channel.sends.len());
         channel.sends.push_back((envelope, data));
         if channel.sends.len() == 1
-            && let Err(fault) = channel.push(memory, lending)
+            && let Err(fault) = channel.push(buffers, lending)
         {
             return Err(self.fail_on(index, fault));
         }
@@ -200,43 +200,38 @@ impl Network {
         &mut self,
         from: u32,
         mut envelope: Envelope,
-        into: Span,
-        operand: Option<(Span, Order)>,
+        receive: PostedReceive,
     ) -> Result<(), StepError> {
         let index = self.engage(from)?;
-        envelope.len = into.len as u64;
-        self.channels[index].receives.push_back(Receive {
-            envelope,
-            into,
-            operand,
-        });
+        envelope.len = receive.into.len as u64;
+        self.channels[index].receives.push_back((envelope, receive));
         Ok(())
     }
 
     /// Completes all that was started, or fails when nothing has moved for the deadline.
     #[inline]
-    pub fn wait(&mut self, memory: &mut Memory) -> Result<(), StepError> {
-        self.complete(memory, self.may_spin, self.deadline)
+    pub fn wait(&mut self, buffers: &mut CallBuffers) -> Result<(), StepError> {
+        self.complete(buffers, self.may_spin, self.deadline)
     }
 
     /// The same, but asleep, and for as long as the peers live.
-    pub fn wait_idle(&mut self, memory: &mut Memory) -> Result<(), StepError> {
-        self.complete(memory, false, LONGEST_DEADLINE)
+    pub fn wait_idle(&mut self, buffers: &mut CallBuffers) -> Result<(), StepError> {
+        self.complete(buffers, false, LONGEST_DEADLINE)
     }
 
     fn complete(
         &mut self,
-        memory: &mut Memory,
+        buffers: &mut CallBuffers,
         may_spin: bool,
         deadline: Duration,
     ) -> Result<(), StepError> {
         self.waits += 1;
         let mut patience = Patience::new(may_spin);
         while !self.busy.is_empty() {
-            if self.advance(memory)? {
+            if self.advance(buffers)? {
                 patience = Patience::new(may_spin);
             } else if !patience.linger() {
-                self.sleep_until_progress(memory, patience.since(), deadline)?;
+                self.sleep_until_progress(buffers, patience.since(), deadline)?;
                 patience = Patience::new(may_spin);
             }
         }
@@ -245,14 +240,14 @@ impl Network {
 
     /// Gives each busy link one turn each way, and says whether anything moved.
     #[inline]
-    fn advance(&mut self, memory: &mut Memory) -> Result<bool, StepError> {
+    fn advance(&mut self, buffers: &mut CallBuffers) -> Result<bool, StepError> {
         let (mut moved, mut place) = (false, 0);
-        let lending = self.lending(memory);
+        let lending = self.lending(buffers);
         while let Some(&index) = self.busy.get(place) {
             let channel = &mut self.channels[index];
             match channel
-                .push(memory, lending)
-                .and_then(|out| Ok([out, channel.pull(memory)?]))
+                .push(buffers, lending)
+                .and_then(|out| Ok([out, channel.pull(buffers)?]))
             {
                 Ok(progress) => moved |= progress != [Progress::Blocked; 2],
                 Err(fault) => return Err(self.fail_on(index, fault)),
@@ -270,7 +265,7 @@ impl Network {
     #[cold]
     fn sleep_until_progress(
         &mut self,
-        memory: &mut Memory,
+        buffers: &mut CallBuffers,
         since: Instant,
         deadline: Duration,
     ) -> Result<(), StepError> {
@@ -282,7 +277,7 @@ impl Network {
         let mut culprit: Option<Loss> = None;
         let mut nap = FIRST_NAP;
         self.doze();
-        while !self.advance(memory)? {
+        while !self.advance(buffers)? {
             match (alarm.checked_duration_since(Instant::now()), culprit) {
                 (Some(left), _) if self.nap(nap.min(left)) => {
                     self.doze();
@@ -345,7 +340,7 @@ impl Network {
             Fault::Mismatch(sent) => Error::from(Cause::Mismatch {
                 from: channel.peer,
                 sent,
-                expected: channel.receives[0].envelope,
+                expected: channel.receives[0].0,
             }),
         };
         self.fail(error)
@@ -363,5 +358,37 @@ impl Network {
         self.busy.clear();
         self.failure = Some(error);
         StepError
+    }
+}
+
+/// The runtime's links, as one collective call sees them.
+pub(super) struct CallLinks<'a> {
+    pub network: &'a mut Network,
+    /// The job's rank for each of the algorithm's.
+    pub members: &'a [u32],
+    pub envelope: Envelope,
+}
+
+impl PointToPoint for CallLinks<'_> {
+    #[inline]
+    fn send(&mut self, to: Rank, data: Span, buffers: &CallBuffers) -> Result<(), StepError> {
+        let to = self.members[to.0 as usize];
+        self.network.send(to, self.envelope, data, buffers)
+    }
+
+    #[inline]
+    fn recv(
+        &mut self,
+        from: Rank,
+        receive: PostedReceive,
+        _: &mut CallBuffers,
+    ) -> Result<(), StepError> {
+        let from = self.members[from.0 as usize];
+        self.network.recv(from, self.envelope, receive)
+    }
+
+    #[inline]
+    fn wait(&mut self, buffers: &mut CallBuffers) -> Result<(), StepError> {
+        self.network.wait(buffers)
     }
 }

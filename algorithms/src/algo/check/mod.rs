@@ -82,10 +82,7 @@ pub fn check(schedule: &Schedule, in_order: bool) -> Result<(), Fault> {
     let mut expressions = Expressions::new(schedule.programs.len());
     let memories = replay::replay(schedule, &mut expressions)?;
     let (Schedule { kind, root, .. }, len) = (schedule, schedule.count);
-    let result = |memory: &Memory| {
-        let (buffer, start) = (Buffer::Output, 0);
-        memory.read(Span { buffer, start, len })
-    };
+    let result = |memory: &Memory| memory.read(Span::whole(Buffer::Output, len));
 
     let first = result(&memories[0]);
     for (rank, memory) in (0..).map(Rank).zip(&memories) {

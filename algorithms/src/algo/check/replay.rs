@@ -6,7 +6,7 @@ use super::Fault;
 use super::symbols::{Expressions, Memory, Runs, Value};
 use crate::algo::Kind;
 use crate::algo::schedule::Schedule;
-use crate::steps::{Buffer, Order, Rank, Span, Step};
+use crate::steps::{Buffer, Order, PostedReceive, Rank, Span, Step};
 
 /// Returns each rank's memory at the end.
 pub fn replay(schedule: &Schedule, expressions: &mut Expressions) -> Result<Vec<Memory>, Fault> {
@@ -38,9 +38,8 @@ fn memory_at_start(schedule: &Schedule, rank: Rank) -> Memory {
         Kind::Bcast => Buffer::Output,
         Kind::Reduce | Kind::Allreduce => Buffer::Input,
     };
-    let (start, len) = (0, schedule.count);
-    let operand = vec![(len, Value::operand(rank))];
-    memory.write(Span { buffer, start, len }, &operand);
+    let operand = vec![(schedule.count, Value::operand(rank))];
+    memory.write(Span::whole(buffer, schedule.count), &operand);
     memory
 }
 
@@ -66,17 +65,11 @@ struct Process<'a> {
     awaited: Vec<Rank>,
 }
 
-/// A receive in flight.
-struct Receive {
-    into: Span,
-    operand: Option<(Span, Order)>,
-}
-
 /// The moves from one rank to another that have no match yet.
 #[derive(Default)]
 struct Channel {
     sends: VecDeque<Span>,
-    receives: VecDeque<Receive>,
+    receives: VecDeque<PostedReceive>,
 }
 
 struct Replay<'a> {
@@ -131,7 +124,7 @@ impl Replay<'_> {
         operand: Option<(Span, Order)>,
     ) -> Result<(), Fault> {
         self.processes[to.0 as usize].awaited.push(from);
-        let receive = Receive { into, operand };
+        let receive = PostedReceive { into, operand };
         self.channel(from, to).receives.push_back(receive);
         self.deliver(from, to)
     }
@@ -166,7 +159,7 @@ impl Replay<'_> {
         Ok(())
     }
 
-    fn store(&mut self, rank: Rank, receive: &Receive, message: Runs) {
+    fn store(&mut self, rank: Rank, receive: &PostedReceive, message: Runs) {
         let (memory, all) = (
             &mut self.processes[rank.0 as usize].memory,
             &mut self.expressions,

@@ -12,15 +12,16 @@ impl Call<'_> {
 
     /// The whole vector in the output buffer.
     pub(crate) fn output(&self) -> Span {
-        Span {
-            buffer: Buffer::Output,
-            start: 0,
-            len: self.count,
-        }
+        Span::whole(Buffer::Output, self.count)
     }
 }
 
 impl Span {
+    pub(crate) fn whole(buffer: Buffer, len: usize) -> Self {
+        let start = 0;
+        Self { buffer, start, len }
+    }
+
     /// The same elements in another buffer.
     pub(crate) fn at(self, buffer: Buffer) -> Self {
         Self { buffer, ..self }

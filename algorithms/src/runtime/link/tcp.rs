@@ -68,10 +68,10 @@ impl Link for TcpLink {
 
     fn recv(&mut self, message: &mut Incoming) -> Result<Progress, Fault> {
         let (header, offset) = split(self.received);
-        let len = message.into.len();
-        let data = match message.fold {
+        let len = message.buffer.into.len();
+        let data = match message.buffer.reduction {
             Some(_) => &mut self.staging[..STAGING.min(len - offset)],
-            None => &mut message.into[offset..],
+            None => &mut message.buffer.into[offset..],
         };
         let parts = [&mut bytes_of_mut(&mut self.arrived)[header..], data];
         let Some(bytes) = moved(self.socket.read_vectored(&mut parts.map(IoSliceMut::new)))? else {
@@ -80,7 +80,7 @@ impl Link for TcpLink {
         let (header, end) = split(self.received + bytes);
         if header == HEADER {
             check(self.arrived, message)?;
-            if message.fold.is_some() {
+            if message.buffer.reduction.is_some() {
                 message.put(offset, &self.staging[..end - offset]);
             }
         }

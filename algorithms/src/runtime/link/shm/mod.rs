@@ -150,7 +150,7 @@ impl Link for ShmLink {
             return Progress::stalled(self.hung_up);
         };
         check(envelope, message)?;
-        let (len, offset) = (message.into.len(), self.received);
+        let (len, offset) = (message.buffer.into.len(), self.received);
         if offset == 0 {
             self.started = (message.lendable && len >= *LOAN.start()).then(Instant::now);
         }
@@ -161,7 +161,7 @@ impl Link for ShmLink {
                 self.rings.pop(bytes, |_, data| message.put(offset, data));
             }
             Content::Loan => self.rings.pop(size_of::<usize>(), |rings, address| {
-                let into = &mut message.into[offset..len.min(offset + LOAN.end())];
+                let into = &mut message.buffer.into[offset..len.min(offset + LOAN.end())];
                 if borrow(&self.socket, pod_read_unaligned(address), into) {
                     bytes = into.len();
                 } else {

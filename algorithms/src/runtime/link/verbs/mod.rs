@@ -135,7 +135,7 @@ impl Link for VerbsLink {
             Ok(Progress::after(
                 body.len(),
                 &mut self.received,
-                message.into.len(),
+                message.buffer.into.len(),
             ))
         });
         taken.unwrap_or_else(|| Progress::stalled(self.hung_up || queue.broken))

@@ -104,7 +104,7 @@ impl<T, F: Fn(T, T) -> T> Operation<T> for Custom<F> {
 }
 
 /// An operation on vectors of bytes, which need not be aligned.
-pub(super) trait Kernel {
+pub trait Kernel {
     /// The size of one element.
     fn element(&self) -> usize;
 
@@ -114,7 +114,7 @@ pub(super) trait Kernel {
     fn combine(&self, own: Option<&[u8]>, other: &[u8], into: &mut [u8], order: Order);
 }
 
-pub(super) struct Elementwise<T, O>(O, PhantomData<T>);
+pub struct Elementwise<T, O>(O, PhantomData<T>);
 
 impl<T: Pod, O: Operation<T>> Elementwise<T, O> {
     pub fn new(operation: O) -> Self {
