@@ -1,4 +1,4 @@
-//! The moves that algorithms are written in.
+//! The steps that algorithms are written in.
 //!
 //! The executor and the recorder both implement [`Steps`], so the code that is checked and
 //! priced is the code that runs.

@@ -1,6 +1,8 @@
 //! Tests on a Soft-RoCE device, in an emulated guest. Its timings mean nothing.
 #![cfg(feature = "verbs")]
 
+#[path = "../../algorithms/tests/runtime/cases.rs"]
+mod cases;
 #[path = "../common/mod.rs"]
 mod common;
 mod doctor;
@@ -8,5 +10,3 @@ mod doctor;
 mod job;
 mod report;
 mod runtime;
-#[path = "../../algorithms/tests/runtime/scenes.rs"]
-mod scenes;

@@ -9,10 +9,10 @@ use colltune_algorithms::{Communicator, Transport};
 use colltune_decision_tables::Table;
 use colltune_models::timings;
 
-use crate::job::{Job, Process, rig, this_test};
-use crate::scenes::{
-    DISAGREEMENTS, check_every_algorithm, disagree, expect_the_victim_named, suffer,
+use crate::cases::{
+    DISAGREEMENTS, check_every_algorithm, disagree, expect_the_lost_rank_named, lose_a_rank,
 };
+use crate::job::{Job, Process, rig, this_test};
 
 const IN_GUEST: &str = "COLLTUNE_TEST_IN_GUEST";
 
@@ -56,7 +56,7 @@ fn every_algorithm_is_right_and_its_bytes_go_over_rdma() {
         // The longest vector at 2 ranks is more than a link's buffers hold.
         for (procs, longest) in [(2, 24_000), (3, 4000), (4, 1000)] {
             let before = rdma_packets();
-            let logs = job.over("verbs").scene(longest).run(procs);
+            let logs = job.over("verbs").case(longest).run(procs);
             let crossed: usize = logs[0]
                 .split_once("crossed=")
                 .unwrap()
@@ -75,15 +75,15 @@ fn every_algorithm_is_right_and_its_bytes_go_over_rdma() {
 #[test]
 #[ignore = "needs the Soft-RoCE guest"]
 fn each_fault_gets_its_own_error() {
-    let job = Job::of(|scene| match scene {
-        "SIGKILL" | "SIGSTOP" => suffer(scene),
+    let job = Job::of(|case| match case {
+        "SIGKILL" | "SIGSTOP" => lose_a_rank(case),
         "join" => println!("{}", Communicator::join().unwrap_err()),
-        _ => disagree(scene),
+        _ => disagree(case),
     });
     let job = job.over("verbs");
     let refused = |job: Job, wrapper: &[&str], words: &str| {
         for log in job
-            .scene("join")
+            .case("join")
             .start(2, wrapper)
             .into_iter()
             .map(Process::succeed)
@@ -92,9 +92,9 @@ fn each_fault_gets_its_own_error() {
         }
     };
     in_guest(|| {
-        expect_the_victim_named(&job);
-        for scene in DISAGREEMENTS {
-            job.scene(scene).run(3);
+        expect_the_lost_rank_named(&job);
+        for case in DISAGREEMENTS {
+            job.case(case).run(3);
         }
 
         // Root may lock any amount until it gives up that right.

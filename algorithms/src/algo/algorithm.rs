@@ -5,7 +5,7 @@ use std::ops::RangeInclusive;
 
 use colltune_decision_tables::{Cell, Choice, Collective};
 
-use super::catalogue::{Entry, Kind, Need, Settings};
+use super::catalogue::{Entry, Kind, Need, ParamValues};
 use super::family::{in_order_binary, recursive_doubling};
 use crate::steps::{Call, Step, StepError, Steps};
 
@@ -50,7 +50,7 @@ pub enum ChoiceError {
 #[derive(Clone, Copy, Debug)]
 pub struct Algorithm {
     entry: &'static Entry,
-    settings: Settings,
+    settings: ParamValues,
 }
 
 impl Algorithm {
@@ -74,7 +74,7 @@ impl Algorithm {
 
     /// `entry` with each parameter at its first swept value.
     pub(super) fn of(entry: &'static Entry) -> Self {
-        let mut settings = Settings::default();
+        let mut settings = ParamValues::default();
         for &param in entry.params {
             *settings.slot(param) = param.swept()[0];
         }
@@ -147,7 +147,7 @@ impl Algorithm {
         }
     }
 
-    /// Makes one rank's moves, without allocating. No span is empty, no rank sends to itself,
+    /// Makes one rank's steps, without allocating. No span is empty, no rank sends to itself,
     /// and nothing is in flight at the end. The root of a broadcast only reads its data.
     #[inline]
     pub fn run(self, steps: &mut impl Steps, call: &Call) -> Result<(), StepError> {
@@ -173,7 +173,7 @@ impl Hash for Algorithm {
     }
 }
 
-/// Drops moves of no elements, so that no algorithm has a special case for short vectors.
+/// Drops steps of no elements, so that no algorithm has a special case for short vectors.
 struct SkipEmpty<'a, S> {
     steps: &'a mut S,
     started: bool,

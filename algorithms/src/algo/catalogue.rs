@@ -86,14 +86,14 @@ pub struct Entry {
     pub keeps_order: bool,
     /// Whether it needs a scratch buffer as long as the vector, from three ranks up.
     pub scratch: bool,
-    pub(super) run: Run,
+    pub(super) run: RunFn,
 }
 
-pub(super) type Run = fn(&mut dyn Steps, &Call, Settings) -> Result<(), StepError>;
+pub(super) type RunFn = fn(&mut dyn Steps, &Call, ParamValues) -> Result<(), StepError>;
 
 impl Entry {
     /// An entry without parameters, needs or scratch. Only a broadcast claims to keep order.
-    pub(super) const fn new(kind: Kind, name: &'static str, run: Run) -> Self {
+    pub(super) const fn new(kind: Kind, name: &'static str, run: RunFn) -> Self {
         Self {
             kind,
             name,
@@ -181,13 +181,13 @@ impl Param {
 
 /// The parameters' values. Those that an algorithm does not take are 0.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
-pub(super) struct Settings {
+pub(super) struct ParamValues {
     pub segment: u32,
     pub fanout: u32,
     pub radix: u32,
 }
 
-impl Settings {
+impl ParamValues {
     pub fn slot(&mut self, param: Param) -> &mut u32 {
         match param {
             Param::Segment(_) => &mut self.segment,

@@ -7,11 +7,11 @@ use bytemuck::{Pod, cast_slice, cast_slice_mut};
 
 use super::error::{Cause, Error};
 use super::mesh::Mesh;
-use super::mesh::card::Cores;
+use super::mesh::peer::Cores;
 use super::message::{Envelope, digest};
-use super::network::{CallLinks, Network};
 use super::options::{LONGEST_DEADLINE, Options};
-use super::selection::{Forced, Rules, Selection};
+use super::progress::{CallLinks, ProgressEngine};
+use super::selection::{Forced, RuntimeTable, SizeRules};
 use crate::algo::{Algorithm, Kind};
 use crate::executor::operation::{Elementwise, Kernel, Operation};
 use crate::executor::{CallBuffers, Executor, PointToPoint};
@@ -28,9 +28,9 @@ use crate::steps::{Buffer, Call, Placement, PostedReceive, Rank, Span};
 /// job: its later calls return the same error, and ranks that wait on it fail too. An argument out
 /// of range is refused before anything is sent, and leaves the communicator usable.
 pub struct Communicator {
-    pub(super) network: Network,
-    pub(super) rules: Rules,
-    pub(super) group: Group,
+    pub(super) engine: ProgressEngine,
+    pub(super) rules: RuntimeTable,
+    pub(super) group: CommGroup,
     pub(super) forced: Option<Forced>,
     pub(super) last_ran: Option<Algorithm>,
     /// Stands in for the result off the root of a reduce.
@@ -39,29 +39,29 @@ pub struct Communicator {
 }
 
 /// The ranks that take part in collectives.
-pub(super) struct Group {
+pub(super) struct CommGroup {
     members: Vec<u32>,
     own: Rank,
     pub placement: Placement,
-    pub selection: Selection,
+    pub selection: SizeRules,
     /// Whether the members on this node have a core each.
     pub has_cores: bool,
     tag: u32,
     calls: u32,
 }
 
-impl Group {
+impl CommGroup {
     /// `members[own]` is this rank.
-    pub fn new(members: Vec<u32>, own: Rank, mesh: &Mesh, rules: &Rules) -> Self {
-        let cards = || members.iter().map(|&rank| &mesh.cards[rank as usize]);
-        let here = mesh.cards[mesh.rank as usize].address.node;
-        let neighbours = cards().filter(|card| card.address.node == here);
-        let placement = Placement::new(cards().map(|card| card.address.node));
+    pub fn new(members: Vec<u32>, own: Rank, mesh: &Mesh, rules: &RuntimeTable) -> Self {
+        let peers = || members.iter().map(|&rank| &mesh.peers[rank as usize]);
+        let here = mesh.peers[mesh.rank as usize].address.node;
+        let neighbours = peers().filter(|info| info.address.node == here);
+        let placement = Placement::new(peers().map(|info| info.address.node));
         Self {
             own,
             selection: rules.for_layout(&placement),
             placement,
-            has_cores: Cores::suffice(neighbours.map(|card| &card.cores)),
+            has_cores: Cores::suffice(neighbours.map(|info| &info.cores)),
             tag: digest(members.iter().flat_map(|rank| rank.to_le_bytes())) as u32,
             calls: 0,
             members,
@@ -96,13 +96,13 @@ impl Communicator {
         Options::new().join()
     }
 
-    pub(super) fn new(mesh: Mesh, rules: Rules, deadline: Duration) -> Self {
-        let everyone = (0..mesh.cards.len() as u32).collect();
-        let group = Group::new(everyone, Rank(mesh.rank), &mesh, &rules);
-        let mut network = Network::new(mesh, deadline);
-        network.may_spin = group.has_cores;
+    pub(super) fn new(mesh: Mesh, rules: RuntimeTable, deadline: Duration) -> Self {
+        let everyone = (0..mesh.peers.len() as u32).collect();
+        let group = CommGroup::new(everyone, Rank(mesh.rank), &mesh, &rules);
+        let mut engine = ProgressEngine::new(mesh, deadline);
+        engine.may_spin = group.has_cores;
         Self {
-            network,
+            engine,
             rules,
             group,
             forced: None,
@@ -114,18 +114,18 @@ impl Communicator {
 
     /// This process's number, from 0.
     pub fn rank(&self) -> u32 {
-        self.network.mesh.rank
+        self.engine.mesh.rank
     }
 
     /// The number of processes in the job.
     pub fn size(&self) -> u32 {
-        self.network.mesh.cards.len() as u32
+        self.engine.mesh.peers.len() as u32
     }
 
     /// Sets how long a call waits for a peer that makes no progress. It must cover the longest
     /// time by which one rank can lag behind another.
     pub fn set_deadline(&mut self, deadline: Duration) {
-        self.network.deadline = deadline.min(LONGEST_DEADLINE);
+        self.engine.deadline = deadline.min(LONGEST_DEADLINE);
     }
 
     /// Copies the root's `data` to every other rank's.
@@ -189,9 +189,9 @@ impl Communicator {
         let (members, own) = (&self.group.members, u64::from(self.group.own.0));
         let size = members.len() as u64;
         let (into, operand) = (Span::whole(Buffer::Output, 0), None);
-        self.network.run(|network| {
+        self.engine.run(|engine| {
             let mut links = CallLinks {
-                network,
+                engine,
                 members,
                 envelope,
             };
@@ -262,10 +262,10 @@ impl Communicator {
             scratch: at_least(&mut self.scratch, algorithm.scratch(&call) * element),
             kernel,
         };
-        self.network.run(|network| {
+        self.engine.run(|engine| {
             let members = &self.group.members;
             let layer = CallLinks {
-                network,
+                engine,
                 members,
                 envelope,
             };

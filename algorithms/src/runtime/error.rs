@@ -22,7 +22,7 @@ impl Error {
         self.loss().map(|loss| loss.rank)
     }
 
-    pub(super) fn loss(&self) -> Option<Loss> {
+    pub(super) fn loss(&self) -> Option<RankLoss> {
         match *self.0 {
             Cause::Lost(loss) => Some(loss),
             _ => None,
@@ -36,8 +36,8 @@ impl From<Cause> for Error {
     }
 }
 
-impl From<Loss> for Error {
-    fn from(loss: Loss) -> Self {
+impl From<RankLoss> for Error {
+    fn from(loss: RankLoss) -> Self {
         Cause::Lost(loss).into()
     }
 }
@@ -45,7 +45,7 @@ impl From<Loss> for Error {
 #[derive(Debug, thiserror::Error)]
 pub(super) enum Cause {
     #[error("{0}")]
-    Lost(Loss),
+    Lost(RankLoss),
     #[error(
         "rank {from} is in a different call: it sent {sent}, where this rank expected {expected}\n  \
          remedy: make the same calls in the same order on every rank, with the same root, length \
@@ -92,7 +92,7 @@ pub(super) enum Cause {
     #[error(
         "ranks 0 and {rank} hold different tables: {first} and {other}\n  \
          remedy: give every rank the same file, and have the launcher pass COLLTUNE_TABLE on \
-         (Open MPI: -x COLLTUNE_TABLE)"
+         (with mpirun: -x COLLTUNE_TABLE)"
     )]
     DifferentTables {
         rank: u32,
@@ -101,7 +101,7 @@ pub(super) enum Cause {
     },
     #[error(
         "ranks 0 and {0} were told to use different transports\n  \
-         remedy: have the launcher pass COLLTUNE_TRANSPORT on (Open MPI: -x COLLTUNE_TRANSPORT)"
+         remedy: have the launcher pass COLLTUNE_TRANSPORT on (with mpirun: -x COLLTUNE_TRANSPORT)"
     )]
     DifferentTransports(u32),
     #[error(
@@ -121,11 +121,11 @@ pub(super) enum Cause {
 }
 
 /// Says what a failed system call was for.
-pub(super) trait Doing<T> {
+pub(super) trait IoContext<T> {
     fn doing(self, doing: &'static str) -> Result<T, Error>;
 }
 
-impl<T, E: Into<io::Error>> Doing<T> for Result<T, E> {
+impl<T, E: Into<io::Error>> IoContext<T> for Result<T, E> {
     fn doing(self, doing: &'static str) -> Result<T, Error> {
         self.map_err(|error| {
             let source = error.into();
@@ -136,13 +136,13 @@ impl<T, E: Into<io::Error>> Doing<T> for Result<T, E> {
 
 /// The rank that a failure started with. Ranks pass it on, so that all name the same one.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub(super) struct Loss {
+pub(super) struct RankLoss {
     pub rank: u32,
-    pub fate: Fate,
+    pub reason: LossReason,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub(super) enum Fate {
+pub(super) enum LossReason {
     Ended,
     Silent,
     Late,
@@ -150,24 +150,24 @@ pub(super) enum Fate {
     Absent,
 }
 
-impl Fate {
-    pub fn of(self, rank: u32) -> Loss {
-        Loss { rank, fate: self }
+impl LossReason {
+    pub fn of(self, rank: u32) -> RankLoss {
+        RankLoss { rank, reason: self }
     }
 }
 
-impl fmt::Display for Loss {
+impl fmt::Display for RankLoss {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let fate = match self.fate {
-            Fate::Ended => "its process ended, or its connection broke",
-            Fate::Silent => "it does not answer, so it is stopped or its node is cut off",
-            Fate::Late => {
+        let reason = match self.reason {
+            LossReason::Ended => "its process ended, or its connection broke",
+            LossReason::Silent => "it does not answer, so it is stopped or its node is cut off",
+            LossReason::Late => {
                 "it is running, but did not make the matching call before the deadline \
                  (COLLTUNE_DEADLINE)"
             }
-            Fate::Failed => "it left the job after an error of its own",
-            Fate::Absent => "it did not join the job before the deadline (COLLTUNE_DEADLINE)",
+            LossReason::Failed => "it left the job after an error of its own",
+            LossReason::Absent => "it did not join the job before the deadline (COLLTUNE_DEADLINE)",
         };
-        write!(f, "lost rank {}: {fate}", self.rank)
+        write!(f, "lost rank {}: {reason}", self.rank)
     }
 }

@@ -6,11 +6,11 @@ use std::collections::BTreeSet;
 
 use colltune_decision_tables::{Choice, Collective};
 
-use super::communicator::{Communicator, Group};
+use super::communicator::{CommGroup, Communicator};
 use super::error::{Cause, Error};
 use super::link::Transport;
 use super::message::Envelope;
-use super::network::Network;
+use super::progress::ProgressEngine;
 use super::selection::Forced;
 use crate::algo::Algorithm;
 use crate::executor::CallBuffers;
@@ -23,7 +23,7 @@ impl Communicator {
     }
 
     pub fn transport_to(&self, rank: u32) -> Transport {
-        self.network.mesh.transport_to(rank)
+        self.engine.mesh.transport_to(rank)
     }
 
     /// Has later collectives run among `members`, in that order. Each of them must call it.
@@ -32,8 +32,8 @@ impl Communicator {
         let distinct = BTreeSet::from_iter(members).len() == members.len();
         let own = members.iter().position(|&rank| rank == self.rank());
         let own = Rank(own.filter(|_| distinct).ok_or(Cause::BadGroup)? as u32);
-        self.group = Group::new(members.to_vec(), own, &self.network.mesh, &self.rules);
-        self.network.may_spin = self.group.has_cores;
+        self.group = CommGroup::new(members.to_vec(), own, &self.engine.mesh, &self.rules);
+        self.engine.may_spin = self.group.has_cores;
         Ok(())
     }
 
@@ -53,17 +53,17 @@ impl Communicator {
     }
 
     pub fn send(&mut self, to: u32, data: &[u8]) -> Result<(), Error> {
-        self.transfer(Some((to, data)), None, Network::wait)
+        self.transfer(Some((to, data)), None, ProgressEngine::wait)
     }
 
     /// Receives a message of exactly `data`'s length.
     pub fn recv(&mut self, from: u32, data: &mut [u8]) -> Result<(), Error> {
-        self.transfer(None, Some((from, data)), Network::wait)
+        self.transfer(None, Some((from, data)), ProgressEngine::wait)
     }
 
     /// Receives asleep, and with no deadline. It still fails if the sender dies.
     pub fn recv_idle(&mut self, from: u32, data: &mut [u8]) -> Result<(), Error> {
-        self.transfer(None, Some((from, data)), Network::wait_idle)
+        self.transfer(None, Some((from, data)), ProgressEngine::wait_idle)
     }
 
     pub fn send_recv(
@@ -73,7 +73,7 @@ impl Communicator {
         from: u32,
         into: &mut [u8],
     ) -> Result<(), Error> {
-        self.transfer(Some((to, out)), Some((from, into)), Network::wait)
+        self.transfer(Some((to, out)), Some((from, into)), ProgressEngine::wait)
     }
 
     fn check(&self, rank: u32) -> Result<(), Error> {
@@ -87,7 +87,7 @@ impl Communicator {
         &mut self,
         send: Option<(u32, &[u8])>,
         receive: Option<(u32, &mut [u8])>,
-        wait: impl FnOnce(&mut Network, &mut CallBuffers) -> Result<(), StepError>,
+        wait: impl FnOnce(&mut ProgressEngine, &mut CallBuffers) -> Result<(), StepError>,
     ) -> Result<(), Error> {
         let ((to, input), (from, output)) = (send.unzip(), receive.unzip());
         for peer in to.into_iter().chain(from) {
@@ -101,14 +101,14 @@ impl Communicator {
             output: output.unwrap_or_default(),
             ..CallBuffers::default()
         };
-        self.network.run(|network| {
+        self.engine.run(|engine| {
             if let Some(to) = to {
                 let data = Span::whole(Buffer::Input, buffers.input.len());
-                network.send(to, Envelope::default(), data, &buffers)?;
+                engine.send(to, Envelope::default(), data, &buffers)?;
             }
             if let Some(from) = from {
                 let into = Span::whole(Buffer::Output, buffers.output.len());
-                network.recv(
+                engine.recv(
                     from,
                     Envelope::default(),
                     PostedReceive {
@@ -117,7 +117,7 @@ impl Communicator {
                     },
                 )?;
             }
-            wait(network, &mut buffers)
+            wait(engine, &mut buffers)
         })
     }
 }

@@ -41,15 +41,15 @@ impl fmt::Display for Envelope {
 }
 
 /// A message on its way out.
-pub(super) struct Outgoing<'a> {
+pub(super) struct OutMessage<'a> {
     pub envelope: Envelope,
     pub data: &'a [u8],
-    pub lending: Lending,
+    pub single_copy: SingleCopy,
 }
 
-/// When to let the receiver copy straight from the sender's buffer, on a link that can.
+/// When to have the receiver copy straight from the sender's buffer, on a link that can.
 #[derive(Clone, Copy)]
-pub(super) enum Lending {
+pub(super) enum SingleCopy {
     Never,
     IfFaster,
     /// The sender's core is the bottleneck.
@@ -57,16 +57,16 @@ pub(super) enum Lending {
 }
 
 /// A message that a rank is waiting for.
-pub(super) struct Incoming<'a> {
+pub(super) struct InMessage<'a> {
     pub envelope: Envelope,
     pub buffer: ReceiveBuffer<'a>,
-    /// Whether the sender may lend it. Never so for an operand.
-    pub lendable: bool,
+    /// Whether it may come by single copy. Never so for an operand.
+    pub allows_single_copy: bool,
     /// The start of an operand's element that the last fragment cut in two.
     pub partial: &'a mut Vec<u8>,
 }
 
-impl Incoming<'_> {
+impl InMessage<'_> {
     /// Takes the fragment that starts at `offset`. Fragments must come in order.
     pub fn put(&mut self, mut offset: usize, mut fragment: &[u8]) {
         let Some((kernel, _)) = self.buffer.reduction else {
@@ -124,10 +124,10 @@ mod tests {
             };
             let into = Span::whole(Buffer::Output, buffers.output.len());
             let operand = Some((into.at(Buffer::Input), Order::MessageFirst));
-            let mut incoming = Incoming {
+            let mut incoming = InMessage {
                 envelope: Envelope::default(),
                 buffer: buffers.destination(&PostedReceive { into, operand }),
-                lendable: false,
+                allows_single_copy: false,
                 partial: &mut Vec::new(),
             };
             let (bytes, mut offset) = (bytemuck::cast_slice::<_, u8>(&message), 0);

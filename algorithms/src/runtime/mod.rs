@@ -1,18 +1,18 @@
 //! Runs algorithms on real processes.
 //!
-//! A `Communicator` picks an algorithm (`selection`) and has the `executor` make its moves. The
-//! `network` queues those on a `link` for each peer, and waits. The `mesh` makes links on first
-//! use and finds who is to blame for a failure, and `start` forms it under each launcher.
+//! A `Communicator` picks an algorithm (`selection`) and runs it on the executor. The `progress`
+//! engine queues its messages on a `link` for each peer, and waits. The `mesh` makes links on
+//! first use and finds which rank caused a failure, and `start` forms it under each launcher.
 
+mod backoff;
 mod communicator;
 mod error;
 mod link;
 mod measuring;
 mod mesh;
 mod message;
-mod network;
 mod options;
-mod patience;
+mod progress;
 mod selection;
 mod start;
 mod sys;

@@ -40,12 +40,12 @@ impl Forced {
 }
 
 /// A table whose every rule the runtime can run.
-pub(super) struct Rules {
+pub(super) struct RuntimeTable {
     table: Table,
     pub name: String,
 }
 
-impl Rules {
+impl RuntimeTable {
     pub fn load(path: Option<&Path>) -> Result<Self, Error> {
         let Some(path) = path else {
             let (table, name) = (Table::default(), "the built-in rules".into());
@@ -80,10 +80,10 @@ impl Rules {
         digest(format!("{rules:?}").bytes())
     }
 
-    pub fn for_layout(&self, placement: &Placement) -> Selection {
+    pub fn for_layout(&self, placement: &Placement) -> SizeRules {
         let procs = Procs(placement.procs());
         let nodes = Nodes(placement.nodes().len() as u32);
-        Selection(Kind::ALL.map(|kind| {
+        SizeRules(Kind::ALL.map(|kind| {
             let collective = kind.collective();
             let resolve = |choice| Forced::resolve(&collective, choice).expect("checked by `load`");
             let steps = self.table.steps(&collective, procs, Some(nodes));
@@ -94,9 +94,9 @@ impl Rules {
 }
 
 /// For each collective, the choices that one layout meets as messages grow from 0 bytes.
-pub(super) struct Selection([Vec<(u64, Forced)>; Kind::ALL.len()]);
+pub(super) struct SizeRules([Vec<(u64, Forced)>; Kind::ALL.len()]);
 
-impl Selection {
+impl SizeRules {
     #[inline]
     pub fn pick(&self, kind: Kind, bytes: u64) -> &Forced {
         let steps = &self.0[kind as usize];

@@ -8,25 +8,25 @@ use std::{fs, panic, process, thread};
 use colltune_algorithms::{Communicator, Custom, Options, Sum};
 use nix::sys::socket::{SockaddrIn, getsockname};
 
+use crate::cases::{DISAGREEMENTS, disagree, expect_the_lost_rank_named, lose_a_rank};
 use crate::job::{Job, own_rank};
-use crate::scenes::{DISAGREEMENTS, disagree, expect_the_victim_named, suffer};
 
 #[test]
 fn a_lost_rank_is_named_on_shared_memory() {
-    expect_the_victim_named(&Job::of(suffer).over("shm"));
+    expect_the_lost_rank_named(&Job::of(lose_a_rank).over("shm"));
 }
 
 #[test]
 fn a_lost_rank_is_named_on_tcp() {
-    expect_the_victim_named(&Job::of(suffer).over("tcp"));
+    expect_the_lost_rank_named(&Job::of(lose_a_rank).over("tcp"));
 }
 
 #[test]
 fn a_message_of_another_call_is_refused() {
     let job = Job::of(disagree);
-    for scene in DISAGREEMENTS {
-        job.over("shm").scene(scene).run(3);
-        job.over("tcp").scene(scene).run(3);
+    for case in DISAGREEMENTS {
+        job.over("shm").case(case).run(3);
+        job.over("tcp").case(case).run(3);
     }
 }
 
@@ -170,8 +170,8 @@ fn a_single_node_job_listens_on_loopback_and_drops_strangers() {
 
 #[test]
 fn an_impossible_transport_stops_every_rank_with_the_cause() {
-    let job = Job::of(|scene| {
-        let host = if scene == "apart" { own_rank() } else { 0 };
+    let job = Job::of(|case| {
+        let host = if case == "apart" { own_rank() } else { 0 };
         println!(
             "{}",
             Options::new()
@@ -187,7 +187,7 @@ fn an_impossible_transport_stops_every_rank_with_the_cause() {
     };
     for (job, words) in [
         (
-            job.over("shm").scene("apart"),
+            job.over("shm").case("apart"),
             "shared memory cannot join node0 to node1",
         ),
         (

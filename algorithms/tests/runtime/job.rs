@@ -12,8 +12,8 @@ use tempfile::NamedTempFile;
 use wait_timeout::ChildExt;
 
 const IN_RANK: &str = "COLLTUNE_TEST_IN_RANK";
-const SCENE: &str = "COLLTUNE_TEST_SCENE";
-const PATIENCE: Duration = Duration::from_secs(400);
+const CASE: &str = "COLLTUNE_TEST_CASE";
+const TIMEOUT: Duration = Duration::from_secs(400);
 
 #[derive(Clone)]
 pub struct Job {
@@ -47,10 +47,10 @@ pub fn own_rank() -> u32 {
 }
 
 impl Job {
-    /// In a rank, runs `body` on the job's scene and exits. In the test itself, returns.
+    /// In a rank, runs `body` on the job's case and exits. In the test itself, returns.
     pub fn of(body: impl FnOnce(&str)) -> Self {
         if env::var_os(IN_RANK).is_some() {
-            body(&env::var(SCENE).unwrap_or_default());
+            body(&env::var(CASE).unwrap_or_default());
             process::exit(0);
         }
         let variables = Vec::new();
@@ -69,8 +69,8 @@ impl Job {
         self.with("COLLTUNE_TRANSPORT", transport)
     }
 
-    pub fn scene(&self, scene: impl ToString) -> Self {
-        self.with(SCENE, scene)
+    pub fn case(&self, case: impl ToString) -> Self {
+        self.with(CASE, case)
     }
 
     /// Starts the ranks, each through `wrapper` if that is not empty.
@@ -124,7 +124,7 @@ pub struct Process {
 
 impl Process {
     pub fn succeed(mut self) -> String {
-        let status = self.child.wait_timeout(PATIENCE).unwrap();
+        let status = self.child.wait_timeout(TIMEOUT).unwrap();
         let log = fs::read_to_string(&self.log).unwrap();
         assert!(
             status.is_some_and(|status| status.success()),

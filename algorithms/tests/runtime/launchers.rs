@@ -5,8 +5,8 @@ use std::process::Command;
 
 use colltune_algorithms::Communicator;
 
+use crate::cases::check_every_algorithm;
 use crate::job::{Job, rig};
-use crate::scenes::check_every_algorithm;
 
 fn job() -> Job {
     let job = Job::of(|_| {

@@ -1,9 +1,9 @@
 //! Runs the runtime on real processes.
 
+mod cases;
 mod failures;
 mod job;
 mod launchers;
 mod resources;
 mod results;
-mod scenes;
 mod tables;

@@ -93,7 +93,7 @@ fn memory_grows_only_with_the_peers_that_a_rank_talks_to() {
 #[test]
 #[ignore = "needs root, to grant and to withhold the right to read another process"]
 fn ranks_on_one_core_copy_once_unless_the_kernel_forbids_it() {
-    let job = Job::of(|scene| {
+    let job = Job::of(|case| {
         nix::sys::prctl::set_dumpable(false).unwrap();
         let mut world = Communicator::join().unwrap();
         let expected: Vec<u32> = (0..10_000_000).collect();
@@ -104,12 +104,15 @@ fn ranks_on_one_core_copy_once_unless_the_kernel_forbids_it() {
         };
         world.broadcast(&mut data, 0).unwrap();
         assert!(data == expected);
-        assert_eq!(status_kib("RssShmem:") >= 256, scene == "through the ring");
+        assert_eq!(status_kib("RssShmem:") >= 256, case == "through the ring");
     });
     let one_core = ["taskset", "1"];
     let unprivileged = ["taskset", "1", "setpriv", "--bounding-set=-sys_ptrace"];
-    for (scene, wrapper) in [("lent", &one_core[..]), ("through the ring", &unprivileged)] {
-        for rank in job.scene(scene).start(2, wrapper) {
+    for (case, wrapper) in [
+        ("single copy", &one_core[..]),
+        ("through the ring", &unprivileged),
+    ] {
+        for rank in job.case(case).start(2, wrapper) {
             rank.succeed();
         }
     }

@@ -4,8 +4,8 @@ use colltune_algorithms::{
     BitAnd, BitOr, BitXor, Communicator, Max, Min, Operation, Options, Pod, Product, Sum, Transport,
 };
 
+use crate::cases::check_every_algorithm;
 use crate::job::{Job, own_rank};
-use crate::scenes::check_every_algorithm;
 
 #[test]
 fn every_algorithm_is_right_on_shared_memory_and_tcp() {

@@ -52,8 +52,8 @@ fn the_table_decides_unless_rank_order_matters() {
 
 #[test]
 fn one_rank_with_a_wrong_table_stops_them_all() {
-    let job = Job::of(|scene| {
-        let table = Path::new(scene);
+    let job = Job::of(|case| {
+        let table = Path::new(case);
         let table = if own_rank() == 1 {
             table.into()
         } else {
@@ -73,7 +73,7 @@ fn one_rank_with_a_wrong_table_stops_them_all() {
         ("foreign", "was tuned for openmpi4"),
         ("missing", "missing"),
     ] {
-        for log in job.scene(path(name).display()).run(3) {
+        for log in job.case(path(name).display()).run(3) {
             assert!(log.contains(words), "{log}");
         }
     }

@@ -1,12 +1,12 @@
 //! The checker rejects schedules with a planted fault.
 
-use colltune_algorithms::algo::check::{Fault, Flaw, Misuse, check};
+use colltune_algorithms::algo::check::{CheckError, Misuse, WrongResult, check};
 use colltune_algorithms::steps::{Buffer, Order, Span, Step};
 
 use super::*;
 
 /// The verdict on eight elements and `procs` ranks, once `plant` has changed their steps.
-fn verdict(name: &str, procs: u32, plant: impl FnOnce(&mut [Vec<Step>])) -> Fault {
+fn verdict(name: &str, procs: u32, plant: impl FnOnce(&mut [Vec<Step>])) -> CheckError {
     let algorithm = algorithm(name);
     let in_order = algorithm.entry().keeps_order;
     let mut schedule = record(algorithm, &one_node(procs), 0, 8);
@@ -23,9 +23,9 @@ fn verdict(name: &str, procs: u32, plant: impl FnOnce(&mut [Vec<Step>])) -> Faul
     check(&schedule, in_order).unwrap_err()
 }
 
-fn result(rank: u32, elements: std::ops::Range<usize>, flaw: Flaw) -> Fault {
+fn result(rank: u32, elements: std::ops::Range<usize>, flaw: WrongResult) -> CheckError {
     let rank = Rank(rank);
-    Fault::Result {
+    CheckError::Result {
         rank,
         elements,
         flaw,
@@ -54,7 +54,7 @@ fn a_dropped_block_is_found() {
         steps[1].retain(|step| !is_second(step));
         steps[2].remove(2);
     });
-    assert_eq!(fault, result(2, 2..4, Flaw::Garbage));
+    assert_eq!(fault, result(2, 2..4, WrongResult::Garbage));
 }
 
 #[test]
@@ -63,7 +63,7 @@ fn a_dropped_operand_is_found() {
         steps[0].truncate(2);
         steps[2].clear();
     });
-    assert_eq!(fault, result(0, 0..8, Flaw::Missing(Rank(2))));
+    assert_eq!(fault, result(0, 0..8, WrongResult::Missing(Rank(2))));
 }
 
 #[test]
@@ -82,7 +82,7 @@ fn a_block_reduced_twice_is_found() {
             Step::Wait,
         ]);
     });
-    assert_eq!(fault, result(3, 4..6, Flaw::Twice(Rank(3))));
+    assert_eq!(fault, result(3, 4..6, WrongResult::Twice(Rank(3))));
     assert_eq!(
         fault.to_string(),
         "elements 4..6 of rank 3 hold the operand of rank 3 twice"
@@ -95,7 +95,7 @@ fn a_block_in_the_wrong_place_is_found() {
         let (from, into) = (span(Buffer::Output, 0, 3), span(Buffer::Output, 5, 3));
         steps[1].push(Step::Copy { from, into });
     });
-    assert_eq!(fault, result(1, 5..8, Flaw::Garbage));
+    assert_eq!(fault, result(1, 5..8, WrongResult::Garbage));
 }
 
 #[test]
@@ -104,20 +104,20 @@ fn a_cycle_of_waits_is_found() {
         steps.iter_mut().for_each(|it| it.insert(1, Step::Wait));
     });
     let chain = [0, 1, 2, 0].map(Rank).to_vec();
-    assert_eq!(fault, Fault::Deadlock { chain });
+    assert_eq!(fault, CheckError::Deadlock { chain });
 }
 
 #[test]
 fn a_message_that_nobody_receives_is_found() {
     let fault = verdict("bcast linear", 3, |steps| steps[2].clear());
     let chain = vec![Rank(0), Rank(2)];
-    assert_eq!(fault, Fault::Deadlock { chain });
+    assert_eq!(fault, CheckError::Deadlock { chain });
 }
 
 #[test]
 fn swapped_operands_are_found() {
     let fault = verdict("reduce in_order_binary", 5, |it| swap_operands(&mut it[3]));
-    assert_eq!(fault, result(0, 0..8, Flaw::OutOfOrder));
+    assert_eq!(fault, result(0, 0..8, WrongResult::OutOfOrder));
 }
 
 #[test]
@@ -129,7 +129,10 @@ fn ranks_that_would_round_differently_are_found() {
         8,
     );
     swap_operands(&mut schedule.programs[1].steps);
-    assert_eq!(check(&schedule, false), Err(result(1, 0..8, Flaw::Unlike)));
+    assert_eq!(
+        check(&schedule, false),
+        Err(result(1, 0..8, WrongResult::Unlike))
+    );
 }
 
 #[test]
@@ -181,13 +184,10 @@ fn each_misuse_of_memory_is_found() {
     for (planted, misuse) in cases {
         let (rank, step) = (Rank(0), planted.len() - 1);
         let fault = verdict("reduce linear", 2, |steps| steps[0] = planted);
-        assert_eq!(fault, Fault::Misuse { rank, step, misuse });
+        assert_eq!(fault, CheckError::Misuse { rank, step, misuse });
     }
     let fault = verdict("bcast linear", 2, |it| it[0][0] = recv(output(0, 8)));
-    assert!(
-        fault.to_string().contains("only lent for reading"),
-        "{fault}"
-    );
+    assert!(fault.to_string().contains("passed as read-only"), "{fault}");
 }
 
 #[test]

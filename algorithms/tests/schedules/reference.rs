@@ -8,9 +8,9 @@ use colltune_algorithms::steps::{Buffer, Order, Span, Step};
 
 use super::*;
 
-struct Memory<T>([Vec<T>; 3]);
+struct RankMemory<T>([Vec<T>; 3]);
 
-impl<T: Copy> Memory<T> {
+impl<T: Copy> RankMemory<T> {
     fn get(&mut self, span: Span) -> &mut [T] {
         &mut self.0[span.buffer as usize][span.start..][..span.len]
     }
@@ -27,8 +27,8 @@ fn interpret<T: Copy + Default>(
         let blank = |len| vec![T::default(); len];
         let scratch = blank(schedule.programs[rank].scratch);
         match schedule.kind {
-            Kind::Bcast => Memory([Vec::new(), input.clone(), scratch]),
-            _ => Memory([input.clone(), blank(input.len()), scratch]),
+            Kind::Bcast => RankMemory([Vec::new(), input.clone(), scratch]),
+            _ => RankMemory([input.clone(), blank(input.len()), scratch]),
         }
     };
     let mut memories: Vec<_> = inputs.iter().enumerate().map(start).collect();
@@ -69,7 +69,7 @@ fn interpret<T: Copy + Default>(
         let moved = turns.iter().filter_map(|&index| take_turn(index)).count();
         assert!(moved > 0, "deadlock");
     }
-    let output = |memory: Memory<T>| memory.0[Buffer::Output as usize].clone();
+    let output = |memory: RankMemory<T>| memory.0[Buffer::Output as usize].clone();
     memories.into_iter().map(output).collect()
 }
 

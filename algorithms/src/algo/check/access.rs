@@ -1,13 +1,13 @@
 //! The rules about memory that an executor relies on.
 
-use super::{Fault, Misuse};
+use super::{CheckError, Misuse};
 use crate::algo::Kind;
 use crate::algo::schedule::Schedule;
 use crate::steps::{Buffer, Rank, Span, Step};
 
-pub fn check(schedule: &Schedule) -> Result<(), Fault> {
+pub fn check(schedule: &Schedule) -> Result<(), CheckError> {
     for (rank, program) in (0..).map(Rank).zip(&schedule.programs) {
-        let fault = |step, misuse| Fault::Misuse { rank, step, misuse };
+        let fault = |step, misuse| CheckError::Misuse { rank, step, misuse };
         let mut flight = InFlight::default();
         for (index, &step) in program.steps.iter().enumerate() {
             let Some(access) = Access::of(step) else {
@@ -69,10 +69,10 @@ impl Access {
             Buffer::Output => is_bcast && rank == schedule.root,
             Buffer::Scratch => false,
         };
-        let stranger = |peer: Rank| peer == rank || peer.0 as usize >= schedule.programs.len();
+        let invalid = |peer: Rank| peer == rank || peer.0 as usize >= schedule.programs.len();
 
         match self.reads.zip(self.writes) {
-            _ if self.peer.is_some_and(stranger) => Err(Misuse::Peer),
+            _ if self.peer.is_some_and(invalid) => Err(Misuse::Peer),
             _ if self.reads.into_iter().chain(self.writes).any(outside) => Err(Misuse::Bounds),
             _ if self.writes.is_some_and(read_only) => Err(Misuse::ReadOnly),
             Some((read, written)) if read.len != written.len => Err(Misuse::Lengths),
@@ -82,7 +82,7 @@ impl Access {
     }
 }
 
-/// The moves started since the last wait.
+/// The steps started since the last wait.
 #[derive(Default)]
 struct InFlight {
     /// The first one's index.

@@ -2,7 +2,7 @@
 //!
 //! The proof replays the schedule on symbols: a run of elements holds an expression over the
 //! ranks' operands. A send finishes only once its receive has started. Since messages name
-//! their peers and match in order, and moves in flight share no memory that one of them
+//! their peers and match in order, and messages in flight share no memory that one of them
 //! writes, every real timing computes the same expressions, with or without buffering.
 
 mod access;
@@ -11,14 +11,14 @@ mod symbols;
 
 use std::ops::Range;
 
-use self::symbols::{Expressions, Memory};
+use self::symbols::{Expressions, SymbolicMemory};
 use super::Kind;
 use super::schedule::Schedule;
 use crate::steps::{Buffer, Rank, Span};
 
 /// Why a schedule is wrong.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
-pub enum Fault {
+pub enum CheckError {
     #[error("step {step} of rank {} {misuse}", rank.0)]
     Misuse {
         rank: Rank,
@@ -39,7 +39,7 @@ pub enum Fault {
     Result {
         rank: Rank,
         elements: Range<usize>,
-        flaw: Flaw,
+        flaw: WrongResult,
     },
 }
 
@@ -52,9 +52,9 @@ pub enum Misuse {
     Bounds,
     #[error("uses spans of different lengths")]
     Lengths,
-    #[error("writes to memory that the caller only lent for reading")]
+    #[error("writes to memory that the caller passed as read-only")]
     ReadOnly,
-    #[error("shares memory with a move in flight, or its spans overlap")]
+    #[error("shares memory with a message in flight, or its spans overlap")]
     Overlap,
     #[error("is never waited for")]
     Unfinished,
@@ -62,7 +62,7 @@ pub enum Misuse {
 
 /// What is wrong with part of a result.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
-pub enum Flaw {
+pub enum WrongResult {
     #[error("hold memory that was never written, or data from other elements")]
     Garbage,
     #[error("lack the operand of rank {}", .0.0)]
@@ -77,12 +77,12 @@ pub enum Flaw {
 
 /// Proves that `schedule` keeps the rules of [`Steps`](crate::steps::Steps), cannot deadlock,
 /// and leaves exactly the right result: in rank order, if `in_order`.
-pub fn check(schedule: &Schedule, in_order: bool) -> Result<(), Fault> {
+pub fn check(schedule: &Schedule, in_order: bool) -> Result<(), CheckError> {
     access::check(schedule)?;
     let mut expressions = Expressions::new(schedule.programs.len());
     let memories = replay::replay(schedule, &mut expressions)?;
     let (Schedule { kind, root, .. }, len) = (schedule, schedule.count);
-    let result = |memory: &Memory| memory.read(Span::whole(Buffer::Output, len));
+    let result = |memory: &SymbolicMemory| memory.read(Span::whole(Buffer::Output, len));
 
     let first = result(&memories[0]);
     for (rank, memory) in (0..).map(Rank).zip(&memories) {
@@ -91,14 +91,18 @@ pub fn check(schedule: &Schedule, in_order: bool) -> Result<(), Fault> {
         }
         for (elements, value) in symbols::pairs(&result(memory), &first) {
             let judged = match value.0.of_elements_from(elements.start) {
-                None => Err(Flaw::Garbage),
+                None => Err(WrongResult::Garbage),
                 // Only the root of a broadcast has an operand.
                 Some(_) if *kind == Kind::Bcast => Ok(()),
                 Some(whole) => expressions.judge(whole, in_order),
             };
             let alike = *kind != Kind::Allreduce || value.0 == value.1;
-            let judged = judged.and(if alike { Ok(()) } else { Err(Flaw::Unlike) });
-            judged.map_err(|flaw| Fault::Result {
+            let judged = judged.and(if alike {
+                Ok(())
+            } else {
+                Err(WrongResult::Unlike)
+            });
+            judged.map_err(|flaw| CheckError::Result {
                 rank,
                 elements,
                 flaw,

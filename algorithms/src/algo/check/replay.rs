@@ -2,21 +2,24 @@
 
 use std::collections::{BTreeMap, VecDeque};
 
-use super::Fault;
-use super::symbols::{Expressions, Memory, Runs, Value};
+use super::CheckError;
+use super::symbols::{Expressions, Runs, Symbol, SymbolicMemory};
 use crate::algo::Kind;
 use crate::algo::schedule::Schedule;
 use crate::steps::{Buffer, Order, PostedReceive, Rank, Span, Step};
 
 /// Returns each rank's memory at the end.
-pub fn replay(schedule: &Schedule, expressions: &mut Expressions) -> Result<Vec<Memory>, Fault> {
+pub fn replay(
+    schedule: &Schedule,
+    expressions: &mut Expressions,
+) -> Result<Vec<SymbolicMemory>, CheckError> {
     let ranks = (0..schedule.programs.len() as u32).map(Rank);
-    let start = |rank: Rank| Process {
+    let start = |rank: Rank| ReplayedRank {
         steps: &schedule.programs[rank.0 as usize].steps,
         memory: memory_at_start(schedule, rank),
         awaited: Vec::new(),
     };
-    let mut replay = Replay {
+    let mut replay = SymbolicRun {
         processes: ranks.clone().map(start).collect(),
         channels: BTreeMap::new(),
         runnable: ranks.collect(),
@@ -26,25 +29,25 @@ pub fn replay(schedule: &Schedule, expressions: &mut Expressions) -> Result<Vec<
         replay.advance(rank)?;
     }
     match deadlock(&replay.processes) {
-        Some(chain) => Err(Fault::Deadlock { chain }),
+        Some(chain) => Err(CheckError::Deadlock { chain }),
         None => Ok(replay.processes.into_iter().map(|it| it.memory).collect()),
     }
 }
 
-fn memory_at_start(schedule: &Schedule, rank: Rank) -> Memory {
-    let mut memory = Memory::default();
+fn memory_at_start(schedule: &Schedule, rank: Rank) -> SymbolicMemory {
+    let mut memory = SymbolicMemory::default();
     let buffer = match schedule.kind {
         Kind::Bcast if rank != schedule.root => return memory,
         Kind::Bcast => Buffer::Output,
         Kind::Reduce | Kind::Allreduce => Buffer::Input,
     };
-    let operand = vec![(schedule.count, Value::operand(rank))];
+    let operand = vec![(schedule.count, Symbol::operand(rank))];
     memory.write(Span::whole(buffer, schedule.count), &operand);
     memory
 }
 
 /// Follows the waits from the first rank that is stuck.
-fn deadlock(processes: &[Process]) -> Option<Vec<Rank>> {
+fn deadlock(processes: &[ReplayedRank]) -> Option<Vec<Rank>> {
     let stuck = processes.iter().position(|it| !it.awaited.is_empty())?;
     let (mut chain, mut last) = (Vec::new(), Rank(stuck as u32));
     while let Some(&next) = processes[last.0 as usize].awaited.first() {
@@ -57,31 +60,31 @@ fn deadlock(processes: &[Process]) -> Option<Vec<Rank>> {
     Some(chain)
 }
 
-struct Process<'a> {
+struct ReplayedRank<'a> {
     /// Those still to come.
     steps: &'a [Step],
-    memory: Memory,
-    /// The peer of each move in flight.
+    memory: SymbolicMemory,
+    /// The peer of each message in flight.
     awaited: Vec<Rank>,
 }
 
-/// The moves from one rank to another that have no match yet.
+/// The steps from one rank to another that have no match yet.
 #[derive(Default)]
-struct Channel {
+struct Unmatched {
     sends: VecDeque<Span>,
     receives: VecDeque<PostedReceive>,
 }
 
-struct Replay<'a> {
-    processes: Vec<Process<'a>>,
-    channels: BTreeMap<(Rank, Rank), Channel>,
+struct SymbolicRun<'a> {
+    processes: Vec<ReplayedRank<'a>>,
+    channels: BTreeMap<(Rank, Rank), Unmatched>,
     runnable: Vec<Rank>,
     expressions: &'a mut Expressions,
 }
 
-impl Replay<'_> {
+impl SymbolicRun<'_> {
     /// Runs `rank` until it has to wait.
-    fn advance(&mut self, rank: Rank) -> Result<(), Fault> {
+    fn advance(&mut self, rank: Rank) -> Result<(), CheckError> {
         loop {
             let process = &mut self.processes[rank.0 as usize];
             let step = match process.steps {
@@ -112,7 +115,7 @@ impl Replay<'_> {
         }
     }
 
-    fn channel(&mut self, from: Rank, to: Rank) -> &mut Channel {
+    fn channel(&mut self, from: Rank, to: Rank) -> &mut Unmatched {
         self.channels.entry((from, to)).or_default()
     }
 
@@ -122,7 +125,7 @@ impl Replay<'_> {
         to: Rank,
         into: Span,
         operand: Option<(Span, Order)>,
-    ) -> Result<(), Fault> {
+    ) -> Result<(), CheckError> {
         self.processes[to.0 as usize].awaited.push(from);
         let receive = PostedReceive { into, operand };
         self.channel(from, to).receives.push_back(receive);
@@ -130,15 +133,15 @@ impl Replay<'_> {
     }
 
     /// Moves the next message between two ranks, if both have started it.
-    fn deliver(&mut self, from: Rank, to: Rank) -> Result<(), Fault> {
-        let Channel { sends, receives } = self.channel(from, to);
+    fn deliver(&mut self, from: Rank, to: Rank) -> Result<(), CheckError> {
+        let Unmatched { sends, receives } = self.channel(from, to);
         let matched = sends.len().min(receives.len());
         let Some((data, receive)) = sends.drain(..matched).zip(receives.drain(..matched)).next()
         else {
             return Ok(());
         };
         if data.len != receive.into.len {
-            return Err(Fault::Length {
+            return Err(CheckError::Length {
                 from,
                 to,
                 sent: data.len,

@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, HashMap, HashSet};
 use std::ops::Range;
 
-use super::Flaw;
+use super::WrongResult;
 use crate::steps::{Buffer, Rank, Span};
 
 /// A rank's operand, or two expressions combined. Equal expressions have equal numbers.
@@ -12,7 +12,7 @@ pub struct Expression(u32);
 
 /// What a run of elements holds.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Value {
+pub enum Symbol {
     /// Never written, or mixed from different elements.
     Garbage,
     /// The expression over the operands' elements from `first` on.
@@ -22,7 +22,7 @@ pub enum Value {
     },
 }
 
-impl Value {
+impl Symbol {
     pub fn operand(rank: Rank) -> Self {
         let (expression, first) = (Expression(rank.0), 0);
         Self::Of { expression, first }
@@ -44,17 +44,17 @@ impl Value {
 }
 
 /// A span's contents: lengths with their values.
-pub type Runs = Vec<(usize, Value)>;
+pub type Runs = Vec<(usize, Symbol)>;
 
 /// Cuts two contents of equal length at each other's boundaries.
-pub fn pairs(left: &Runs, right: &Runs) -> Vec<(Range<usize>, (Value, Value))> {
+pub fn pairs(left: &Runs, right: &Runs) -> Vec<(Range<usize>, (Symbol, Symbol))> {
     let (mut left, mut right) = (left.iter().copied(), right.iter().copied());
     let (mut heads, mut start, mut pairs) = ((left.next(), right.next()), 0, Vec::new());
     while let (Some(a), Some(b)) = heads {
         let len = a.0.min(b.0);
         pairs.push((start..start + len, (a.1, b.1)));
         start += len;
-        let rest = |run: (usize, Value)| (run.0 > len).then(|| (run.0 - len, run.1.skip(len)));
+        let rest = |run: (usize, Symbol)| (run.0 > len).then(|| (run.0 - len, run.1.skip(len)));
         heads = (
             rest(a).or_else(|| left.next()),
             rest(b).or_else(|| right.next()),
@@ -65,12 +65,12 @@ pub fn pairs(left: &Runs, right: &Runs) -> Vec<(Range<usize>, (Value, Value))> {
 
 /// One rank's three buffers. Each value lasts from its key to the next.
 #[derive(Default)]
-pub struct Memory([BTreeMap<usize, Value>; 3]);
+pub struct SymbolicMemory([BTreeMap<usize, Symbol>; 3]);
 
-impl Memory {
-    fn at(&self, buffer: Buffer, index: usize) -> Value {
+impl SymbolicMemory {
+    fn at(&self, buffer: Buffer, index: usize) -> Symbol {
         let before = self.0[buffer as usize].range(..=index).next_back();
-        before.map_or(Value::Garbage, |(start, value)| value.skip(index - start))
+        before.map_or(Symbol::Garbage, |(start, value)| value.skip(index - start))
     }
 
     pub fn read(&self, span: Span) -> Runs {
@@ -121,17 +121,17 @@ impl Expressions {
 
     /// `left ∘ right`, element by element.
     pub fn combine(&mut self, left: &Runs, right: &Runs) -> Runs {
-        let combine = |(elements, (left, right)): (Range<usize>, (Value, Value))| {
+        let combine = |(elements, (left, right)): (Range<usize>, (Symbol, Symbol))| {
             (
                 elements.len(),
-                self.apply(left, right).unwrap_or(Value::Garbage),
+                self.apply(left, right).unwrap_or(Symbol::Garbage),
             )
         };
         pairs(left, right).into_iter().map(combine).collect()
     }
 
-    fn apply(&mut self, left: Value, right: Value) -> Option<Value> {
-        let Value::Of { expression, first } = left else {
+    fn apply(&mut self, left: Symbol, right: Symbol) -> Option<Symbol> {
+        let Symbol::Of { expression, first } = left else {
             return None;
         };
         let parts = [expression, right.of_elements_from(first)?];
@@ -139,11 +139,11 @@ impl Expressions {
             self.combined.push(parts);
             Expression((self.procs + self.combined.len() - 1) as u32)
         });
-        Some(Value::Of { expression, first })
+        Some(Symbol::Of { expression, first })
     }
 
     /// Whether `whole` has every rank's operand once: from left to right, if `in_order`.
-    pub fn judge(&mut self, whole: Expression, in_order: bool) -> Result<(), Flaw> {
+    pub fn judge(&mut self, whole: Expression, in_order: bool) -> Result<(), WrongResult> {
         if !self.judged_right.insert(whole) {
             return Ok(());
         }
@@ -153,14 +153,14 @@ impl Expressions {
             match (number as usize).checked_sub(self.procs) {
                 Some(index) => stack.extend(self.combined[index].iter().rev()),
                 None if std::mem::replace(&mut seen[number as usize], true) => {
-                    return Err(Flaw::Twice(Rank(number)));
+                    return Err(WrongResult::Twice(Rank(number)));
                 }
                 None => order.push(number),
             }
         }
         match seen.iter().position(|seen| !seen) {
-            Some(rank) => Err(Flaw::Missing(Rank(rank as u32))),
-            None if in_order && !order.is_sorted() => Err(Flaw::OutOfOrder),
+            Some(rank) => Err(WrongResult::Missing(Rank(rank as u32))),
+            None if in_order && !order.is_sorted() => Err(WrongResult::OutOfOrder),
             None => Ok(()),
         }
     }

@@ -1,7 +1,7 @@
 //! The Bine (binomial negabinary) tree of De Sensi and others, in its distance-halving form.
 //!
-//! Write each seat as a number in base −2, modulo the number of seats. In each round, every
-//! seat that holds the data flips its lowest digits to find a child: all of them at first, then
+//! Write each virtual rank in base −2, modulo their number. In each round, every
+//! one that holds the data flips its lowest digits to find a child: all of them at first, then
 //! one fewer each time. With 8 ranks: 0→3; 0→7, 3→4; 0→1, 3→2, 4→5, 7→6. Partners are about a
 //! third closer around the ring of ranks than in a binomial tree, so fewer messages leave a
 //! switch or a group of switches.
@@ -11,7 +11,7 @@
 //! Restrictions: the reduction needs a commutative operation.
 
 use crate::algo::catalogue::{Entry, Kind, Param};
-use crate::algo::parts::group::{Group, Seating};
+use crate::algo::parts::group::{Group, VirtualRanks};
 use crate::algo::parts::tree::{Children, Links};
 
 pub static BCAST: Entry = Entry {
@@ -42,19 +42,19 @@ pub fn from_negabinary(digits: usize) -> usize {
 }
 
 fn links(group: Group) -> Links<impl Children> {
-    let seating = Seating::new(group);
+    let vranks = VirtualRanks::new(group);
     let lowest = |count: u32| (1 << count) - 1;
-    let digits = to_negabinary(seating.seat);
+    let digits = to_negabinary(vranks.vrank);
     let flipping =
-        move |count| seating.rank(from_negabinary(digits ^ lowest(count)) & lowest(seating.levels));
-    // A seat is reached by the flip of its whole run of equal lowest digits.
+        move |count| vranks.rank(from_negabinary(digits ^ lowest(count)) & lowest(vranks.levels));
+    // A virtual rank is reached by the flip of its whole run of equal lowest digits.
     let run = digits.trailing_zeros().max(digits.trailing_ones());
-    let run = run.min(seating.levels);
-    let (parent, flips) = match seating.host() {
-        Some(host) => (Some(host), 0..0),
-        None if seating.seat == 0 => (None, 1..run + 1),
+    let run = run.min(vranks.levels);
+    let (parent, flips) = match vranks.proxy() {
+        Some(proxy) => (Some(proxy), 0..0),
+        None if vranks.vrank == 0 => (None, 1..run + 1),
         None => (Some(flipping(run)), 1..run),
     };
-    let children = flips.rev().map(flipping).chain(seating.guest());
+    let children = flips.rev().map(flipping).chain(vranks.extra());
     Links { parent, children }
 }

@@ -9,9 +9,9 @@
 //! adds γ to β. A rank works its schedule out alone, in O(log² p) steps.
 //! Restrictions: the reduction needs a commutative operation.
 
-use crate::algo::catalogue::{Entry, Kind, Param, Settings};
+use crate::algo::catalogue::{Entry, Kind, Param, ParamValues};
 use crate::algo::parts::group::Group;
-use crate::algo::parts::timetable::Timetable;
+use crate::algo::parts::rounds::RoundSchedule;
 use crate::steps::{Call, Rank, Span};
 
 pub static BCAST: Entry = Entry {
@@ -133,7 +133,7 @@ struct Circulant<'a> {
 }
 
 impl<'a> Circulant<'a> {
-    fn new(call: &Call<'a>, settings: Settings) -> Self {
+    fn new(call: &Call<'a>, settings: ParamValues) -> Self {
         let (group, segment) = (Group::everyone(call), settings.segment_len(call));
         let (skips, segments) = (Skips::new(group.size), call.count.div_ceil(segment).max(1));
         let mut sends = [0; MOST_SKIPS];
@@ -167,7 +167,7 @@ impl<'a> Circulant<'a> {
     }
 }
 
-impl Timetable for Circulant<'_> {
+impl RoundSchedule for Circulant<'_> {
     fn rounds(&self) -> usize {
         match self.skips.count {
             0 => 0,

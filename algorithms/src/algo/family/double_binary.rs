@@ -9,9 +9,9 @@
 //! Restrictions: it takes two elements to fill both trees. The reduction needs a commutative
 //! operation.
 
-use crate::algo::catalogue::{Entry, Kind, Need, Param, Settings};
+use crate::algo::catalogue::{Entry, Kind, Need, Param, ParamValues};
 use crate::algo::parts::group::Group;
-use crate::algo::parts::timetable::Timetable;
+use crate::algo::parts::rounds::RoundSchedule;
 use crate::steps::{Call, Rank, Span};
 
 pub static BCAST: Entry = Entry {
@@ -33,13 +33,13 @@ pub static REDUCE: Entry = Entry {
 /// The first tree: a search tree on the places from 1, hanging below place 0. A place's lowest
 /// set bit is its height, so odd places are leaves.
 #[derive(Clone, Copy)]
-struct Shape {
+struct TreeShape {
     last: usize,
     /// `last`, rounded down to even. An odd last place is its own mirror image.
     mirrored: usize,
 }
 
-impl Shape {
+impl TreeShape {
     fn mirror(self, place: usize) -> usize {
         match (1..=self.mirrored).contains(&place) {
             true => self.mirrored + 1 - place,
@@ -85,23 +85,23 @@ impl Shape {
 
 /// An edge carries a segment in round `first`, and the next in every second round.
 #[derive(Clone, Copy)]
-struct Edge {
+struct TreeEdge {
     peer: Rank,
     first: usize,
 }
 
 struct TwoTrees {
-    parents: [Option<Edge>; 2],
-    children: [[Option<Edge>; 2]; 2],
+    parents: [Option<TreeEdge>; 2],
+    children: [[Option<TreeEdge>; 2]; 2],
     halves: [Span; 2],
     segment: usize,
 }
 
 impl TwoTrees {
-    fn new(call: &Call, settings: Settings) -> Self {
+    fn new(call: &Call, settings: ParamValues) -> Self {
         let group = Group::everyone(call);
         let (last, mirrored) = (group.size - 1, (group.size - 1) & !1);
-        let shape = Shape { last, mirrored };
+        let shape = TreeShape { last, mirrored };
         let [first, second] = [false, true].map(|is_mirror| {
             let view = |place| {
                 if is_mirror {
@@ -113,9 +113,9 @@ impl TwoTrees {
             let edge = |peer, child, ready: usize| {
                 let colour = usize::from(shape.colour(child) != is_mirror);
                 let (peer, first) = (group.rank(view(peer)), ready + (ready + colour) % 2);
-                Edge { peer, first }
+                TreeEdge { peer, first }
             };
-            let ready = |above: Option<Edge>| above.map_or(0, |edge| edge.first + 1);
+            let ready = |above: Option<TreeEdge>| above.map_or(0, |edge| edge.first + 1);
             let parent = shape
                 .path(view(group.me))
                 .fold(None, |above, (from, to)| Some(edge(from, to, ready(above))));
@@ -131,14 +131,14 @@ impl TwoTrees {
         }
     }
 
-    fn carried(&self, tree: usize, edge: Edge, round: usize) -> Option<(Rank, Span)> {
+    fn carried(&self, tree: usize, edge: TreeEdge, round: usize) -> Option<(Rank, Span)> {
         let since = round.checked_sub(edge.first).filter(|it| it % 2 == 0)?;
         let piece = self.halves[tree].segment(since / 2, self.segment)?;
         Some((edge.peer, piece))
     }
 }
 
-impl Timetable for TwoTrees {
+impl RoundSchedule for TwoTrees {
     fn rounds(&self) -> usize {
         let edges = self.parents.iter().chain(self.children.as_flattened());
         let latest = edges.flatten().map(|edge| edge.first).max();

@@ -5,7 +5,7 @@
 //! too few elements some leaders have no block.
 
 use super::hierarchical;
-use crate::algo::catalogue::{Entry, Kind, Need, Settings};
+use crate::algo::catalogue::{Entry, Kind, Need, ParamValues};
 use crate::algo::parts::butterfly::{self, Hypercube};
 use crate::steps::{Call, StepError, Steps};
 
@@ -14,7 +14,7 @@ pub static ALLREDUCE: Entry = Entry {
     ..Entry::new(Kind::Allreduce, "hierarchical_rabenseifner", allreduce)
 };
 
-fn allreduce(steps: &mut dyn Steps, call: &Call, _: Settings) -> Result<(), StepError> {
+fn allreduce(steps: &mut dyn Steps, call: &Call, _: ParamValues) -> Result<(), StepError> {
     hierarchical::allreduce(steps, call, |steps, leaders, own| {
         butterfly::allreduce(steps, leaders, Hypercube, own)
     })

@@ -7,7 +7,7 @@
 
 use std::ops::Range;
 
-use crate::algo::catalogue::{Entry, Kind, Param, Settings};
+use crate::algo::catalogue::{Entry, Kind, Param, ParamValues};
 use crate::algo::parts::tree;
 use crate::steps::{Call, Order, Rank, StepError, Steps};
 
@@ -17,7 +17,7 @@ pub static REDUCE: Entry = Entry {
     ..Entry::new(Kind::Reduce, "in_order_binary", reduce)
 };
 
-fn reduce(steps: &mut dyn Steps, call: &Call, settings: Settings) -> Result<(), StepError> {
+fn reduce(steps: &mut dyn Steps, call: &Call, settings: ParamValues) -> Result<(), StepError> {
     let me = call.rank.0;
     let (mut subtree, mut top, mut parent) = (0..call.placement.procs(), call.root.0, None);
     while top != me {

@@ -3,7 +3,7 @@
 //! Cost: (p − 1)(α + nβ), and (p − 1)nγ more to reduce.
 //! Restrictions: none. The reduction keeps rank order.
 
-use crate::algo::catalogue::{Entry, Kind, Settings};
+use crate::algo::catalogue::{Entry, Kind, ParamValues};
 use crate::algo::parts::group::Group;
 use crate::algo::parts::tree;
 use crate::steps::{Call, Order, Rank, StepError, Steps};
@@ -15,7 +15,7 @@ pub static REDUCE: Entry = Entry {
     ..Entry::new(Kind::Reduce, "linear", reduce)
 };
 
-fn bcast(steps: &mut dyn Steps, call: &Call, _: Settings) -> Result<(), StepError> {
+fn bcast(steps: &mut dyn Steps, call: &Call, _: ParamValues) -> Result<(), StepError> {
     if call.rank == call.root {
         let group = Group::everyone(call);
         for place in 1..group.size {
@@ -28,7 +28,7 @@ fn bcast(steps: &mut dyn Steps, call: &Call, _: Settings) -> Result<(), StepErro
 }
 
 /// The root's result grows outwards from its own operand: down to rank 0, then up.
-fn reduce(steps: &mut dyn Steps, call: &Call, settings: Settings) -> Result<(), StepError> {
+fn reduce(steps: &mut dyn Steps, call: &Call, settings: ParamValues) -> Result<(), StepError> {
     if call.rank != call.root {
         steps.send(call.root, call.input())?;
         return steps.wait();

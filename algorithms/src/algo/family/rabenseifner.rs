@@ -6,9 +6,9 @@
 //! Restrictions: with fewer elements than ranks, some ranks have no block. The allreduce keeps
 //! rank order; the reduce needs a commutative operation.
 
-use crate::algo::catalogue::{Entry, Kind, Need, Settings};
+use crate::algo::catalogue::{Entry, Kind, Need, ParamValues};
 use crate::algo::parts::butterfly::{self, Hypercube};
-use crate::algo::parts::group::{Group, Seating};
+use crate::algo::parts::group::{Group, VirtualRanks};
 use crate::steps::{Call, StepError, Steps};
 
 pub static REDUCE: Entry = Entry {
@@ -24,20 +24,20 @@ pub static ALLREDUCE: Entry = Entry {
     })
 };
 
-fn reduce(steps: &mut dyn Steps, call: &Call, _: Settings) -> Result<(), StepError> {
-    let seating = Seating::new(Group::everyone(call));
-    if let Some(host) = seating.host() {
-        steps.send(host, call.input())?;
+fn reduce(steps: &mut dyn Steps, call: &Call, _: ParamValues) -> Result<(), StepError> {
+    let vranks = VirtualRanks::new(Group::everyone(call));
+    if let Some(proxy) = vranks.proxy() {
+        steps.send(proxy, call.input())?;
         return steps.wait();
     }
-    seating.reduce_scatter(steps, Hypercube, call.input())?;
-    for level in (0..seating.levels).rev() {
-        let meeting = seating.meeting(Hypercube, call.output(), level);
-        if seating.seat >> level == 1 {
-            steps.send(meeting.partner, meeting.mine)?;
+    vranks.reduce_scatter(steps, Hypercube, call.input())?;
+    for level in (0..vranks.levels).rev() {
+        let exchange = vranks.exchange(Hypercube, call.output(), level);
+        if vranks.vrank >> level == 1 {
+            steps.send(exchange.partner, exchange.mine)?;
             return steps.wait();
         }
-        steps.recv(meeting.partner, meeting.theirs)?;
+        steps.recv(exchange.partner, exchange.theirs)?;
         steps.wait()?;
     }
     Ok(())

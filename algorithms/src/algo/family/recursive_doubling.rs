@@ -6,7 +6,7 @@
 
 use crate::algo::catalogue::{Entry, Kind};
 use crate::algo::parts::butterfly;
-use crate::algo::parts::group::{Group, Seating};
+use crate::algo::parts::group::{Group, VirtualRanks};
 use crate::steps::{Buffer, Order, Span, StepError, Steps};
 
 pub static ALLREDUCE: Entry = Entry {
@@ -19,21 +19,21 @@ pub static ALLREDUCE: Entry = Entry {
 
 /// Reduces each member's `own` into its output.
 pub fn allreduce(steps: &mut dyn Steps, group: Group, own: Span) -> Result<(), StepError> {
-    let (seating, output) = (Seating::new(group), own.at(Buffer::Output));
-    if let Some(host) = seating.host() {
-        return butterfly::visit(steps, host, own);
+    let (vranks, output) = (VirtualRanks::new(group), own.at(Buffer::Output));
+    if let Some(proxy) = vranks.proxy() {
+        return butterfly::through_proxy(steps, proxy, own);
     }
     // A vector that is being sent cannot take the next result, so results alternate between
     // two buffers, in the phase that puts the last one in the output.
     let buffers = [output, own.at(Buffer::Scratch)];
-    let mut turn = seating.levels as usize % 2;
-    let mut partial = seating.admit(steps, own, buffers[turn])?;
+    let mut turn = vranks.levels as usize % 2;
+    let mut partial = vranks.fold_in(steps, own, buffers[turn])?;
     if partial == buffers[1 - turn] {
         turn = 1 - turn;
     }
-    for level in 0..seating.levels {
-        let partner = seating.rank(seating.seat ^ (1 << level));
-        let order = [Order::OwnFirst, Order::MessageFirst][(seating.seat >> level) & 1];
+    for level in 0..vranks.levels {
+        let partner = vranks.rank(vranks.vrank ^ (1 << level));
+        let order = [Order::OwnFirst, Order::MessageFirst][(vranks.vrank >> level) & 1];
         turn = 1 - turn;
         steps.send(partner, partial)?;
         steps.recv_reduce(partner, partial, buffers[turn], order)?;
@@ -41,5 +41,5 @@ pub fn allreduce(steps: &mut dyn Steps, group: Group, own: Span) -> Result<(), S
         partial = buffers[turn];
     }
     steps.copy(partial, output)?;
-    seating.dismiss(steps, output)
+    vranks.fold_out(steps, output)
 }

@@ -4,7 +4,7 @@
 //! Restrictions: none. It keeps rank order, because places and ranks agree under root 0.
 
 use super::binomial;
-use crate::algo::catalogue::{Entry, Kind, Param, Settings};
+use crate::algo::catalogue::{Entry, Kind, Param, ParamValues};
 use crate::algo::parts::group::Group;
 use crate::steps::{Call, StepError, Steps};
 
@@ -14,7 +14,7 @@ pub static ALLREDUCE: Entry = Entry {
     ..Entry::new(Kind::Allreduce, "reduce_bcast", allreduce)
 };
 
-fn allreduce(steps: &mut dyn Steps, call: &Call, settings: Settings) -> Result<(), StepError> {
+fn allreduce(steps: &mut dyn Steps, call: &Call, settings: ParamValues) -> Result<(), StepError> {
     let links = binomial::links(Group::everyone(call));
     let segment = settings.segment_len(call);
     links.reduce(steps, call, segment)?;

@@ -5,7 +5,7 @@
 //! Restrictions: with fewer elements than ranks, some ranks have no block.
 
 use super::binomial;
-use crate::algo::catalogue::{Entry, Kind, Need, Settings};
+use crate::algo::catalogue::{Entry, Kind, Need, ParamValues};
 use crate::algo::parts::group::Group;
 use crate::steps::{Call, StepError, Steps};
 
@@ -14,7 +14,7 @@ pub static BCAST: Entry = Entry {
     ..Entry::new(Kind::Bcast, "scatter_ring", bcast)
 };
 
-fn bcast(steps: &mut dyn Steps, call: &Call, _: Settings) -> Result<(), StepError> {
+fn bcast(steps: &mut dyn Steps, call: &Call, _: ParamValues) -> Result<(), StepError> {
     let (group, data) = (Group::everyone(call), call.output());
     let Group { me, size, .. } = group;
     // The scatter hands each place the blocks of its whole subtree.

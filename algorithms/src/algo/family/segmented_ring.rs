@@ -6,7 +6,7 @@
 //! block.
 
 use super::ring;
-use crate::algo::catalogue::{Entry, Kind, Need, Param, Settings};
+use crate::algo::catalogue::{Entry, Kind, Need, Param, ParamValues};
 use crate::algo::parts::group::Group;
 use crate::steps::{Call, StepError, Steps};
 
@@ -16,7 +16,7 @@ pub static ALLREDUCE: Entry = Entry {
     ..Entry::new(Kind::Allreduce, "segmented_ring", allreduce)
 };
 
-fn allreduce(steps: &mut dyn Steps, call: &Call, settings: Settings) -> Result<(), StepError> {
+fn allreduce(steps: &mut dyn Steps, call: &Call, settings: ParamValues) -> Result<(), StepError> {
     let group = Group::everyone(call);
     let stretch = settings.segment_len(call).saturating_mul(group.size);
     let mut stretches = call.input().segments(stretch);

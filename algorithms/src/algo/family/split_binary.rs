@@ -4,7 +4,7 @@
 //! Cost: 2(k/2 + ⌊log₂ p⌋ − 1)(α + nβ/k) + α + nβ/2.
 //! Restrictions: it takes three ranks and two elements to fill both trees.
 
-use crate::algo::catalogue::{Entry, Kind, Need, Param, Settings};
+use crate::algo::catalogue::{Entry, Kind, Need, Param, ParamValues};
 use crate::algo::parts::group::Group;
 use crate::steps::{Call, StepError, Steps};
 
@@ -14,7 +14,7 @@ pub static BCAST: Entry = Entry {
     ..Entry::new(Kind::Bcast, "split_binary", bcast)
 };
 
-fn bcast(steps: &mut dyn Steps, call: &Call, settings: Settings) -> Result<(), StepError> {
+fn bcast(steps: &mut dyn Steps, call: &Call, settings: ParamValues) -> Result<(), StepError> {
     let (group, segment) = (Group::everyone(call), settings.segment_len(call));
     let halves = call.output().halves();
     let Some(below_root) = group.me.checked_sub(1) else {

@@ -14,7 +14,7 @@
 
 use super::bine::{from_negabinary, to_negabinary};
 use crate::algo::catalogue::{Entry, Kind, Need};
-use crate::algo::parts::butterfly::{self, Pattern};
+use crate::algo::parts::butterfly::{self, Pairing};
 use crate::algo::parts::group::Group;
 
 pub static ALLREDUCE: Entry = Entry {
@@ -31,24 +31,24 @@ struct Swing {
     last_seat: usize,
 }
 
-/// Negates `number` for an odd seat, which swings the other way.
-fn facing(seat: usize, number: usize) -> usize {
-    match seat % 2 {
+/// Negates `number` for an odd virtual rank, which swings the other way.
+fn facing(vrank: usize, number: usize) -> usize {
+    match vrank % 2 {
         0 => number,
         _ => number.wrapping_neg(),
     }
 }
 
-impl Pattern for Swing {
-    fn partner(self, seat: usize, level: u32) -> usize {
+impl Pairing for Swing {
+    fn partner(self, vrank: usize, level: u32) -> usize {
         let distance = from_negabinary((2 << level) - 1);
-        seat.wrapping_add(facing(seat, distance)) & self.last_seat
+        vrank.wrapping_add(facing(vrank, distance)) & self.last_seat
     }
 
     /// Between partners at level l, digits 0 to l differ and digit l + 1 agrees. So the Gray
     /// codes differ in bit l and in no lower one.
-    fn halves(self, seat: usize) -> usize {
-        let digits = to_negabinary(facing(seat, seat).wrapping_neg()) & self.last_seat;
+    fn halves(self, vrank: usize) -> usize {
+        let digits = to_negabinary(facing(vrank, vrank).wrapping_neg()) & self.last_seat;
         digits ^ (digits >> 1)
     }
 }

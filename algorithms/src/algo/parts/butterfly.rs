@@ -1,85 +1,85 @@
-//! Exchanges in which each of 2^k seats meets one partner at each of k levels.
+//! Exchanges in which each of 2^k virtual ranks has one partner at each of k levels.
 
-use super::group::{Group, Seating};
+use super::group::{Group, VirtualRanks};
 use crate::steps::{Buffer, Order, Rank, Span, StepError, Steps};
 
-/// Who meets whom.
-pub trait Pattern: Copy {
-    fn partner(self, seat: usize, level: u32) -> usize;
-    /// Bit l says which half `seat` keeps at level l. Partners differ in that bit and agree in
+/// Which virtual ranks exchange with each other.
+pub trait Pairing: Copy {
+    fn partner(self, vrank: usize, level: u32) -> usize;
+    /// Bit l says which half `vrank` keeps at level l. Partners differ in that bit and agree in
     /// all lower ones, so they share a part of the vector, and each keeps one piece of it.
-    fn halves(self, seat: usize) -> usize;
+    fn halves(self, vrank: usize) -> usize;
 }
 
 /// Partners at the distances 1, 2, 4 and so on, which keeps rank order.
 #[derive(Clone, Copy)]
 pub struct Hypercube;
 
-impl Pattern for Hypercube {
-    fn partner(self, seat: usize, level: u32) -> usize {
-        seat ^ (1 << level)
+impl Pairing for Hypercube {
+    fn partner(self, vrank: usize, level: u32) -> usize {
+        vrank ^ (1 << level)
     }
 
-    fn halves(self, seat: usize) -> usize {
-        seat
+    fn halves(self, vrank: usize) -> usize {
+        vrank
     }
 }
 
-/// One seat's part in one level.
-pub struct Meeting {
+/// One virtual rank's part in one level.
+pub struct LevelExchange {
     pub partner: Rank,
     pub mine: Span,
     pub theirs: Span,
-    /// Puts the operand of the seat with the lower half on the left.
+    /// Puts the operand of the virtual rank with the lower half on the left.
     pub order: Order,
 }
 
-impl Seating<'_> {
+impl VirtualRanks<'_> {
     /// How the caller and its partner at `level` divide what is left to them of `data`.
-    pub fn meeting(&self, pattern: impl Pattern, data: Span, level: u32) -> Meeting {
-        let halves = pattern.halves(self.seat);
+    pub fn exchange(&self, pairing: impl Pairing, data: Span, level: u32) -> LevelExchange {
+        let halves = pairing.halves(self.vrank);
         let half = |level: u32| (halves >> level) & 1;
         let shared = (0..level).fold(data, |part, level| part.halves()[half(level)]);
-        Meeting {
-            partner: self.rank(pattern.partner(self.seat, level)),
+        LevelExchange {
+            partner: self.rank(pairing.partner(self.vrank, level)),
             mine: shared.halves()[half(level)],
             theirs: shared.halves()[1 - half(level)],
             order: [Order::OwnFirst, Order::MessageFirst][half(level)],
         }
     }
 
-    /// Adds the guest's operand, if there is a guest, to `own`. Returns where the sum is.
-    pub fn admit(&self, steps: &mut dyn Steps, own: Span, into: Span) -> Result<Span, StepError> {
-        let Some(guest) = self.guest() else {
+    /// Adds the extra rank's operand, if there is one, to `own`. Returns where the sum is.
+    pub fn fold_in(&self, steps: &mut dyn Steps, own: Span, into: Span) -> Result<Span, StepError> {
+        let Some(extra) = self.extra() else {
             return Ok(own);
         };
-        steps.recv_reduce(guest, own, into, Order::OwnFirst)?;
+        steps.recv_reduce(extra, own, into, Order::OwnFirst)?;
         steps.wait()?;
         Ok(into)
     }
 
-    /// Hands the guest, if there is one, the result.
-    pub fn dismiss(&self, steps: &mut dyn Steps, result: Span) -> Result<(), StepError> {
-        if let Some(guest) = self.guest() {
-            steps.send(guest, result)?;
+    /// Sends the extra rank, if there is one, the result.
+    pub fn fold_out(&self, steps: &mut dyn Steps, result: Span) -> Result<(), StepError> {
+        if let Some(extra) = self.extra() {
+            steps.send(extra, result)?;
         }
         steps.wait()
     }
 
-    /// Recursive halving: leaves each seat with its own piece of the result in the output.
+    /// Recursive halving: leaves each virtual rank with its own piece of the result in the output.
     pub fn reduce_scatter(
         &self,
         steps: &mut dyn Steps,
-        pattern: impl Pattern,
+        pairing: impl Pairing,
         own: Span,
     ) -> Result<(), StepError> {
         let output = own.at(Buffer::Output);
-        let mut partial = self.admit(steps, own, output)?;
+        let mut partial = self.fold_in(steps, own, output)?;
         for level in 0..self.levels {
-            let meeting = self.meeting(pattern, partial, level);
-            let into = meeting.mine.at(Buffer::Output);
-            steps.send(meeting.partner, meeting.theirs)?;
-            steps.recv_reduce(meeting.partner, meeting.mine, into, meeting.order)?;
+            let exchange = self.exchange(pairing, partial, level);
+            let into = exchange.mine.at(Buffer::Output);
+            steps.send(exchange.partner, exchange.theirs)?;
+            steps.recv_reduce(exchange.partner, exchange.mine, into, exchange.order)?;
             steps.wait()?;
             partial = output;
         }
@@ -87,11 +87,11 @@ impl Seating<'_> {
     }
 }
 
-/// A guest's whole part in an allreduce.
-pub fn visit(steps: &mut dyn Steps, host: Rank, own: Span) -> Result<(), StepError> {
-    steps.send(host, own)?;
+/// An extra rank's whole part in an allreduce.
+pub fn through_proxy(steps: &mut dyn Steps, proxy: Rank, own: Span) -> Result<(), StepError> {
+    steps.send(proxy, own)?;
     steps.wait()?;
-    steps.recv(host, own.at(Buffer::Output))?;
+    steps.recv(proxy, own.at(Buffer::Output))?;
     steps.wait()
 }
 
@@ -100,19 +100,19 @@ pub fn visit(steps: &mut dyn Steps, host: Rank, own: Span) -> Result<(), StepErr
 pub fn allreduce(
     steps: &mut dyn Steps,
     group: Group,
-    pattern: impl Pattern,
+    pairing: impl Pairing,
     own: Span,
 ) -> Result<(), StepError> {
-    let (seating, output) = (Seating::new(group), own.at(Buffer::Output));
-    if let Some(host) = seating.host() {
-        return visit(steps, host, own);
+    let (vranks, output) = (VirtualRanks::new(group), own.at(Buffer::Output));
+    if let Some(proxy) = vranks.proxy() {
+        return through_proxy(steps, proxy, own);
     }
-    seating.reduce_scatter(steps, pattern, own)?;
-    for level in (0..seating.levels).rev() {
-        let meeting = seating.meeting(pattern, output, level);
-        steps.send(meeting.partner, meeting.mine)?;
-        steps.recv(meeting.partner, meeting.theirs)?;
+    vranks.reduce_scatter(steps, pairing, own)?;
+    for level in (0..vranks.levels).rev() {
+        let exchange = vranks.exchange(pairing, output, level);
+        steps.send(exchange.partner, exchange.mine)?;
+        steps.recv(exchange.partner, exchange.theirs)?;
         steps.wait()?;
     }
-    seating.dismiss(steps, output)
+    vranks.fold_out(steps, output)
 }

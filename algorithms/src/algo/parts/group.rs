@@ -78,22 +78,22 @@ fn wrap(index: usize, size: usize) -> usize {
     index.checked_sub(size).unwrap_or(index)
 }
 
-/// Seats a group at the largest power of two that it fills.
+/// Maps a group onto virtual ranks, as many as the largest power of two that it fills.
 ///
 /// The first places pair up, as many as there are ranks too many. In each pair the even place
-/// takes a seat and acts for the odd one, its *guest*. Six places take the seats 0 0 1 1 2 3.
-/// Pairs are neighbours, so seats keep both rank order and locality.
+/// is the *proxy* of the odd, *extra* one. Six places get the virtual ranks 0 0 1 1 2 3.
+/// Pairs are neighbours, so virtual ranks keep both rank order and locality.
 #[derive(Clone, Copy)]
-pub struct Seating<'a> {
+pub struct VirtualRanks<'a> {
     group: Group<'a>,
     pairs: usize,
-    /// There are 2^levels seats.
+    /// There are 2^levels virtual ranks.
     pub levels: u32,
-    /// The caller's seat, or its host's.
-    pub seat: usize,
+    /// The caller's virtual rank, which a pair shares.
+    pub vrank: usize,
 }
 
-impl<'a> Seating<'a> {
+impl<'a> VirtualRanks<'a> {
     pub fn new(group: Group<'a>) -> Self {
         let levels = group.size.ilog2();
         let pairs = group.size - (1 << levels);
@@ -101,25 +101,25 @@ impl<'a> Seating<'a> {
             group,
             pairs,
             levels,
-            seat: group.me - (group.me.div_ceil(2)).min(pairs),
+            vrank: group.me - (group.me.div_ceil(2)).min(pairs),
         }
     }
 
-    pub fn rank(&self, seat: usize) -> Rank {
-        self.group.rank(seat + seat.min(self.pairs))
+    pub fn rank(&self, vrank: usize) -> Rank {
+        self.group.rank(vrank + vrank.min(self.pairs))
     }
 
-    /// The rank that acts for the caller, if the caller is a guest.
-    pub fn host(&self) -> Option<Rank> {
-        self.mate().filter(|_| self.group.me % 2 == 1)
+    /// The rank that acts for the caller, if the caller is an extra rank.
+    pub fn proxy(&self) -> Option<Rank> {
+        self.neighbour().filter(|_| self.group.me % 2 == 1)
     }
 
     /// The rank that the caller acts for.
-    pub fn guest(&self) -> Option<Rank> {
-        self.mate().filter(|_| self.group.me.is_multiple_of(2))
+    pub fn extra(&self) -> Option<Rank> {
+        self.neighbour().filter(|_| self.group.me.is_multiple_of(2))
     }
 
-    fn mate(&self) -> Option<Rank> {
-        (self.seat < self.pairs).then(|| self.group.rank(self.group.me ^ 1))
+    fn neighbour(&self) -> Option<Rank> {
+        (self.vrank < self.pairs).then(|| self.group.rank(self.group.me ^ 1))
     }
 }

@@ -2,6 +2,6 @@
 
 pub mod butterfly;
 pub mod group;
+pub mod rounds;
 pub mod spans;
-pub mod timetable;
 pub mod tree;

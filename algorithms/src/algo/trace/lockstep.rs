@@ -4,7 +4,7 @@
 use std::collections::VecDeque;
 
 use super::Message;
-use super::script::{Move, Script, Verb};
+use super::batches::{Batches, Post, PostKind};
 use crate::steps::Rank;
 
 /// A message, with the numbers of its two events among all of the call's.
@@ -15,17 +15,17 @@ pub struct Delivery {
     pub received: u64,
 }
 
-struct Process<'a> {
-    batches: Box<dyn Iterator<Item = &'a [Move]> + 'a>,
+struct TracedRank<'a> {
+    batches: Box<dyn Iterator<Item = &'a [Post]> + 'a>,
     /// The current batch's unmatched sends, each with its event's number.
     sends: VecDeque<(Rank, u64)>,
     /// Its receives, each with the number of the send that matched it.
-    receives: Vec<(Move, Option<u64>)>,
+    receives: Vec<(Post, Option<u64>)>,
     unmatched: usize,
 }
 
 pub struct Lockstep<'a> {
-    processes: Vec<Process<'a>>,
+    processes: Vec<TracedRank<'a>>,
     /// Ranks whose batch is over.
     ready: Vec<Rank>,
     events: u64,
@@ -33,16 +33,16 @@ pub struct Lockstep<'a> {
 }
 
 impl<'a> Lockstep<'a> {
-    pub fn new(scripts: &'a [Script]) -> Self {
-        let process = |script: &'a Script| Process {
-            batches: Box::new(script.batches()),
+    pub fn new(ranks: &'a [Batches]) -> Self {
+        let process = |recorded: &'a Batches| TracedRank {
+            batches: Box::new(recorded.batches()),
             sends: VecDeque::new(),
             receives: Vec::new(),
             unmatched: 0,
         };
         Self {
-            processes: scripts.iter().map(process).collect(),
-            ready: (0..scripts.len() as u32).map(Rank).collect(),
+            processes: ranks.iter().map(process).collect(),
+            ready: (0..ranks.len() as u32).map(Rank).collect(),
             events: 0,
             deliveries: Vec::new(),
         }
@@ -53,7 +53,7 @@ impl<'a> Lockstep<'a> {
         for rank in std::mem::take(&mut self.ready) {
             self.start_batch(rank);
         }
-        // The same moves then give the same events, whatever came before.
+        // The same posts then give the same events, whatever came before.
         self.ready.sort_unstable();
         self.deliveries.clear();
         for &to in &self.ready {
@@ -63,11 +63,11 @@ impl<'a> Lockstep<'a> {
                     from: receive.peer,
                     to,
                     bytes: receive.bytes,
-                    reduces: receive.verb == Verb::Reduce,
+                    reduces: receive.kind == PostKind::Reduce,
                 };
                 self.deliveries.push(Delivery {
                     message,
-                    sent: sent.expect("a batch is over only when every move has its match"),
+                    sent: sent.expect("a batch is over only when every post has its match"),
                     received: self.events,
                 });
             }
@@ -81,7 +81,7 @@ impl<'a> Lockstep<'a> {
         process.unmatched = batch.len();
         for &started in batch {
             let process = &mut self.processes[rank.0 as usize];
-            if started.verb == Verb::Send {
+            if started.kind == PostKind::Send {
                 self.events += 1;
                 process.sends.push_back((started.peer, self.events));
                 self.pair(rank, started.peer);

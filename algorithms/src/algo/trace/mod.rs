@@ -4,13 +4,13 @@
 //! all alike. So a long schedule is cut into stretches of rounds, and a sample of them stands
 //! for the rest.
 
+mod batches;
 mod lockstep;
 mod sample;
-mod script;
 
+use self::batches::Batches;
 use self::lockstep::Lockstep;
-use self::sample::Sampler;
-use self::script::Script;
+use self::sample::StretchSampler;
 use super::Algorithm;
 use crate::steps::{Call, Rank};
 
@@ -61,9 +61,9 @@ impl Trace {
 
     /// Follows `call` on all its ranks. Up to `whole` messages, the trace is one exact stretch.
     pub fn record(algorithm: Algorithm, call: &Call, whole: usize) -> Result<Self, TooLong> {
-        let scripts = Script::record_all(algorithm, call)?;
-        let mut sampler = Sampler::new(scripts.len(), whole);
-        let mut lockstep = Lockstep::new(&scripts);
+        let ranks = Batches::record_all(algorithm, call)?;
+        let mut sampler = StretchSampler::new(ranks.len(), whole);
+        let mut lockstep = Lockstep::new(&ranks);
         while let Some(deliveries) = lockstep.next_round() {
             sampler.add_round(deliveries);
         }

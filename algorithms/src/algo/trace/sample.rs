@@ -49,7 +49,7 @@ impl Spread {
     }
 }
 
-pub struct Sampler {
+pub struct StretchSampler {
     /// Every message so far, until there are more than `limit`.
     whole: Option<Vec<Delivery>>,
     limit: usize,
@@ -59,7 +59,7 @@ pub struct Sampler {
     sorts: BTreeMap<Sort, Spread>,
 }
 
-impl Sampler {
+impl StretchSampler {
     pub fn new(procs: usize, limit: usize) -> Self {
         Self {
             whole: Some(Vec::new()),

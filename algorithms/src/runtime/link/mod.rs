@@ -13,7 +13,7 @@ use nix::poll::PollFlags;
 use serde::{Deserialize, Serialize};
 use socket2::Socket;
 
-use super::message::{Envelope, Incoming, Outgoing};
+use super::message::{Envelope, InMessage, OutMessage};
 
 /// What carries messages between two ranks.
 #[derive(
@@ -48,11 +48,11 @@ impl FromStr for Transport {
 /// Carries messages both ways, in order, and never blocks.
 ///
 /// A link remembers how far it has got, so the caller must offer the same message again until
-/// it is [`Progress::Done`]. Each link has a socket, which closes when the peer dies.
-pub(super) trait Link: Send {
-    fn send(&mut self, message: &Outgoing) -> Result<Progress, Fault>;
+/// it is [`LinkProgress::Done`]. Each link has a socket, which closes when the peer dies.
+pub(super) trait PeerLink: Send {
+    fn send(&mut self, message: &OutMessage) -> Result<LinkProgress, LinkError>;
 
-    fn recv(&mut self, message: &mut Incoming) -> Result<Progress, Fault>;
+    fn recv(&mut self, message: &mut InMessage) -> Result<LinkProgress, LinkError>;
 
     fn socket(&self) -> &Socket;
 
@@ -61,30 +61,30 @@ pub(super) trait Link: Send {
         PollFlags::POLLIN
     }
 
-    /// The longest sleep, for a link whose messages do not stir its socket.
-    fn longest_nap(&self) -> Duration {
+    /// The longest sleep, for a link whose messages do not make its socket ready.
+    fn longest_sleep(&self) -> Duration {
         Duration::MAX
     }
 
     /// The rank is about to sleep, and wants to be woken once.
-    fn doze(&mut self) {}
+    fn request_wakeup(&mut self) {}
 
     /// The socket has woken the rank.
-    fn stirred(&mut self) {}
+    fn socket_ready(&mut self) {}
 
     /// The rank no longer needs waking.
-    fn rest(&mut self) {}
+    fn cancel_wakeup(&mut self) {}
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(super) enum Progress {
+pub(super) enum LinkProgress {
     Blocked,
     Moved,
     Done,
 }
 
 #[derive(Debug)]
-pub(super) enum Fault {
+pub(super) enum LinkError {
     Closed,
     /// What arrived in place of the message expected.
     Mismatch(Envelope),
@@ -93,7 +93,7 @@ pub(super) enum Fault {
     Local(super::Error),
 }
 
-impl Progress {
+impl LinkProgress {
     /// Adds `bytes` to a message's `offset`, which starts again at the message's end.
     fn after(bytes: usize, offset: &mut usize, len: usize) -> Self {
         *offset += bytes;
@@ -105,19 +105,19 @@ impl Progress {
     }
 
     /// What it means that nothing can move: wait, unless the peer is gone.
-    fn stalled(hung_up: bool) -> Result<Self, Fault> {
+    fn stalled(hung_up: bool) -> Result<Self, LinkError> {
         if hung_up {
-            Err(Fault::Closed)
+            Err(LinkError::Closed)
         } else {
             Ok(Self::Blocked)
         }
     }
 }
 
-fn check(arrived: Envelope, message: &Incoming) -> Result<(), Fault> {
+fn check(arrived: Envelope, message: &InMessage) -> Result<(), LinkError> {
     if arrived == message.envelope {
         Ok(())
     } else {
-        Err(Fault::Mismatch(arrived))
+        Err(LinkError::Mismatch(arrived))
     }
 }

@@ -6,8 +6,8 @@ use bytemuck::{bytes_of, bytes_of_mut};
 use nix::poll::PollFlags;
 use socket2::Socket;
 
-use super::{Fault, Link, Progress, check};
-use crate::runtime::message::{Envelope, Incoming, Outgoing};
+use super::{LinkError, LinkProgress, PeerLink, check};
+use crate::runtime::message::{Envelope, InMessage, OutMessage};
 
 const HEADER: usize = size_of::<Envelope>();
 /// An operand is reduced in pieces of this size, while they are still in the cache.
@@ -42,16 +42,16 @@ fn split(position: usize) -> (usize, usize) {
 }
 
 /// The bytes that a system call moved, or `None` if it would have had to wait.
-fn moved(result: io::Result<usize>) -> Result<Option<usize>, Fault> {
+fn moved(result: io::Result<usize>) -> Result<Option<usize>, LinkError> {
     match result.map_err(|error| error.kind()) {
         Err(ErrorKind::WouldBlock | ErrorKind::Interrupted) => Ok(None),
-        Ok(0) | Err(_) => Err(Fault::Closed),
+        Ok(0) | Err(_) => Err(LinkError::Closed),
         Ok(bytes) => Ok(Some(bytes)),
     }
 }
 
-impl Link for TcpLink {
-    fn send(&mut self, message: &Outgoing) -> Result<Progress, Fault> {
+impl PeerLink for TcpLink {
+    fn send(&mut self, message: &OutMessage) -> Result<LinkProgress, LinkError> {
         let (header, offset) = split(self.sent);
         let parts = [
             &bytes_of(&message.envelope)[header..],
@@ -61,12 +61,12 @@ impl Link for TcpLink {
             .socket
             .send_vectored_with_flags(&parts.map(IoSlice::new), libc::MSG_NOSIGNAL);
         Ok(match moved(result)? {
-            Some(bytes) => Progress::after(bytes, &mut self.sent, HEADER + message.data.len()),
-            None => Progress::Blocked,
+            Some(bytes) => LinkProgress::after(bytes, &mut self.sent, HEADER + message.data.len()),
+            None => LinkProgress::Blocked,
         })
     }
 
-    fn recv(&mut self, message: &mut Incoming) -> Result<Progress, Fault> {
+    fn recv(&mut self, message: &mut InMessage) -> Result<LinkProgress, LinkError> {
         let (header, offset) = split(self.received);
         let len = message.buffer.into.len();
         let data = match message.buffer.reduction {
@@ -75,7 +75,7 @@ impl Link for TcpLink {
         };
         let parts = [&mut bytes_of_mut(&mut self.arrived)[header..], data];
         let Some(bytes) = moved(self.socket.read_vectored(&mut parts.map(IoSliceMut::new)))? else {
-            return Ok(Progress::Blocked);
+            return Ok(LinkProgress::Blocked);
         };
         let (header, end) = split(self.received + bytes);
         if header == HEADER {
@@ -84,7 +84,7 @@ impl Link for TcpLink {
                 message.put(offset, &self.staging[..end - offset]);
             }
         }
-        Ok(Progress::after(bytes, &mut self.received, HEADER + len))
+        Ok(LinkProgress::after(bytes, &mut self.received, HEADER + len))
     }
 
     fn socket(&self) -> &Socket {

@@ -1,7 +1,7 @@
-//! Who is in the job, how to link to them, and who is to blame when a wait fails.
+//! Who is in the job, how to link to them, and which rank has caused a wait to fail.
 
-pub(super) mod card;
-mod switchboard;
+mod control;
+pub(super) mod peer;
 pub(super) mod wire;
 
 use std::io::{self, ErrorKind};
@@ -10,21 +10,21 @@ use std::time::{Duration, Instant};
 
 use socket2::{Domain, Socket, TcpKeepalive};
 
-use self::card::Card;
-use self::switchboard::{Board, Line, Switchboard};
-use self::wire::{Address, Reply, Request, Secret};
-use super::error::{Cause, Doing, Error, Fate, Loss};
+use self::control::{ControlState, ControlThread, LinkState};
+use self::peer::PeerInfo;
+use self::wire::{Address, ControlReply, ControlRequest, Secret};
+use super::error::{Cause, Error, IoContext, LossReason, RankLoss};
 use super::link::shm::ShmLink;
 use super::link::tcp::TcpLink;
-use super::link::verbs::Device;
-use super::link::{Link, Transport};
+use super::link::verbs::VerbsDevice;
+use super::link::{PeerLink, Transport};
 
-/// How long a running rank's switchboard may take to answer.
+/// How long a running rank's control thread may take to answer.
 pub(super) const GRACE: Duration = Duration::from_secs(1);
 
 /// Which callers a rank must be able to hear, besides those on its local socket.
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub(super) enum Reach {
+pub(super) enum ListenScope {
     Local,
     Loopback,
     OtherNodes,
@@ -37,14 +37,14 @@ pub(super) struct Listeners {
 }
 
 impl Listeners {
-    pub fn open(node: u64, reach: Reach) -> Result<Self, Error> {
+    pub fn open(node: u64, reach: ListenScope) -> Result<Self, Error> {
         let local = u64::from_le_bytes(random()?);
         let listener = wire::local_name(local).and_then(|name| wire::listen(&name));
         let mut sockets = vec![listener.doing("listen on a local socket")?];
         let (bound, ips) = match reach {
-            Reach::Local => (None, Vec::new()),
-            Reach::Loopback => (Some(Ipv4Addr::LOCALHOST), vec![Ipv4Addr::LOCALHOST]),
-            Reach::OtherNodes => (Some(Ipv4Addr::UNSPECIFIED), card::outward_ips()?),
+            ListenScope::Local => (None, Vec::new()),
+            ListenScope::Loopback => (Some(Ipv4Addr::LOCALHOST), vec![Ipv4Addr::LOCALHOST]),
+            ListenScope::OtherNodes => (Some(Ipv4Addr::UNSPECIFIED), peer::outward_ips()?),
         };
         let mut port = 0;
         if let Some(ip) = bound {
@@ -71,12 +71,12 @@ pub(super) fn random<const N: usize>() -> Result<[u8; N], Error> {
 
 pub(super) struct Mesh {
     pub rank: u32,
-    /// Every rank's, once the roster has come.
-    pub cards: Vec<Card>,
+    /// Every rank's, once all have joined.
+    pub peers: Vec<PeerInfo>,
     address: Address,
     secret: Secret,
-    verbs: Option<Device>,
-    switchboard: Switchboard,
+    verbs: Option<VerbsDevice>,
+    control: ControlThread,
 }
 
 impl Mesh {
@@ -84,56 +84,69 @@ impl Mesh {
         rank: u32,
         secret: Secret,
         listeners: Listeners,
-        verbs: Option<Device>,
+        verbs: Option<VerbsDevice>,
     ) -> Result<Self, Error> {
-        let switchboard = Switchboard::start(rank, secret, listeners.sockets);
+        let control = ControlThread::start(rank, secret, listeners.sockets);
         Ok(Self {
             rank,
-            cards: Vec::new(),
+            peers: Vec::new(),
             address: listeners.address,
             secret,
             verbs,
-            switchboard: switchboard.doing("start a thread")?,
+            control: control.doing("start a thread")?,
         })
     }
 
-    /// On rank 0: waits for every other rank's card.
-    pub fn gather(&self, own: Card, size: u32, until: Instant) -> Result<Vec<Card>, Loss> {
-        let complete = |board: &Board| board.joined.len() + 1 >= size as usize;
-        let mut joined = std::mem::take(&mut self.switchboard.board_when(until, complete).joined);
+    /// On rank 0: waits for every other rank's peer info.
+    pub fn gather(
+        &self,
+        own: PeerInfo,
+        size: u32,
+        until: Instant,
+    ) -> Result<Vec<PeerInfo>, RankLoss> {
+        let complete = |state: &ControlState| state.joined.len() + 1 >= size as usize;
+        let mut joined = std::mem::take(&mut self.control.state_when(until, complete).joined);
         joined.insert(0, own);
         if let Some(absent) = (0..size).find(|rank| !joined.contains_key(rank)) {
-            let (loss, soon) = (Fate::Absent.of(absent), Instant::now() + GRACE);
-            for card in joined.values() {
+            let (loss, soon) = (LossReason::Absent.of(absent), Instant::now() + GRACE);
+            for info in joined.values() {
                 // Whoever misses this has a deadline of its own.
-                let _ = self.ask(&card.address, &Request::Roster(Err(loss)), soon);
+                let _ = self.ask(&info.address, &ControlRequest::Peers(Err(loss)), soon);
             }
             return Err(loss);
         }
         Ok((0..size).filter_map(|rank| joined.remove(&rank)).collect())
     }
 
-    /// On the other ranks: hands rank 0 this rank's card, and waits for everyone's.
-    pub fn enrol(&self, own: Card, first: &Address, until: Instant) -> Result<Vec<Card>, Error> {
-        let asked = self.ask(first, &Request::Join(self.rank, own), until);
+    /// On the other ranks: hands rank 0 this rank's peer info, and waits for everyone's.
+    pub fn register(
+        &self,
+        own: PeerInfo,
+        first: &Address,
+        until: Instant,
+    ) -> Result<Vec<PeerInfo>, Error> {
+        let asked = self.ask(first, &ControlRequest::Join(self.rank, own), until);
         asked.doing("reach rank 0 (COLLTUNE_INTERFACE picks the network)")?;
         // Rank 0 knows who is missing, so let its deadline pass first.
-        let board = &mut self
-            .switchboard
-            .board_when(until + GRACE, |board| board.roster.is_some());
-        Ok(board.roster.take().unwrap_or(Err(Fate::Silent.of(0)))?)
+        let state = &mut self
+            .control
+            .state_when(until + GRACE, |state| state.peers.is_some());
+        Ok(state
+            .peers
+            .take()
+            .unwrap_or(Err(LossReason::Silent.of(0)))?)
     }
 
-    /// Keeps the roster, and passes it down a tree.
-    pub fn adopt(&mut self, cards: Vec<Card>, until: Instant) -> Result<(), Error> {
+    /// Keeps the list of peers, and passes it down a tree.
+    pub fn distribute(&mut self, peers: Vec<PeerInfo>, until: Instant) -> Result<(), Error> {
         const FANOUT: usize = 8;
-        let request = Request::Roster(Ok(cards.clone()));
-        self.cards = cards;
-        let children = (0..).zip(&self.cards).skip(self.rank as usize * FANOUT + 1);
+        let request = ControlRequest::Peers(Ok(peers.clone()));
+        self.peers = peers;
+        let children = (0..).zip(&self.peers).skip(self.rank as usize * FANOUT + 1);
         let mut outcome = Ok(());
-        for (child, card) in children.take(FANOUT) {
+        for (child, info) in children.take(FANOUT) {
             // One lost child must not keep the others waiting.
-            if let Err(error) = self.ask(&card.address, &request, until) {
+            if let Err(error) = self.ask(&info.address, &request, until) {
                 outcome = Err(self.explain(child, error));
             }
         }
@@ -141,47 +154,49 @@ impl Mesh {
     }
 
     pub fn transport_to(&self, peer: u32) -> Transport {
-        card::transport_between(&self.cards[self.rank as usize], &self.cards[peer as usize])
+        peer::transport_between(&self.peers[self.rank as usize], &self.peers[peer as usize])
     }
 
-    /// Makes the one link to `peer`, or picks it up if the peer has made it.
-    pub fn link(&self, peer: u32, until: Instant) -> Result<Box<dyn Link>, Error> {
+    /// Makes the one link to `peer`, or takes it if the peer has made it.
+    pub fn link(&self, peer: u32, until: Instant) -> Result<Box<dyn PeerLink>, Error> {
         self.set_waiting_for(Some(peer));
-        let (socket, dialled) = self.line_to(peer, until)?;
+        let (socket, initiator) = self.socket_to(peer, until)?;
         let failed = |error| self.explain(peer, error);
         prepare(&socket, until).map_err(failed)?;
-        let link: Box<dyn Link> = match (self.transport_to(peer), &self.verbs) {
-            (Transport::Shm, _) => Box::new(ShmLink::new(socket, dialled).map_err(failed)?),
+        let link: Box<dyn PeerLink> = match (self.transport_to(peer), &self.verbs) {
+            (Transport::Shm, _) => Box::new(ShmLink::new(socket, initiator).map_err(failed)?),
             (Transport::Tcp, _) => Box::new(TcpLink::new(socket).map_err(failed)?),
             (Transport::Verbs, Some(device)) => device.link(socket)?,
-            (Transport::Verbs, None) => unreachable!("this rank's card offered verbs"),
+            (Transport::Verbs, None) => unreachable!("this rank's peer info offered verbs"),
         };
         self.set_waiting_for(None);
         Ok(link)
     }
 
-    /// The socket for a link, and whether this rank dialled it.
-    fn line_to(&self, peer: u32, until: Instant) -> Result<(Socket, bool), Error> {
-        let pick_up = |until| {
-            let ringing = |board: &Board| matches!(board.lines.get(&peer), Some(Line::Ringing(_)));
-            let mut board = self.switchboard.board_when(until, ringing);
-            match board.lines.insert(peer, Line::Taken) {
-                Some(Line::Ringing(socket)) => Some((socket, false)),
+    /// The socket for a link, and whether this rank is the one that connected.
+    fn socket_to(&self, peer: u32, until: Instant) -> Result<(Socket, bool), Error> {
+        let take_accepted = |until| {
+            let accepted = |state: &ControlState| {
+                matches!(state.links.get(&peer), Some(LinkState::Accepted(_)))
+            };
+            let mut state = self.control.state_when(until, accepted);
+            match state.links.insert(peer, LinkState::Taken) {
+                Some(LinkState::Accepted(socket)) => Some((socket, false)),
                 _ => None,
             }
         };
-        if let Some(line) = pick_up(Instant::now()) {
-            return Ok(line);
+        if let Some(link) = take_accepted(Instant::now()) {
+            return Ok(link);
         }
-        let address = &self.cards[peer as usize].address;
+        let address = &self.peers[peer as usize].address;
         let by_tcp = self.transport_to(peer) == Transport::Tcp;
-        let called = self.call(address, by_tcp, &Request::Link(self.rank), until);
+        let called = self.call(address, by_tcp, &ControlRequest::Link(self.rank), until);
         match called.and_then(|socket| Ok((wire::read(&socket, until)?, socket))) {
-            Ok((Reply::Accepted, socket)) => Ok((socket, true)),
-            Ok((Reply::Left(loss), _)) => Err(loss.into()),
-            Ok(_) => pick_up(until).ok_or_else(|| Fate::Silent.of(peer).into()),
-            // The peer may have dialled meanwhile, sent all that it had to, and ended.
-            Err(error) => pick_up(Instant::now()).ok_or_else(|| self.explain(peer, error)),
+            Ok((ControlReply::Accepted, socket)) => Ok((socket, true)),
+            Ok((ControlReply::Left(loss), _)) => Err(loss.into()),
+            Ok(_) => take_accepted(until).ok_or_else(|| LossReason::Silent.of(peer).into()),
+            // The peer may have connected meanwhile, sent all that it had to, and ended.
+            Err(error) => take_accepted(Instant::now()).ok_or_else(|| self.explain(peer, error)),
         }
     }
 
@@ -189,7 +204,7 @@ impl Mesh {
         &self,
         to: &Address,
         by_tcp: bool,
-        request: &Request,
+        request: &ControlRequest,
         until: Instant,
     ) -> io::Result<Socket> {
         let socket = if to.node != self.address.node {
@@ -208,7 +223,12 @@ impl Mesh {
         Ok(socket)
     }
 
-    fn ask(&self, to: &Address, request: &Request, until: Instant) -> io::Result<Reply> {
+    fn ask(
+        &self,
+        to: &Address,
+        request: &ControlRequest,
+        until: Instant,
+    ) -> io::Result<ControlReply> {
         wire::read(&self.call(to, false, request, until)?, until)
     }
 
@@ -217,10 +237,10 @@ impl Mesh {
         use ErrorKind::*;
         match error.kind() {
             TimedOut | WouldBlock | HostUnreachable | NetworkUnreachable => {
-                Fate::Silent.of(peer).into()
+                LossReason::Silent.of(peer).into()
             }
             ConnectionRefused | ConnectionReset | BrokenPipe | UnexpectedEof => {
-                self.blame_for_closing(peer).into()
+                self.diagnose_close(peer).into()
             }
             _ => Cause::Io {
                 doing: "connect to another rank",
@@ -231,51 +251,53 @@ impl Mesh {
     }
 
     pub fn set_waiting_for(&self, peer: Option<u32>) {
-        self.switchboard.board().waiting_for = peer;
+        self.control.state().waiting_for = peer;
     }
 
     /// Who is lost, given that the link to `peer` has closed.
-    pub fn blame_for_closing(&self, peer: u32) -> Loss {
-        let reported = self.switchboard.board().reported;
-        reported.unwrap_or(Fate::Ended.of(peer))
+    pub fn diagnose_close(&self, peer: u32) -> RankLoss {
+        let reported = self.control.state().reported;
+        reported.unwrap_or(LossReason::Ended.of(peer))
     }
 
     /// Who is lost, given that `peer` keeps this rank waiting: follows who waits for whom.
-    pub fn blame_for_delay(&self, peer: u32, until: Instant) -> Loss {
+    pub fn diagnose_delay(&self, peer: u32, until: Instant) -> RankLoss {
         let mut chain = vec![self.rank];
         let mut suspect = peer;
         loop {
             chain.push(suspect);
-            let address = &self.cards[suspect as usize].address;
-            match self.ask(address, &Request::Status, until) {
-                Ok(Reply::WaitingFor(Some(next))) if !chain.contains(&next) => suspect = next,
-                Ok(Reply::Left(loss)) => return loss,
-                Ok(_) => return Fate::Late.of(suspect),
+            let address = &self.peers[suspect as usize].address;
+            match self.ask(address, &ControlRequest::Status, until) {
+                Ok(ControlReply::WaitingFor(Some(next))) if !chain.contains(&next) => {
+                    suspect = next
+                }
+                Ok(ControlReply::Left(loss)) => return loss,
+                Ok(_) => return LossReason::Late.of(suspect),
                 Err(error) => {
                     let loss = self.explain(suspect, error).loss();
-                    return loss.unwrap_or(Fate::Silent.of(suspect));
+                    return loss.unwrap_or(LossReason::Silent.of(suspect));
                 }
             }
         }
     }
 
     /// Tells every linked rank why this one is leaving. They notice when their links close.
-    pub fn leave(&self, loss: Loss) {
-        let lines = {
-            let mut board = self.switchboard.board();
-            board.left = Some(loss);
-            std::mem::take(&mut board.lines)
+    pub fn leave(&self, loss: RankLoss) {
+        let links = {
+            let mut state = self.control.state();
+            state.left = Some(loss);
+            std::mem::take(&mut state.links)
         };
         let until = Instant::now() + GRACE;
         let tell = |&peer: &u32| {
-            let address = &self.cards[peer as usize].address;
-            self.call(address, false, &Request::Leaving(loss), until)
+            let address = &self.peers[peer as usize].address;
+            self.call(address, false, &ControlRequest::Leaving(loss), until)
                 .ok()
         };
-        let peers = lines.keys().filter(|&&peer| peer != loss.rank);
+        let peers = links.keys().filter(|&&peer| peer != loss.rank);
         for call in peers.filter_map(tell).collect::<Vec<_>>() {
-            // A rank that does not hear of this blames its neighbour, which is gone too.
-            let _ = wire::read::<Reply>(&call, until);
+            // A rank that does not hear of this names its neighbour, which is gone too.
+            let _ = wire::read::<ControlReply>(&call, until);
         }
     }
 }

@@ -10,8 +10,8 @@ use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 use socket2::{Domain, SockAddr, Socket, Type};
 
-use super::card::Card;
-use crate::runtime::error::Loss;
+use super::peer::PeerInfo;
+use crate::runtime::error::RankLoss;
 
 /// Proves that a caller belongs to the job.
 pub type Secret = [u8; 16];
@@ -29,26 +29,26 @@ pub struct Address {
 }
 
 #[derive(Serialize, Deserialize)]
-pub enum Request {
+pub enum ControlRequest {
     /// A rank joins the job. Only rank 0 is told.
-    Join(u32, Card),
-    /// Every rank's card, or the rank whose card never came.
-    Roster(Result<Vec<Card>, Loss>),
+    Join(u32, PeerInfo),
+    /// Every rank's peer info, or the rank that never joined.
+    Peers(Result<Vec<PeerInfo>, RankLoss>),
     /// This connection is to be the link from the rank named.
     Link(u32),
     /// Asks whom the rank is waiting for.
     Status,
     /// The caller is leaving the job because of this loss.
-    Leaving(Loss),
+    Leaving(RankLoss),
 }
 
 #[derive(Serialize, Deserialize)]
-pub enum Reply {
+pub enum ControlReply {
     Accepted,
-    /// Both ranks dialled at once, and the other connection is the link.
+    /// Both ranks connected at once, and the other connection is the link.
     Crossed,
     WaitingFor(Option<u32>),
-    Left(Loss),
+    Left(RankLoss),
 }
 
 /// A socket name that is no file, and vanishes with its listener.
@@ -75,13 +75,13 @@ pub fn connect(address: &SockAddr, until: Instant) -> io::Result<Socket> {
     Ok(socket)
 }
 
-/// Connects to the first address that answers, with more patience in each round.
+/// Connects to the first address that answers, with a longer timeout in each round.
 pub fn connect_any(ips: &[Ipv4Addr], port: u16, until: Instant) -> io::Result<Socket> {
-    let mut patience = Duration::from_millis(500);
+    let mut timeout = Duration::from_millis(500);
     loop {
         let mut failure = io::Error::from(ErrorKind::AddrNotAvailable);
         for &ip in ips {
-            let until = until.min(Instant::now() + patience);
+            let until = until.min(Instant::now() + timeout);
             match connect(&SocketAddr::from((ip, port)).into(), until) {
                 Ok(socket) => return Ok(socket),
                 Err(error) if !timed_out(&failure) => failure = error,
@@ -91,7 +91,7 @@ pub fn connect_any(ips: &[Ipv4Addr], port: u16, until: Instant) -> io::Result<So
         if !timed_out(&failure) || Instant::now() >= until {
             return Err(failure);
         }
-        patience *= 2;
+        timeout *= 2;
     }
 }
 

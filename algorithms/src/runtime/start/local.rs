@@ -10,9 +10,9 @@ use nix::sys::socket::{getsockopt, sockopt};
 use nix::unistd::geteuid;
 use socket2::Socket;
 
-use super::handout::{self, Handout};
-use super::launcher::Launch;
-use crate::runtime::error::{Cause, Doing, Error};
+use super::launcher::LaunchInfo;
+use super::server::{self, JoinServer};
+use crate::runtime::error::{Cause, Error, IoContext};
 use crate::runtime::mesh::{GRACE, random, wire};
 use crate::runtime::sys;
 
@@ -65,7 +65,7 @@ impl LocalJob {
 /// }
 /// ```
 pub fn relaunch(procs: u32) -> Result<Option<ExitCode>, Error> {
-    if Launch::detect()?.has_launcher() {
+    if LaunchInfo::detect()?.has_launcher() {
         return Ok(None);
     }
     if procs == 0 {
@@ -73,7 +73,7 @@ pub fn relaunch(procs: u32) -> Result<Option<ExitCode>, Error> {
     }
     let job = LocalJob::new(procs)?;
     let program = env::current_exe().doing("find this program")?;
-    let mut ranks = Ranks(Vec::new());
+    let mut ranks = ChildRanks(Vec::new());
     for rank in 0..procs {
         let mut command = Command::new(&program);
         command.args(env::args_os().skip(1));
@@ -87,9 +87,9 @@ pub fn relaunch(procs: u32) -> Result<Option<ExitCode>, Error> {
     ranks.wait().map(Some).doing("wait for the ranks")
 }
 
-struct Ranks(Vec<Child>);
+struct ChildRanks(Vec<Child>);
 
-impl Ranks {
+impl ChildRanks {
     /// After a failure the others get a moment to report their own errors.
     fn wait(&mut self) -> io::Result<ExitCode> {
         let mut failure = None;
@@ -114,7 +114,7 @@ impl Ranks {
     }
 }
 
-impl Drop for Ranks {
+impl Drop for ChildRanks {
     fn drop(&mut self) {
         for child in &mut self.0 {
             let _ = child.kill().and_then(|()| child.wait());
@@ -127,16 +127,16 @@ fn is_own_user(socket: &Socket) -> bool {
     getsockopt(socket, sockopt::PeerCredentials).is_ok_and(|peer| peer.uid() == geteuid().as_raw())
 }
 
-pub(super) fn offer(name: u64, invitation: String) -> Result<Handout, Error> {
+pub(super) fn offer(name: u64, join_info: String) -> Result<JoinServer, Error> {
     let listener = wire::local_name(name).and_then(|name| wire::listen(&name));
-    Handout::serve(
+    JoinServer::serve(
         listener.doing("listen on the job's socket")?,
-        move |caller| is_own_user(caller).then(|| invitation.clone()),
+        move |caller| is_own_user(caller).then(|| join_info.clone()),
     )
 }
 
 pub(super) fn fetch(name: u64, until: Instant) -> Result<String, Error> {
-    handout::fetch(until, || {
+    server::fetch(until, || {
         let socket = wire::connect(&wire::local_name(name)?, until)?;
         if !is_own_user(&socket) {
             return Err(ErrorKind::PermissionDenied.into());

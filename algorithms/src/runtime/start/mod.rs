@@ -1,40 +1,40 @@
 //! Turns the processes that a launcher started into a job.
 //!
 //! Rank 0 makes up the job's secret. The launcher's only task is to carry that, with rank 0's
-//! address, to the other ranks. They send rank 0 their cards, and get everyone's back.
+//! address, to the other ranks. They send rank 0 their peer info, and get everyone's back.
 
-mod handout;
 mod launcher;
 pub(super) mod local;
 mod munge;
 mod pmi;
 mod pmix;
+mod server;
 mod slurm;
 
 use std::time::{Duration, Instant};
 
 use serde::{Deserialize, Serialize};
 
-use self::launcher::Launch;
-use super::error::{Doing, Error};
+use self::launcher::LaunchInfo;
+use super::error::{Error, IoContext};
 use super::link::Transport;
-use super::link::verbs::Device;
-use super::mesh::card::{self, Card, Cores, Setup};
+use super::link::verbs::VerbsDevice;
+use super::mesh::peer::{self, Cores, PeerInfo, PeerSetup};
 use super::mesh::wire::{Address, Secret};
-use super::mesh::{GRACE, Listeners, Mesh, Reach, random};
+use super::mesh::{GRACE, ListenScope, Listeners, Mesh, random};
 use super::options::Options;
-use super::selection::Rules;
+use super::selection::RuntimeTable;
 
 /// What a rank needs to join the job.
 #[derive(Serialize, Deserialize)]
-struct Invitation {
+struct JoinInfo {
     secret: Secret,
     first: Address,
 }
 
-pub(super) fn join(options: &Options, deadline: Duration) -> Result<(Mesh, Rules), Error> {
+pub(super) fn join(options: &Options, deadline: Duration) -> Result<(Mesh, RuntimeTable), Error> {
     let until = Instant::now() + deadline;
-    let launch = Launch::detect()?;
+    let launch = LaunchInfo::detect()?;
     // A rank that cannot set itself up joins all the same, so that the others learn why.
     let (setup, ready, verbs) = match set_up(options, &launch) {
         Ok((setup, rules, verbs)) => (Ok(setup), Ok(rules), verbs),
@@ -49,32 +49,35 @@ pub(super) fn join(options: &Options, deadline: Duration) -> Result<(Mesh, Rules
     };
     let wants_tcp = matches!(&setup, Ok(setup) if setup.forced == Some(Transport::Tcp));
     let reach = match launch.one_node {
-        true if wants_tcp || options.host.is_some() => Reach::Loopback,
-        true => Reach::Local,
-        false => Reach::OtherNodes,
+        true if wants_tcp || options.host.is_some() => ListenScope::Loopback,
+        true => ListenScope::Local,
+        false => ListenScope::OtherNodes,
     };
-    let listeners = Listeners::open(card::node_id(&host), reach)?;
-    let card = Card {
+    let listeners = Listeners::open(peer::node_id(&host), reach)?;
+    let info = PeerInfo {
         host,
         address: listeners.address.clone(),
         cores: Cores::of_this_thread(),
         setup,
     };
-    let met = meet(&launch, listeners, card, verbs, until);
+    let met = connect_all(&launch, listeners, info, verbs, until);
     let (rules, mesh) = (ready?, met?);
-    card::check_agreement(&mesh.cards)?;
+    peer::check_agreement(&mesh.peers)?;
     Ok((mesh, rules))
 }
 
-fn set_up(options: &Options, launch: &Launch) -> Result<(Setup, Rules, Option<Device>), Error> {
-    let rules = Rules::load(options.table_path().as_deref())?;
+fn set_up(
+    options: &Options,
+    launch: &LaunchInfo,
+) -> Result<(PeerSetup, RuntimeTable, Option<VerbsDevice>), Error> {
+    let rules = RuntimeTable::load(options.table_path().as_deref())?;
     let forced = options.forced_transport()?;
     let verbs = match forced {
-        Some(Transport::Verbs) => Some(Device::open()?),
-        None if !launch.one_node => Device::open().ok(),
+        Some(Transport::Verbs) => Some(VerbsDevice::open()?),
+        None if !launch.one_node => VerbsDevice::open().ok(),
         _ => None,
     };
-    let setup = Setup {
+    let setup = PeerSetup {
         table_name: rules.name.clone(),
         table_digest: rules.digest(),
         forced,
@@ -83,24 +86,24 @@ fn set_up(options: &Options, launch: &Launch) -> Result<(Setup, Rules, Option<De
     Ok((setup, rules, verbs))
 }
 
-fn meet(
-    launch: &Launch,
+fn connect_all(
+    launch: &LaunchInfo,
     listeners: Listeners,
-    card: Card,
-    verbs: Option<Device>,
+    info: PeerInfo,
+    verbs: Option<VerbsDevice>,
     until: Instant,
 ) -> Result<Mesh, Error> {
-    let (mut mesh, cards);
+    let (mut mesh, peers);
     if launch.rank == 0 {
-        let (secret, first) = (random()?, card.address.clone());
+        let (secret, first) = (random()?, info.address.clone());
         mesh = Mesh::new(0, secret, listeners, verbs)?;
-        let _handout = launch.invite(&Invitation { secret, first }, until)?;
-        cards = mesh.gather(card, launch.size, until)?;
+        let _server = launch.publish(&JoinInfo { secret, first }, until)?;
+        peers = mesh.gather(info, launch.size, until)?;
     } else {
-        let invitation = launch.await_invitation(until)?;
-        mesh = Mesh::new(launch.rank, invitation.secret, listeners, verbs)?;
-        cards = mesh.enrol(card, &invitation.first, until)?;
+        let join_info = launch.fetch(until)?;
+        mesh = Mesh::new(launch.rank, join_info.secret, listeners, verbs)?;
+        peers = mesh.register(info, &join_info.first, until)?;
     }
-    mesh.adopt(cards, until + GRACE)?;
+    mesh.distribute(peers, until + GRACE)?;
     Ok(mesh)
 }

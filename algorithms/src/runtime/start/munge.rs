@@ -9,14 +9,14 @@ use nix::unistd::geteuid;
 
 const OPTION_UID_RESTRICTION: c_int = 9;
 
-type Context = *mut c_void;
-type Create = unsafe extern "C" fn() -> Context;
-type Set = unsafe extern "C" fn(Context, c_int, ...) -> c_int;
-type Destroy = unsafe extern "C" fn(Context);
-type Encode = unsafe extern "C" fn(&mut *mut c_char, Context, *const u8, c_int) -> c_int;
+type MungeContext = *mut c_void;
+type Create = unsafe extern "C" fn() -> MungeContext;
+type Set = unsafe extern "C" fn(MungeContext, c_int, ...) -> c_int;
+type Destroy = unsafe extern "C" fn(MungeContext);
+type Encode = unsafe extern "C" fn(&mut *mut c_char, MungeContext, *const u8, c_int) -> c_int;
 type Decode = unsafe extern "C" fn(
     *const c_char,
-    Context,
+    MungeContext,
     &mut *mut u8,
     &mut c_int,
     &mut u32,

@@ -12,7 +12,7 @@ use crate::runtime::sys;
 
 /// Returns the text that one rank gives. Every rank must call it.
 pub fn share(socket: RawFd, text: Option<String>, until: Instant) -> Result<String, Error> {
-    converse(socket, text, until).map_err(|error| {
+    exchange(socket, text, until).map_err(|error| {
         let cause = match wire::timed_out(&error) {
             true => "not all of them joined before the deadline".into(),
             false => format!("the launcher's PMI service failed: {error}"),
@@ -23,7 +23,7 @@ pub fn share(socket: RawFd, text: Option<String>, until: Instant) -> Result<Stri
     })
 }
 
-fn converse(socket: RawFd, text: Option<String>, until: Instant) -> io::Result<String> {
+fn exchange(socket: RawFd, text: Option<String>, until: Instant) -> io::Result<String> {
     let socket = Socket::from(sys::duplicate(socket)?);
     let mut replies = BufReader::new(&socket);
     let mut ask = |request: &str| {

@@ -17,32 +17,33 @@ const TYPE_STRING: u16 = 3;
 
 /// `pmix_proc_t`.
 #[repr(C)]
-struct Process {
+struct PmixProc {
     namespace: [c_char; 256],
     rank: u32,
 }
 
 /// `pmix_value_t`, with its union read as a string.
 #[repr(C)]
-struct Value {
+struct PmixValue {
     kind: u16,
     string: *const c_char,
     rest: [usize; 3],
 }
 
 type Infos = *const c_void;
-type Init = unsafe extern "C" fn(*mut Process, Infos, usize) -> c_int;
-type Put = unsafe extern "C" fn(u8, *const c_char, *mut Value) -> c_int;
+type Init = unsafe extern "C" fn(*mut PmixProc, Infos, usize) -> c_int;
+type Put = unsafe extern "C" fn(u8, *const c_char, *mut PmixValue) -> c_int;
 type Commit = unsafe extern "C" fn() -> c_int;
-type Fence = unsafe extern "C" fn(*const Process, usize, Infos, usize) -> c_int;
-type Get = unsafe extern "C" fn(&Process, *const c_char, Infos, usize, &mut *const Value) -> c_int;
+type Fence = unsafe extern "C" fn(*const PmixProc, usize, Infos, usize) -> c_int;
+type Get =
+    unsafe extern "C" fn(&PmixProc, *const c_char, Infos, usize, &mut *const PmixValue) -> c_int;
 type Finalize = unsafe extern "C" fn(Infos, usize) -> c_int;
 
 /// Returns the text that rank 0 gives. Every rank must call it.
 pub fn share(text: Option<String>, until: Instant) -> Result<String, Error> {
     // PMIx's calls block, so the deadline is kept from outside.
     let (sender, result) = mpsc::channel();
-    thread::spawn(move || sender.send(converse(text)));
+    thread::spawn(move || sender.send(exchange(text)));
     let shared = result.recv_timeout(until.saturating_duration_since(Instant::now()));
     let late = |_| Err("not all of them joined before the deadline".into());
     shared.unwrap_or_else(late).map_err(|cause| {
@@ -62,7 +63,7 @@ fn library_path() -> String {
     found.unwrap_or("libpmix.so.2").into()
 }
 
-fn converse(text: Option<String>) -> Result<String, String> {
+fn exchange(text: Option<String>) -> Result<String, String> {
     // SAFETY: PMIx's initialisers ask nothing of the caller.
     let library = unsafe { Library::open(Some(library_path()), RTLD_NOW | RTLD_GLOBAL) };
     // Its threads and exit handlers may outlive `PMIx_Finalize`, so it is never unloaded.
@@ -81,14 +82,14 @@ fn converse(text: Option<String>) -> Result<String, String> {
         }};
     }
 
-    let mut process = Process {
+    let mut process = PmixProc {
         namespace: [0; 256],
         rank: 0,
     };
     call!("PMIx_Init" as Init, &mut process, ptr::null(), 0);
     if let Some(text) = text {
         let text = CString::new(text).map_err(|error| error.to_string())?;
-        let mut value = Value {
+        let mut value = PmixValue {
             kind: TYPE_STRING,
             string: text.as_ptr(),
             rest: [0; 3],

@@ -1,15 +1,15 @@
 //! Plain `srun`, which tells ranks their places but carries nothing between them.
 //!
 //! Rank 0 listens on a port that follows from the job's number, and hands each caller the
-//! invitation sealed by MUNGE, so that no other user can read or forge it.
+//! join info sealed by MUNGE, so that no other user can read or forge it.
 
 use std::env;
 use std::io::{self, ErrorKind};
 use std::net::{Ipv4Addr, SocketAddr, ToSocketAddrs};
 use std::time::Instant;
 
-use super::handout::{self, Handout};
 use super::munge::Munge;
+use super::server::{self, JoinServer};
 use crate::runtime::error::{Cause, Error};
 use crate::runtime::mesh::{GRACE, wire};
 use crate::runtime::message::digest;
@@ -17,7 +17,7 @@ use crate::runtime::message::digest;
 /// Variables that together tell this step from any other.
 pub const IDENTITY: [&str; 3] = ["SLURM_JOB_ID", "SLURM_STEP_ID", "SLURM_SRUN_COMM_PORT"];
 
-pub struct Step {
+pub struct JobStep {
     identity: String,
     first_node: String,
 }
@@ -36,7 +36,7 @@ fn munge() -> Result<Munge, Error> {
     munge.map_err(failed("use MUNGE"))
 }
 
-impl Step {
+impl JobStep {
     pub fn current() -> Self {
         let text = |name| env::var(name).unwrap_or_default();
         Self {
@@ -51,13 +51,13 @@ impl Step {
         first..first + 4
     }
 
-    pub fn offer(&self, invitation: String) -> Result<Handout, Error> {
+    pub fn offer(&self, join_info: String) -> Result<JoinServer, Error> {
         let munge = munge()?;
         let listen = |port| wire::listen(&SocketAddr::from((Ipv4Addr::UNSPECIFIED, port)).into());
         let listener = self.ports().find_map(|port| listen(port).ok());
         let listener = listener.ok_or(ErrorKind::AddrInUse.into());
-        let text = format!("{}{invitation}", self.identity);
-        Handout::serve(listener.map_err(failed("open a port"))?, move |_| {
+        let text = format!("{}{join_info}", self.identity);
+        JoinServer::serve(listener.map_err(failed("open a port"))?, move |_| {
             munge.seal(&text).ok()
         })
     }
@@ -73,7 +73,7 @@ impl Step {
             let text = munge.open(wire::read(&socket, soon).ok()?).ok()?;
             text.strip_prefix(&self.identity).map(String::from)
         };
-        handout::fetch(until, || {
+        server::fetch(until, || {
             let at = |port| ips.iter().find_map(|&ip| ask((ip, port).into()));
             self.ports().find_map(at).ok_or(ErrorKind::NotFound.into())
         })

@@ -3,11 +3,11 @@
 //! The memory is an anonymous file, passed over the link's socket, so no name outlives the ranks.
 //! After that the socket only wakes a sleeping rank, and tells it of its peer's death.
 //!
-//! Data is copied into a ring and out again, by two cores at once. Or the sender lends its buffer,
-//! and the kernel copies it once, straight to the receiver. That is done where the sender's core
-//! has other work, or where the receiver has found it faster.
+//! Data is copied into a ring and out again, by two cores at once. Or the sender passes an
+//! address, and the kernel copies it straight to the receiver. This single copy is used where the
+//! sender's core has other work, or where the receiver has found it faster.
 
-mod gauge;
+mod copy_mode;
 mod ring;
 
 use std::fs::File;
@@ -24,14 +24,14 @@ use nix::unistd::Pid;
 use rustix::fs::{MemfdFlags, memfd_create};
 use socket2::Socket;
 
-use self::gauge::Gauge;
+use self::copy_mode::CopyTimes;
 use self::ring::{Content, FRAGMENT, Rings};
-use super::{Fault, Link, Progress, check};
-use crate::runtime::message::{Incoming, Lending, Outgoing};
+use super::{LinkError, LinkProgress, PeerLink, check};
+use crate::runtime::message::{InMessage, OutMessage, SingleCopy};
 use crate::runtime::sys;
 
-/// The bytes in one loan: enough to repay its system calls, and few enough to show progress.
-const LOAN: RangeInclusive<usize> = 32 << 10..=16 << 20;
+/// The bytes of a single copy: enough to repay its system calls, and few enough to show progress.
+const SINGLE_COPY: RangeInclusive<usize> = 32 << 10..=16 << 20;
 
 pub struct ShmLink {
     socket: Socket,
@@ -41,24 +41,24 @@ pub struct ShmLink {
     received: usize,
     /// When the current message began to arrive, if it is one to learn from.
     started: Option<Instant>,
-    gauge: Gauge,
-    /// The peer has yet to answer a loan.
-    on_loan: bool,
-    dozing: bool,
+    copy_times: CopyTimes,
+    /// The peer has yet to finish a single copy.
+    copy_pending: bool,
+    wakeup_requested: bool,
     hung_up: bool,
 }
 
 impl ShmLink {
-    /// The end that `dialled` makes the memory, and the other waits for it.
-    pub fn new(socket: Socket, dialled: bool) -> io::Result<Self> {
-        let memory = if dialled {
+    /// The `initiator` makes the memory, and the other waits for it.
+    pub fn new(socket: Socket, initiator: bool) -> io::Result<Self> {
+        let memory = if initiator {
             memfd_create("colltune", MemfdFlags::CLOEXEC)?
         } else {
             sys::receive_descriptor(&socket)?
         };
         let memory = File::from(memory);
-        let rings = Rings::map(&memory, dialled)?;
-        if dialled {
+        let rings = Rings::map(&memory, initiator)?;
+        if initiator {
             sys::send_descriptor(&socket, &memory)?;
         }
         socket.set_nonblocking(true)?;
@@ -68,16 +68,16 @@ impl ShmLink {
             sent: 0,
             received: 0,
             started: None,
-            gauge: Gauge::new(),
-            on_loan: false,
-            dozing: false,
+            copy_times: CopyTimes::new(),
+            copy_pending: false,
+            wakeup_requested: false,
             hung_up: false,
         })
     }
 
-    fn ring_bell(&self) {
+    fn wake_peer(&self) {
         if self.rings.peer_needs_waking() {
-            // A full socket will wake the peer anyway, and a dead peer shows in `stirred`.
+            // A full socket will wake the peer anyway, and a dead peer shows in `socket_ready`.
             let _ = self.socket.send_with_flags(&[0], libc::MSG_NOSIGNAL);
         }
     }
@@ -89,8 +89,8 @@ fn fragment(len: usize, offset: usize) -> usize {
     full.min(len - offset)
 }
 
-/// Copies from the peer's memory, if the kernel allows it and the bytes are still on loan.
-fn borrow(socket: &Socket, address: usize, into: &mut [u8]) -> bool {
+/// Copies from the peer's memory, if the kernel allows it and the bytes are still valid.
+fn read_peer(socket: &Socket, address: usize, into: &mut [u8]) -> bool {
     let (base, len) = (address, into.len());
     let copied = getsockopt(socket, sockopt::PeerCredentials).and_then(|peer| {
         let (into, from) = (&mut [IoSliceMut::new(into)], &[RemoteIoVec { base, len }]);
@@ -105,54 +105,55 @@ fn has_hung_up(socket: &Socket) -> bool {
     poll(&mut watched, PollTimeout::ZERO) != Ok(0)
 }
 
-impl Link for ShmLink {
-    fn send(&mut self, message: &Outgoing) -> Result<Progress, Fault> {
+impl PeerLink for ShmLink {
+    fn send(&mut self, message: &OutMessage) -> Result<LinkProgress, LinkError> {
         let (len, rest) = (message.data.len(), &message.data[self.sent..]);
-        if self.on_loan {
+        if self.copy_pending {
             if !self.rings.is_drained() {
-                return Progress::stalled(self.hung_up);
+                return LinkProgress::stalled(self.hung_up);
             }
-            self.on_loan = false;
-            if !self.rings.peer_refuses_loans() {
-                return Ok(Progress::after(
-                    rest.len().min(*LOAN.end()),
+            self.copy_pending = false;
+            if !self.rings.peer_refuses_single_copy() {
+                return Ok(LinkProgress::after(
+                    rest.len().min(*SINGLE_COPY.end()),
                     &mut self.sent,
                     len,
                 ));
             }
         }
-        let lend = rest.len() >= *LOAN.start()
-            && !self.rings.peer_refuses_loans()
-            && match message.lending {
-                Lending::Never => false,
-                Lending::IfFaster => self.rings.peer_advice().lend(len),
-                Lending::Always => true,
+        let single = rest.len() >= *SINGLE_COPY.start()
+            && !self.rings.peer_refuses_single_copy()
+            && match message.single_copy {
+                SingleCopy::Never => false,
+                SingleCopy::IfFaster => self.rings.peer_preference().contains(len),
+                SingleCopy::Always => true,
             };
         let address = rest.as_ptr().expose_provenance().to_ne_bytes();
-        let (content, bytes) = match lend {
-            true => (Content::Loan, &address[..]),
+        let (content, bytes) = match single {
+            true => (Content::Address, &address[..]),
             false => (Content::Data, &rest[..fragment(len, self.sent)]),
         };
         if !self.rings.push(message.envelope, content, bytes) {
-            return Progress::stalled(self.hung_up);
+            return LinkProgress::stalled(self.hung_up);
         }
-        self.ring_bell();
-        self.on_loan = lend;
-        Ok(Progress::after(
-            if lend { 0 } else { bytes.len() },
+        self.wake_peer();
+        self.copy_pending = single;
+        Ok(LinkProgress::after(
+            if single { 0 } else { bytes.len() },
             &mut self.sent,
             len,
         ))
     }
 
-    fn recv(&mut self, message: &mut Incoming) -> Result<Progress, Fault> {
+    fn recv(&mut self, message: &mut InMessage) -> Result<LinkProgress, LinkError> {
         let Some((envelope, content)) = self.rings.peek() else {
-            return Progress::stalled(self.hung_up);
+            return LinkProgress::stalled(self.hung_up);
         };
         check(envelope, message)?;
         let (len, offset) = (message.buffer.into.len(), self.received);
         if offset == 0 {
-            self.started = (message.lendable && len >= *LOAN.start()).then(Instant::now);
+            self.started =
+                (message.allows_single_copy && len >= *SINGLE_COPY.start()).then(Instant::now);
         }
         let mut bytes = 0;
         match content {
@@ -160,42 +161,42 @@ impl Link for ShmLink {
                 bytes = fragment(len, offset);
                 self.rings.pop(bytes, |_, data| message.put(offset, data));
             }
-            Content::Loan => self.rings.pop(size_of::<usize>(), |rings, address| {
-                let into = &mut message.buffer.into[offset..len.min(offset + LOAN.end())];
-                if borrow(&self.socket, pod_read_unaligned(address), into) {
+            Content::Address => self.rings.pop(size_of::<usize>(), |rings, address| {
+                let into = &mut message.buffer.into[offset..len.min(offset + SINGLE_COPY.end())];
+                if read_peer(&self.socket, pod_read_unaligned(address), into) {
                     bytes = into.len();
                 } else {
-                    rings.refuse_loans();
+                    rings.refuse_single_copy();
                 }
             }),
         }
-        self.ring_bell();
+        self.wake_peer();
         if offset + bytes == len
             && let Some(started) = self.started
-            && let Some(advice) = self.gauge.record(len, content, started.elapsed())
+            && let Some(preference) = self.copy_times.record(len, content, started.elapsed())
         {
-            self.rings.advise(advice);
+            self.rings.set_preference(preference);
         }
-        Ok(Progress::after(bytes, &mut self.received, len))
+        Ok(LinkProgress::after(bytes, &mut self.received, len))
     }
 
     fn socket(&self) -> &Socket {
         &self.socket
     }
 
-    fn doze(&mut self) {
-        self.dozing = true;
+    fn request_wakeup(&mut self) {
+        self.wakeup_requested = true;
         self.rings.set_asleep(true);
     }
 
-    fn rest(&mut self) {
+    fn cancel_wakeup(&mut self) {
         // The peer reads the flag for every message, so it is not written needlessly.
-        if std::mem::take(&mut self.dozing) {
+        if std::mem::take(&mut self.wakeup_requested) {
             self.rings.set_asleep(false);
         }
     }
 
-    fn stirred(&mut self) {
+    fn socket_ready(&mut self) {
         self.hung_up = match self.socket.read(&mut [0; 64]) {
             Ok(bytes) => bytes == 0,
             Err(error) => error.kind() != ErrorKind::WouldBlock,

@@ -14,7 +14,7 @@ use std::sync::atomic::{AtomicBool, AtomicU32, AtomicU64};
 
 use memmap2::MmapRaw;
 
-use super::gauge::Advice;
+use super::copy_mode::SingleCopySizes;
 use crate::runtime::message::Envelope;
 
 const CELLS: u64 = 64;
@@ -28,29 +28,29 @@ pub const FRAGMENT: usize = BULK / 8;
 pub enum Content {
     Data,
     /// Where the data lies in the writer's own memory.
-    Loan,
+    Address,
 }
 
 /// Keeps its content apart from its neighbours, also under a prefetcher that pairs lines.
 #[repr(C, align(128))]
-struct Apart<T>(T);
+struct CachePadded<T>(T);
 
 #[repr(C, align(128))]
-struct Cell {
-    /// Twice this fragment's number, counted from 1, plus 1 for a [`Content::Loan`].
+struct RingCell {
+    /// Twice this fragment's number, counted from 1, plus 1 for a [`Content::Address`].
     stamp: AtomicU32,
     envelope: UnsafeCell<Envelope>,
     inline: UnsafeCell<[u8; INLINE]>,
 }
 
 #[repr(C)]
-struct Lane {
+struct Ring {
     /// The cells and the bulk bytes that the reader has finished with.
-    freed: Apart<(AtomicU64, AtomicU64)>,
-    reader_asleep: Apart<AtomicBool>,
-    loans_refused: Apart<AtomicBool>,
-    advice: Apart<AtomicU64>,
-    cells: [Cell; CELLS as usize],
+    freed: CachePadded<(AtomicU64, AtomicU64)>,
+    reader_asleep: CachePadded<AtomicBool>,
+    single_copy_refused: CachePadded<AtomicBool>,
+    preference: CachePadded<AtomicU64>,
+    cells: [RingCell; CELLS as usize],
     bulk: UnsafeCell<[u8; BULK]>,
 }
 
@@ -80,13 +80,13 @@ impl Position {
     }
 }
 
-impl Lane {
-    fn cell(&self, position: Position) -> &Cell {
+impl Ring {
+    fn cell(&self, position: Position) -> &RingCell {
         &self.cells[(position.cells % CELLS) as usize]
     }
 
     /// The first of the `len` bytes that belong to `cell`.
-    fn payload(&self, cell: &Cell, start: usize, len: usize) -> *mut u8 {
+    fn payload(&self, cell: &RingCell, start: usize, len: usize) -> *mut u8 {
         assert!(len <= FRAGMENT);
         match len {
             0..=INLINE => cell.inline.get().cast(),
@@ -98,7 +98,7 @@ impl Lane {
 /// One process's end.
 pub struct Rings {
     memory: MmapRaw,
-    /// The lane that this end writes. It reads the other.
+    /// The ring that this end writes. It reads the other.
     side: usize,
     written: Position,
     /// What the peer had freed when this end last looked.
@@ -109,7 +109,7 @@ pub struct Rings {
 impl Rings {
     /// Maps a file that starts empty. Its two users must differ in `first`.
     pub fn map(file: &File, first: bool) -> io::Result<Self> {
-        file.set_len(size_of::<[Lane; 2]>() as u64)?;
+        file.set_len(size_of::<[Ring; 2]>() as u64)?;
         Ok(Self {
             memory: MmapRaw::map_raw(file)?,
             side: usize::from(first),
@@ -119,19 +119,19 @@ impl Rings {
         })
     }
 
-    fn lanes(&self) -> &[Lane; 2] {
-        // SAFETY: the mapping is page-aligned, as long as two lanes, and lives as long as `self`.
-        // Zeros are a valid lane, and all that either process changes is atomic or in an
+    fn rings(&self) -> &[Ring; 2] {
+        // SAFETY: the mapping is page-aligned, as long as two rings, and lives as long as `self`.
+        // Zeros are a valid ring, and all that either process changes is atomic or in an
         // `UnsafeCell`.
         unsafe { &*self.memory.as_ptr().cast() }
     }
 
-    fn outward(&self) -> &Lane {
-        &self.lanes()[self.side]
+    fn outward(&self) -> &Ring {
+        &self.rings()[self.side]
     }
 
-    fn inward(&self) -> &Lane {
-        &self.lanes()[1 - self.side]
+    fn inward(&self) -> &Ring {
+        &self.rings()[1 - self.side]
     }
 
     /// Queues a fragment, unless there is no room.
@@ -150,16 +150,16 @@ impl Rings {
                 return false;
             }
         }
-        let lane = self.outward();
-        let cell = lane.cell(self.written);
-        let payload = lane.payload(cell, start, fragment.len());
+        let ring = self.outward();
+        let cell = ring.cell(self.written);
+        let payload = ring.payload(cell, start, fragment.len());
         // SAFETY: `place` keeps the payload within its array. `fits` shows that the reader has
         // freed both it and the cell, and it looks at neither before the stamp below.
         unsafe {
             payload.copy_from_nonoverlapping(fragment.as_ptr(), fragment.len());
             cell.envelope.get().write(envelope);
         }
-        let stamp = (next.cells as u32) << 1 | u32::from(content == Content::Loan);
+        let stamp = (next.cells as u32) << 1 | u32::from(content == Content::Address);
         cell.stamp.store(stamp, Release);
         self.written = next;
         true
@@ -174,19 +174,22 @@ impl Rings {
         }
         // SAFETY: the writer leaves a stamped cell alone until `pop` frees it.
         let envelope = unsafe { cell.envelope.get().read() };
-        Some((envelope, [Content::Data, Content::Loan][stamp as usize & 1]))
+        Some((
+            envelope,
+            [Content::Data, Content::Address][stamp as usize & 1],
+        ))
     }
 
     /// Hands over the next fragment and frees it. `len` must be the length that was pushed.
     pub fn pop(&mut self, len: usize, take: impl FnOnce(&Self, &[u8])) {
         assert!(self.peek().is_some());
         let (start, next) = self.read.place(len);
-        let lane = self.inward();
-        let payload = lane.payload(lane.cell(self.read), start, len);
+        let ring = self.inward();
+        let payload = ring.payload(ring.cell(self.read), start, len);
         // SAFETY: `place` keeps the payload within its array. The cell is stamped, so the writer
         // has finished, and it leaves the bytes alone until they are freed below.
         take(self, unsafe { slice::from_raw_parts(payload, len) });
-        let (cells, bytes) = &lane.freed.0;
+        let (cells, bytes) = &ring.freed.0;
         cells.store(next.cells, Release);
         bytes.store(next.bytes, Release);
         self.read = next;
@@ -197,21 +200,21 @@ impl Rings {
         self.outward().freed.0.0.load(Acquire) == self.written.cells
     }
 
-    /// Tells the peer that the loan about to be freed, and any later one, is of no use.
-    pub fn refuse_loans(&self) {
-        self.inward().loans_refused.0.store(true, Relaxed);
+    /// Tells the peer that the address about to be freed, and any later one, is of no use.
+    pub fn refuse_single_copy(&self) {
+        self.inward().single_copy_refused.0.store(true, Relaxed);
     }
 
-    pub fn peer_refuses_loans(&self) -> bool {
-        self.outward().loans_refused.0.load(Relaxed)
+    pub fn peer_refuses_single_copy(&self) -> bool {
+        self.outward().single_copy_refused.0.load(Relaxed)
     }
 
-    pub fn advise(&self, advice: Advice) {
-        self.inward().advice.0.store(advice.0, Relaxed);
+    pub fn set_preference(&self, preference: SingleCopySizes) {
+        self.inward().preference.0.store(preference.0, Relaxed);
     }
 
-    pub fn peer_advice(&self) -> Advice {
-        Advice(self.outward().advice.0.load(Relaxed))
+    pub fn peer_preference(&self) -> SingleCopySizes {
+        SingleCopySizes(self.outward().preference.0.load(Relaxed))
     }
 
     pub fn set_asleep(&self, asleep: bool) {
@@ -221,7 +224,7 @@ impl Rings {
     /// Whether the peer needs waking. It says so once for each sleep.
     ///
     /// No fence orders this after a push, since that would slow every message. A peer that is
-    /// just falling asleep can be missed, so its first nap must be short.
+    /// just falling asleep can be missed, so its first sleep must be short.
     pub fn peer_needs_waking(&self) -> bool {
         let asleep = &self.outward().reader_asleep.0;
         asleep.load(Relaxed) && asleep.swap(false, Relaxed)

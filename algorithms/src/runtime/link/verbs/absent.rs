@@ -2,12 +2,12 @@
 
 use socket2::Socket;
 
-use super::Link;
+use super::PeerLink;
 use crate::runtime::error::{Cause, Error};
 
-pub enum Device {}
+pub enum VerbsDevice {}
 
-impl Device {
+impl VerbsDevice {
     pub fn open() -> Result<Self, Error> {
         Err(Cause::Verbs {
             cause: "this program was built without them".into(),
@@ -17,7 +17,7 @@ impl Device {
         .into())
     }
 
-    pub fn link(&self, _: Socket) -> Result<Box<dyn Link>, Error> {
+    pub fn link(&self, _: Socket) -> Result<Box<dyn PeerLink>, Error> {
         match *self {}
     }
 }

@@ -8,9 +8,9 @@ use nix::sys::resource::{Resource, getrlimit};
 use socket2::Socket;
 
 use super::VerbsLink;
-use super::queue::{Opening, REGION};
+use super::queue::{NewQueue, REGION};
 use crate::runtime::error::{Cause, Error};
-use crate::runtime::link::Link;
+use crate::runtime::link::PeerLink;
 use crate::runtime::options::variable;
 
 const DEVICE: &str = "COLLTUNE_VERBS_DEVICE";
@@ -19,7 +19,7 @@ const INFINIBAND: ibv_gid_type = 0;
 const ROCE_V2: ibv_gid_type = 2;
 
 /// The first port of an adapter. It stays open until the process ends.
-pub struct Device {
+pub struct VerbsDevice {
     pub(super) context: &'static Context,
     pub(super) domain: &'static ProtectionDomain<'static>,
     /// `None` on InfiniBand, which addresses by LID.
@@ -128,7 +128,7 @@ fn choose_gid(table: &[GidEntry]) -> Result<Option<u32>, Error> {
     Ok(best.map(|entry| entry.gid_index))
 }
 
-impl Device {
+impl VerbsDevice {
     pub fn open() -> Result<Self, Error> {
         let context = &*Box::leak(Box::new(open_context()?));
         let device = Self {
@@ -137,12 +137,12 @@ impl Device {
             gid: choose_gid(context.gid_table())?,
         };
         // A limit that allows no connection at all should stop the job at its start.
-        Opening::new(&device).map_err(refusal)?;
+        NewQueue::new(&device).map_err(refusal)?;
         Ok(device)
     }
 
-    pub fn link(&self, socket: Socket) -> Result<Box<dyn Link>, Error> {
-        let opening = Opening::new(self).map_err(refusal)?;
-        Ok(Box::new(VerbsLink::new(socket, opening)))
+    pub fn link(&self, socket: Socket) -> Result<Box<dyn PeerLink>, Error> {
+        let new_queue = NewQueue::new(self).map_err(refusal)?;
+        Ok(Box::new(VerbsLink::new(socket, new_queue)))
     }
 }

@@ -13,7 +13,7 @@ use ibverbs::{
     ibv_wc,
 };
 
-use super::Device;
+use super::VerbsDevice;
 
 /// The longest packet.
 pub const SLOT: usize = 32 << 10;
@@ -42,13 +42,13 @@ struct Resources {
 }
 
 /// A queue pair that does not yet know its peer.
-pub struct Opening {
+pub struct NewQueue {
     pair: PreparedQueuePair<'static>,
     resources: Resources,
 }
 
-impl Opening {
-    pub fn new(device: &Device) -> io::Result<Self> {
+impl NewQueue {
+    pub fn new(device: &VerbsDevice) -> io::Result<Self> {
         let entries = (SEND_QUEUE + RECEIVE_SLOTS) as i32;
         let resources = Resources {
             completions: Box::new(device.context.create_cq(entries, 0)?),

@@ -11,22 +11,22 @@ use nix::unistd::Pid;
 use serde::{Deserialize, Serialize};
 
 use super::wire::Address;
-use crate::runtime::error::{Cause, Doing, Error};
+use crate::runtime::error::{Cause, Error, IoContext};
 use crate::runtime::link::Transport;
 use crate::runtime::message::digest;
 use crate::runtime::options::variable;
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
-pub struct Card {
+pub struct PeerInfo {
     pub host: String,
     pub address: Address,
     pub cores: Cores,
     /// What the rank has set up, or why it cannot take part.
-    pub setup: Result<Setup, String>,
+    pub setup: Result<PeerSetup, String>,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
-pub struct Setup {
+pub struct PeerSetup {
     pub table_name: String,
     pub table_digest: u64,
     pub forced: Option<Transport>,
@@ -118,36 +118,36 @@ pub fn outward_ips() -> Result<Vec<Ipv4Addr>, Error> {
 }
 
 /// Refuses a job whose ranks are not all ready, or do not agree. Every rank finds the same fault.
-pub fn check_agreement(cards: &[Card]) -> Result<(), Error> {
+pub fn check_agreement(peers: &[PeerInfo]) -> Result<(), Error> {
     let mut setups = Vec::new();
-    for (rank, card) in (0..).zip(cards) {
+    for (rank, info) in (0..).zip(peers) {
         let unready = |reason: &String| Cause::Unready {
             rank,
             reason: reason.clone(),
         };
-        setups.push(card.setup.as_ref().map_err(unready)?);
+        setups.push(info.setup.as_ref().map_err(unready)?);
     }
     let first = setups[0];
-    for ((rank, setup), card) in (0..).zip(setups).zip(cards) {
+    for ((rank, setup), info) in (0..).zip(setups).zip(peers) {
         if setup.table_digest != first.table_digest {
             let name =
-                |setup: &Setup| format!("{} ({:016x})", setup.table_name, setup.table_digest);
+                |setup: &PeerSetup| format!("{} ({:016x})", setup.table_name, setup.table_digest);
             let (first, other) = (name(first), name(setup));
             return Err(Cause::DifferentTables { rank, first, other }.into());
         }
         if setup.forced != first.forced {
             return Err(Cause::DifferentTransports(rank).into());
         }
-        if setup.forced == Some(Transport::Shm) && card.address.node != cards[0].address.node {
-            return Err(Cause::ShmAcrossNodes(cards[0].host.clone(), card.host.clone()).into());
+        if setup.forced == Some(Transport::Shm) && info.address.node != peers[0].address.node {
+            return Err(Cause::ShmAcrossNodes(peers[0].host.clone(), info.host.clone()).into());
         }
     }
     Ok(())
 }
 
 /// The transport between two ranks of a job that agrees.
-pub fn transport_between(a: &Card, b: &Card) -> Transport {
-    let has_verbs = |card: &Card| card.setup.as_ref().is_ok_and(|setup| setup.has_verbs);
+pub fn transport_between(a: &PeerInfo, b: &PeerInfo) -> Transport {
+    let has_verbs = |info: &PeerInfo| info.setup.as_ref().is_ok_and(|setup| setup.has_verbs);
     match a.setup.as_ref().ok().and_then(|setup| setup.forced) {
         Some(forced) => forced,
         None if a.address.node == b.address.node => Transport::Shm,

@@ -7,25 +7,25 @@ use std::time::{Duration, Instant};
 
 use nix::poll::{PollFd, PollFlags, ppoll};
 
-use super::error::{Cause, Error, Fate, Loss};
-use super::link::{Fault, Link, Progress};
+use super::backoff::Backoff;
+use super::error::{Cause, Error, LossReason, RankLoss};
+use super::link::{LinkError, LinkProgress, PeerLink};
 use super::mesh::{GRACE, Mesh};
-use super::message::{Envelope, Incoming, Lending, Outgoing};
+use super::message::{Envelope, InMessage, OutMessage, SingleCopy};
 use super::options::LONGEST_DEADLINE;
-use super::patience::Patience;
 use crate::executor::{CallBuffers, PointToPoint};
 use crate::steps::{PostedReceive, Rank, Span, StepError};
 
 /// Short, because a link may miss a rank that is just falling asleep.
-const FIRST_NAP: Duration = Duration::from_millis(1);
+const FIRST_SLEEP: Duration = Duration::from_millis(1);
 
 /// From this many peers at once, a sender's copies take longer than the receivers' own would.
 const WIDE: usize = 3;
 
 /// A link with its queues. Only the first message each way moves.
-struct Channel {
+struct PeerQueues {
     peer: u32,
-    link: Box<dyn Link>,
+    link: Box<dyn PeerLink>,
     sends: VecDeque<(Envelope, Span)>,
     /// The wait that the latest send followed, and the number of sends since.
     burst: (u64, usize),
@@ -33,49 +33,53 @@ struct Channel {
     partial: Vec<u8>,
 }
 
-impl Channel {
+impl PeerQueues {
     fn is_idle(&self) -> bool {
         self.sends.is_empty() && self.receives.is_empty()
     }
 
     #[inline]
-    fn push(&mut self, buffers: &CallBuffers, lending: Lending) -> Result<Progress, Fault> {
+    fn push(
+        &mut self,
+        buffers: &CallBuffers,
+        single_copy: SingleCopy,
+    ) -> Result<LinkProgress, LinkError> {
         let Some(&(envelope, span)) = self.sends.front() else {
-            return Ok(Progress::Blocked);
+            return Ok(LinkProgress::Blocked);
         };
         let data = buffers.read(span);
-        let progress = self.link.send(&Outgoing {
+        let progress = self.link.send(&OutMessage {
             envelope,
             data,
-            lending,
+            single_copy,
         })?;
-        if progress == Progress::Done {
+        if progress == LinkProgress::Done {
             self.sends.pop_front();
         }
         Ok(progress)
     }
 
     #[inline]
-    fn pull(&mut self, buffers: &mut CallBuffers) -> Result<Progress, Fault> {
+    fn pull(&mut self, buffers: &mut CallBuffers) -> Result<LinkProgress, LinkError> {
         let Some((envelope, receive)) = self.receives.front() else {
-            return Ok(Progress::Blocked);
+            return Ok(LinkProgress::Blocked);
         };
-        let progress = self.link.recv(&mut Incoming {
+        let progress = self.link.recv(&mut InMessage {
             envelope: *envelope,
-            lendable: buffers.kernel.is_none(),
+            allows_single_copy: buffers.kernel.is_none(),
             buffer: buffers.destination(receive),
             partial: &mut self.partial,
         })?;
-        if progress == Progress::Done {
+        if progress == LinkProgress::Done {
             self.receives.pop_front();
         }
         Ok(progress)
     }
 }
 
-pub(super) struct Network {
+pub(super) struct ProgressEngine {
     /// Comes before the mesh, so that links close first.
-    channels: Vec<Channel>,
+    channels: Vec<PeerQueues>,
     /// For each rank, its place among the channels.
     channel_of: Vec<Option<u32>>,
     /// The channels that have messages in flight.
@@ -90,11 +94,11 @@ pub(super) struct Network {
     failure: Option<Error>,
 }
 
-impl Network {
+impl ProgressEngine {
     pub fn new(mesh: Mesh, deadline: Duration) -> Self {
         Self {
             channels: Vec::new(),
-            channel_of: vec![None; mesh.cards.len()],
+            channel_of: vec![None; mesh.peers.len()],
             busy: Vec::new(),
             waits: 0,
             mesh,
@@ -104,16 +108,16 @@ impl Network {
         }
     }
 
-    /// Makes one call's moves, which must end with a wait.
+    /// Makes one call's steps, which must end with a wait.
     #[inline]
     pub fn run(
         &mut self,
-        moves: impl FnOnce(&mut Self) -> Result<(), StepError>,
+        steps: impl FnOnce(&mut Self) -> Result<(), StepError>,
     ) -> Result<(), Error> {
         if !self.busy.is_empty() {
             self.fail(Cause::Poisoned.into());
         }
-        if self.failure.is_none() && moves(self).is_ok() {
+        if self.failure.is_none() && steps(self).is_ok() {
             return Ok(());
         }
         Err(self.failure.clone().expect("only `fail` makes a StepError"))
@@ -121,7 +125,7 @@ impl Network {
 
     /// The channel to `peer`, listed as busy.
     #[inline]
-    fn engage(&mut self, peer: u32) -> Result<usize, StepError> {
+    fn activate(&mut self, peer: u32) -> Result<usize, StepError> {
         let index = match self.channel_of[peer as usize] {
             Some(index) => index as usize,
             None => self.open(peer)?,
@@ -139,7 +143,7 @@ impl Network {
         let index = self.channels.len();
         self.channel_of[peer as usize] = Some(index as u32);
         self.busy.reserve(index + 1 - self.busy.len());
-        self.channels.push(Channel {
+        self.channels.push(PeerQueues {
             peer,
             link,
             sends: VecDeque::new(),
@@ -151,15 +155,15 @@ impl Network {
     }
 
     #[inline]
-    fn lending(&self, buffers: &CallBuffers) -> Lending {
+    fn single_copy(&self, buffers: &CallBuffers) -> SingleCopy {
         // An operand is better reduced straight from the ring, and a panic in the operation
         // could free a buffer that a peer is still reading.
         if buffers.kernel.is_some() {
-            Lending::Never
+            SingleCopy::Never
         } else if self.busy.len() >= WIDE || !self.may_spin {
-            Lending::Always
+            SingleCopy::Always
         } else {
-            Lending::IfFaster
+            SingleCopy::IfFaster
         }
     }
 
@@ -172,8 +176,8 @@ impl Network {
         data: Span,
         buffers: &CallBuffers,
     ) -> Result<(), StepError> {
-        let index = self.engage(to)?;
-        let lending = self.lending(buffers);
+        let index = self.activate(to)?;
+        let single_copy = self.single_copy(buffers);
         let channel = &mut self.channels[index];
         let was_idle = channel.is_idle();
         envelope.len = data.len as u64;
@@ -185,7 +189,7 @@ impl Network {
         channel.sends.reserve(channel.burst.1 - channel.sends.len());
         channel.sends.push_back((envelope, data));
         if channel.sends.len() == 1
-            && let Err(fault) = channel.push(buffers, lending)
+            && let Err(fault) = channel.push(buffers, single_copy)
         {
             return Err(self.fail_on(index, fault));
         }
@@ -202,7 +206,7 @@ impl Network {
         mut envelope: Envelope,
         receive: PostedReceive,
     ) -> Result<(), StepError> {
-        let index = self.engage(from)?;
+        let index = self.activate(from)?;
         envelope.len = receive.into.len as u64;
         self.channels[index].receives.push_back((envelope, receive));
         Ok(())
@@ -226,13 +230,13 @@ impl Network {
         deadline: Duration,
     ) -> Result<(), StepError> {
         self.waits += 1;
-        let mut patience = Patience::new(may_spin);
+        let mut backoff = Backoff::new(may_spin);
         while !self.busy.is_empty() {
             if self.advance(buffers)? {
-                patience = Patience::new(may_spin);
-            } else if !patience.linger() {
-                self.sleep_until_progress(buffers, patience.since(), deadline)?;
-                patience = Patience::new(may_spin);
+                backoff = Backoff::new(may_spin);
+            } else if !backoff.spin() {
+                self.sleep_until_progress(buffers, backoff.since(), deadline)?;
+                backoff = Backoff::new(may_spin);
             }
         }
         Ok(())
@@ -242,18 +246,18 @@ impl Network {
     #[inline]
     fn advance(&mut self, buffers: &mut CallBuffers) -> Result<bool, StepError> {
         let (mut moved, mut place) = (false, 0);
-        let lending = self.lending(buffers);
+        let single_copy = self.single_copy(buffers);
         while let Some(&index) = self.busy.get(place) {
             let channel = &mut self.channels[index];
             match channel
-                .push(buffers, lending)
+                .push(buffers, single_copy)
                 .and_then(|out| Ok([out, channel.pull(buffers)?]))
             {
-                Ok(progress) => moved |= progress != [Progress::Blocked; 2],
+                Ok(progress) => moved |= progress != [LinkProgress::Blocked; 2],
                 Err(fault) => return Err(self.fail_on(index, fault)),
             }
             if channel.is_idle() {
-                channel.link.rest();
+                channel.link.cancel_wakeup();
                 self.busy.remove(place);
             } else {
                 place += 1;
@@ -271,49 +275,49 @@ impl Network {
     ) -> Result<(), StepError> {
         let awaited = self.channels[self.busy[0]].peer;
         self.mesh.set_waiting_for(Some(awaited));
-        // The search for the culprit starts early, so as to end by the deadline.
+        // The search for the lost rank starts early, so as to end by the deadline.
         let until = since + deadline;
         let mut alarm = until - GRACE.min(deadline / 4);
-        let mut culprit: Option<Loss> = None;
-        let mut nap = FIRST_NAP;
-        self.doze();
+        let mut lost: Option<RankLoss> = None;
+        let mut sleep = FIRST_SLEEP;
+        self.request_wakeup();
         while !self.advance(buffers)? {
-            match (alarm.checked_duration_since(Instant::now()), culprit) {
-                (Some(left), _) if self.nap(nap.min(left)) => {
-                    self.doze();
-                    nap = FIRST_NAP;
+            match (alarm.checked_duration_since(Instant::now()), lost) {
+                (Some(left), _) if self.sleep(sleep.min(left)) => {
+                    self.request_wakeup();
+                    sleep = FIRST_SLEEP;
                 }
-                (Some(_), _) => nap = LONGEST_DEADLINE,
+                (Some(_), _) => sleep = LONGEST_DEADLINE,
                 (None, None) => {
-                    culprit = Some(self.mesh.blame_for_delay(awaited, until));
+                    lost = Some(self.mesh.diagnose_delay(awaited, until));
                     alarm = until;
                 }
                 (None, Some(loss)) => return Err(self.fail(loss.into())),
             }
         }
         for &index in &self.busy {
-            self.channels[index].link.rest();
+            self.channels[index].link.cancel_wakeup();
         }
         self.mesh.set_waiting_for(None);
         Ok(())
     }
 
-    fn doze(&mut self) {
+    fn request_wakeup(&mut self) {
         for &index in &self.busy {
-            self.channels[index].link.doze();
+            self.channels[index].link.request_wakeup();
         }
     }
 
-    /// Sleeps until a busy link stirs, and says whether one did.
-    fn nap(&mut self, longest: Duration) -> bool {
+    /// Sleeps until a busy link's socket is ready, and says whether one was.
+    fn sleep(&mut self, longest: Duration) -> bool {
         /// Bounds an array on the stack. Any further links are polled.
         const MOST: usize = 64;
         let busy = || self.busy.iter().map(|&index| &self.channels[index]);
-        let limits = busy().map(|channel| channel.link.longest_nap());
+        let limits = busy().map(|channel| channel.link.longest_sleep());
         let mut longest = limits.fold(longest, Duration::min);
         let watched = self.busy.len().min(MOST);
         if watched < self.busy.len() {
-            longest = longest.min(FIRST_NAP);
+            longest = longest.min(FIRST_SLEEP);
         }
         let mut sockets: [PollFd; MOST] = std::array::from_fn(|place| {
             let channel = &self.channels[self.busy[place.min(watched - 1)]];
@@ -322,22 +326,22 @@ impl Network {
             PollFd::new(channel.link.socket().as_fd(), events)
         });
         // An interrupted sleep is just a short one.
-        let stirred = ppoll(&mut sockets[..watched], Some(longest.into()), None) != Ok(0);
+        let woken = ppoll(&mut sockets[..watched], Some(longest.into()), None) != Ok(0);
         let ready = sockets.map(|socket| socket.any() != Some(false));
         for (&index, _) in self.busy.iter().zip(ready).filter(|(_, ready)| *ready) {
-            self.channels[index].link.stirred();
+            self.channels[index].link.socket_ready();
         }
-        stirred
+        woken
     }
 
     #[cold]
-    fn fail_on(&mut self, index: usize, fault: Fault) -> StepError {
+    fn fail_on(&mut self, index: usize, fault: LinkError) -> StepError {
         let channel = &self.channels[index];
         let error = match fault {
-            Fault::Closed => self.mesh.blame_for_closing(channel.peer).into(),
+            LinkError::Closed => self.mesh.diagnose_close(channel.peer).into(),
             #[cfg(feature = "verbs")]
-            Fault::Local(error) => error,
-            Fault::Mismatch(sent) => Error::from(Cause::Mismatch {
+            LinkError::Local(error) => error,
+            LinkError::Mismatch(sent) => Error::from(Cause::Mismatch {
                 from: channel.peer,
                 sent,
                 expected: channel.receives[0].0,
@@ -349,7 +353,9 @@ impl Network {
     /// Leaves the job. Closing the links fails, in turn, every rank that waits on this one.
     #[cold]
     fn fail(&mut self, error: Error) -> StepError {
-        let loss = error.loss().unwrap_or(Fate::Failed.of(self.mesh.rank));
+        let loss = error
+            .loss()
+            .unwrap_or(LossReason::Failed.of(self.mesh.rank));
         self.mesh.leave(loss);
         for channel in self.channels.drain(..) {
             // Closing is not enough if the program has forked.
@@ -363,7 +369,7 @@ impl Network {
 
 /// The runtime's links, as one collective call sees them.
 pub(super) struct CallLinks<'a> {
-    pub network: &'a mut Network,
+    pub engine: &'a mut ProgressEngine,
     /// The job's rank for each of the algorithm's.
     pub members: &'a [u32],
     pub envelope: Envelope,
@@ -373,7 +379,7 @@ impl PointToPoint for CallLinks<'_> {
     #[inline]
     fn send(&mut self, to: Rank, data: Span, buffers: &CallBuffers) -> Result<(), StepError> {
         let to = self.members[to.0 as usize];
-        self.network.send(to, self.envelope, data, buffers)
+        self.engine.send(to, self.envelope, data, buffers)
     }
 
     #[inline]
@@ -384,11 +390,11 @@ impl PointToPoint for CallLinks<'_> {
         _: &mut CallBuffers,
     ) -> Result<(), StepError> {
         let from = self.members[from.0 as usize];
-        self.network.recv(from, self.envelope, receive)
+        self.engine.recv(from, self.envelope, receive)
     }
 
     #[inline]
     fn wait(&mut self, buffers: &mut CallBuffers) -> Result<(), StepError> {
-        self.network.wait(buffers)
+        self.engine.wait(buffers)
     }
 }

@@ -1,4 +1,4 @@
-//! Rank 0 hands out the invitation itself, where the launcher cannot carry it.
+//! Rank 0 serves the join info itself, where the launcher cannot carry it.
 
 use std::io::{self, ErrorKind};
 use std::net::Shutdown;
@@ -8,16 +8,16 @@ use std::time::{Duration, Instant};
 
 use socket2::Socket;
 
-use crate::runtime::error::{Doing, Error, Fate};
+use crate::runtime::error::{Error, IoContext, LossReason};
 use crate::runtime::mesh::{GRACE, wire};
 
 /// Serves callers until it is dropped.
-pub struct Handout {
+pub struct JoinServer {
     listener: Arc<Socket>,
     thread: Option<JoinHandle<()>>,
 }
 
-impl Handout {
+impl JoinServer {
     /// Gives each caller what `text_for` makes for it, if anything.
     pub fn serve(
         listener: Socket,
@@ -46,7 +46,7 @@ impl Handout {
     }
 }
 
-impl Drop for Handout {
+impl Drop for JoinServer {
     fn drop(&mut self) {
         let stopped = self.listener.shutdown(Shutdown::Both);
         if let (Ok(()), Some(thread)) = (stopped, self.thread.take()) {
@@ -65,5 +65,5 @@ pub fn fetch(until: Instant, attempt: impl Fn() -> io::Result<String>) -> Result
         }
         pause = (pause * 2).min(Duration::from_millis(100));
     }
-    Err(Fate::Absent.of(0).into())
+    Err(LossReason::Absent.of(0).into())
 }

@@ -102,38 +102,38 @@ fn call(
     )
 }
 
-const VICTIM: u32 = 2;
+const LOST_RANK: u32 = 2;
 
-/// Rank 2 gets the signal named by `scene` in the middle of a call. The rest must all name it.
-pub fn suffer(scene: &str) {
-    let signal: Signal = scene.parse().unwrap();
+/// Rank 2 gets the signal named by `case` in the middle of a call. The rest must all name it.
+pub fn lose_a_rank(case: &str) {
+    let signal: Signal = case.parse().unwrap();
     let mut world = Communicator::join().unwrap();
     let (own, mut sums) = (vec![1u64; 200_000], vec![0; 200_000]);
     world.allreduce(&own, &mut sums, Sum).unwrap();
     // A death must be noticed without the deadline's help.
     let seconds = if signal == Signal::SIGKILL { 3600 } else { 4 };
     world.set_deadline(Duration::from_secs(seconds));
-    let (doomed, additions) = (world.rank() == VICTIM, Cell::new(0));
+    let (is_lost, additions) = (world.rank() == LOST_RANK, Cell::new(0));
     let fatal = Custom::commutative(|a: u64, b: u64| {
-        if doomed && additions.replace(additions.get() + 1) == 1000 {
+        if is_lost && additions.replace(additions.get() + 1) == 1000 {
             raise(signal).unwrap();
         }
         a + b
     });
     let error = world.allreduce(&own, &mut sums, fatal).unwrap_err();
-    assert_eq!(error.lost_rank(), Some(VICTIM), "{error}");
+    assert_eq!(error.lost_rank(), Some(LOST_RANK), "{error}");
     assert_eq!(world.barrier().unwrap_err().to_string(), error.to_string());
     println!("{error}");
 }
 
-/// Runs a job whose ranks [`suffer`].
-pub fn expect_the_victim_named(job: &Job) {
+/// Runs a job whose ranks [`lose_a_rank`].
+pub fn expect_the_lost_rank_named(job: &Job) {
     for (signal, words) in [
         ("SIGKILL", "lost rank 2: its process ended"),
         ("SIGSTOP", "lost rank 2: it does not answer"),
     ] {
-        let mut ranks = job.scene(signal).start(5, &[]);
-        let _victim = ranks.remove(VICTIM as usize);
+        let mut ranks = job.case(signal).start(5, &[]);
+        let _lost = ranks.remove(LOST_RANK as usize);
         for rank in ranks {
             let log = rank.succeed();
             assert!(log.contains(words), "{log}");
@@ -143,8 +143,8 @@ pub fn expect_the_victim_named(job: &Job) {
 
 pub const DISAGREEMENTS: [&str; 5] = ["shorter", "longer", "root", "call", "kind"];
 
-/// Rank 1 of 3 departs from the others' broadcast in the way that `scene` names.
-pub fn disagree(scene: &str) {
+/// Rank 1 of 3 departs from the others' broadcast in the way that `case` names.
+pub fn disagree(case: &str) {
     let mut world = Communicator::join().unwrap();
     // From root 0 or root 2, rank 1 hears from rank 0.
     let pipeline = world.resolve(&Kind::Bcast.collective(), &Choice::named("pipeline"));
@@ -155,7 +155,7 @@ pub fn disagree(scene: &str) {
         let _ = world.broadcast(&mut data, 2);
         return;
     }
-    let error = match scene {
+    let error = match case {
         "shorter" => world.broadcast(&mut data[..99], 2),
         "longer" => world.broadcast(&mut [0u32; 101], 2),
         "root" => world.broadcast(&mut data, 0),

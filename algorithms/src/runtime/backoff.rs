@@ -13,13 +13,13 @@ const STAY_AWAKE: Duration = Duration::from_millis(5);
 const DISPLACED: Duration = Duration::from_micros(500);
 
 /// One stretch without progress.
-pub(super) struct Patience {
+pub(super) struct Backoff {
     polls: u32,
     since: Option<Instant>,
     spent: bool,
 }
 
-impl Patience {
+impl Backoff {
     pub fn new(may_spin: bool) -> Self {
         Self {
             polls: 0,
@@ -34,7 +34,7 @@ impl Patience {
 
     /// Passes a moment and returns true, or returns false if it is time to sleep.
     #[inline]
-    pub fn linger(&mut self) -> bool {
+    pub fn spin(&mut self) -> bool {
         if self.spent {
             return false;
         }

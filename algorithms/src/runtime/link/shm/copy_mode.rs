@@ -1,4 +1,4 @@
-//! Learns whether long messages from one peer come faster through the ring or on loan.
+//! Learns whether long messages from one peer come faster through the ring or by single copy.
 //!
 //! No constant can say. Two cores that share a cache move data through the ring at twice the speed
 //! of the kernel's single copy, and two that do not may be slower than it.
@@ -18,31 +18,31 @@ struct Class {
     messages: u32,
 }
 
-pub struct Gauge {
+pub struct CopyTimes {
     classes: [Class; u64::BITS as usize],
-    advice: Advice,
+    preference: SingleCopySizes,
 }
 
-/// The classes that are better lent, a bit each.
+/// The size classes that are faster by single copy, a bit each.
 #[derive(Clone, Copy, Default, PartialEq, Eq)]
-pub struct Advice(pub u64);
+pub struct SingleCopySizes(pub u64);
 
-impl Advice {
-    pub fn lend(self, len: usize) -> bool {
+impl SingleCopySizes {
+    pub fn contains(self, len: usize) -> bool {
         self.0 >> len.ilog2() & 1 == 1
     }
 }
 
-impl Gauge {
+impl CopyTimes {
     pub fn new() -> Self {
         Self {
             classes: [Class::default(); _],
-            advice: Advice::default(),
+            preference: SingleCopySizes::default(),
         }
     }
 
-    /// Notes what a message took, and returns the advice if that has changed it.
-    pub fn record(&mut self, len: usize, way: Content, took: Duration) -> Option<Advice> {
+    /// Notes what a message took, and returns the preference if that has changed it.
+    pub fn record(&mut self, len: usize, way: Content, took: Duration) -> Option<SingleCopySizes> {
         let class = &mut self.classes[len.ilog2() as usize];
         let (cost, sample) = (
             &mut class.cost[way as usize],
@@ -57,12 +57,13 @@ impl Gauge {
         class.messages = class.messages.wrapping_add(1);
         // Early retries come sooner, as the first messages also pay for page faults.
         let retry = class.messages.is_multiple_of(RETRY) || [4, 12].contains(&class.messages);
-        let loan_wins = class.cost[Content::Loan as usize] < class.cost[Content::Data as usize];
-        if self.advice.lend(len) == (loan_wins != retry) {
+        let single_wins =
+            class.cost[Content::Address as usize] < class.cost[Content::Data as usize];
+        if self.preference.contains(len) == (single_wins != retry) {
             return None;
         }
-        self.advice.0 ^= 1 << len.ilog2();
-        Some(self.advice)
+        self.preference.0 ^= 1 << len.ilog2();
+        Some(self.preference)
     }
 }
 
@@ -71,23 +72,24 @@ mod tests {
     use super::*;
 
     #[test]
-    fn the_advice_follows_whichever_way_is_faster() {
+    fn the_preference_follows_whichever_way_is_faster() {
         const LEN: usize = 1 << 20;
-        let (mut gauge, mut advice) = (Gauge::new(), Advice::default());
-        let mut loans_of_320 = |ring_micros| {
-            let lent = |_: &u32| {
-                let (way, micros) = match advice.lend(LEN) {
-                    true => (Content::Loan, 100),
+        let (mut copy_times, mut preference) = (CopyTimes::new(), SingleCopySizes::default());
+        let mut single_of_320 = |ring_micros| {
+            let is_single = |_: &u32| {
+                let (way, micros) = match preference.contains(LEN) {
+                    true => (Content::Address, 100),
                     false => (Content::Data, ring_micros),
                 };
-                advice = (gauge.record(LEN, way, Duration::from_micros(micros))).unwrap_or(advice);
-                way == Content::Loan
+                preference = (copy_times.record(LEN, way, Duration::from_micros(micros)))
+                    .unwrap_or(preference);
+                way == Content::Address
             };
-            (0..320).filter(lent).count()
+            (0..320).filter(is_single).count()
         };
-        assert!(loans_of_320(50) < 16);
-        assert!(loans_of_320(200) > 300);
-        assert!(loans_of_320(50) < 48);
-        assert!(!advice.lend(LEN / 2));
+        assert!(single_of_320(50) < 16);
+        assert!(single_of_320(200) > 300);
+        assert!(single_of_320(50) < 48);
+        assert!(!preference.contains(LEN / 2));
     }
 }

@@ -1,4 +1,4 @@
-//! A rank's moves without their addresses, which lets repeated ones be stored once.
+//! A rank's steps without their addresses, which lets repeated ones be stored once.
 
 use std::ops::Range;
 
@@ -8,65 +8,65 @@ use crate::steps::{Call, Rank, Span, Step, StepError};
 
 /// Admits a ring over 4,096 ranks, which takes a few seconds to follow.
 const MOST_STEPS: usize = 1 << 27;
-/// Keeps all ranks' scripts within about 300 MB.
+/// Keeps all ranks' batches within about 300 MB.
 const MOST_STORED: usize = 1 << 23;
 /// Ranks may use only their share of these limits, so that too long a schedule is refused at
 /// once. A root can be this many times as busy as the rest.
 const HEAD_START: usize = 64;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Verb {
+pub enum PostKind {
     Send,
     Receive,
     Reduce,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct Move {
-    pub verb: Verb,
+pub struct Post {
+    pub kind: PostKind,
     pub peer: Rank,
     pub bytes: u64,
 }
 
-/// Batches of moves, each ended by a wait.
+/// Batches of sends and receives, each ended by a wait.
 #[derive(Default)]
-pub struct Script {
-    moves: Vec<Move>,
-    /// Each batch's place in `moves`, and how often it comes in a row.
+pub struct Batches {
+    posts: Vec<Post>,
+    /// Each batch's place in `posts`, and how often it comes in a row.
     batches: Vec<(Range<usize>, usize)>,
 }
 
-impl Script {
+impl Batches {
     pub fn record_all(algorithm: Algorithm, call: &Call) -> Result<Vec<Self>, TooLong> {
         let (mut steps, mut stored) = (0, 0);
         let procs = call.placement.procs() as usize;
         let record = |call: Call| {
             let ranks = call.rank.0 as usize + HEAD_START;
-            let mut script = Self::default();
+            let mut recorded = Self::default();
             let mut recorder = |step| {
-                script.add(step, call.element);
+                recorded.add(step, call.element);
                 steps += 1;
                 let fits = steps <= MOST_STEPS / procs * ranks
-                    && stored + script.moves.len() <= MOST_STORED / procs * ranks;
+                    && stored + recorded.posts.len() <= MOST_STORED / procs * ranks;
                 fits.then_some(()).ok_or(StepError)
             };
             algorithm.run(&mut recorder, &call).or(Err(TooLong))?;
-            stored += script.moves.len();
-            Ok(script)
+            stored += recorded.posts.len();
+            Ok(recorded)
         };
         call.on_every_rank().map(record).collect()
     }
 
     /// Work within a rank is left out: the algorithms reduce as they receive.
     fn add(&mut self, step: Step, element: usize) {
-        let mut push = |verb, peer, data: Span| {
+        let mut push = |kind, peer, data: Span| {
             let bytes = data.len as u64 * element as u64;
-            self.moves.push(Move { verb, peer, bytes });
+            self.posts.push(Post { kind, peer, bytes });
         };
         match step {
-            Step::Send { to, data } => push(Verb::Send, to, data),
-            Step::Recv { from, data } => push(Verb::Receive, from, data),
-            Step::RecvReduce { from, into, .. } => push(Verb::Reduce, from, into),
+            Step::Send { to, data } => push(PostKind::Send, to, data),
+            Step::Recv { from, data } => push(PostKind::Receive, from, data),
+            Step::RecvReduce { from, into, .. } => push(PostKind::Reduce, from, into),
             Step::Wait => self.end_batch(),
             Step::Copy { .. } => {}
         }
@@ -74,20 +74,20 @@ impl Script {
 
     fn end_batch(&mut self) {
         match self.batches.last_mut() {
-            Some((last, repeats)) if self.moves[last.clone()] == self.moves[last.end..] => {
+            Some((last, repeats)) if self.posts[last.clone()] == self.posts[last.end..] => {
                 *repeats += 1;
-                self.moves.truncate(last.end);
+                self.posts.truncate(last.end);
             }
             last => {
                 let start = last.map_or(0, |(last, _)| last.end);
-                self.batches.push((start..self.moves.len(), 1));
+                self.batches.push((start..self.posts.len(), 1));
             }
         }
     }
 
-    pub fn batches(&self) -> impl Iterator<Item = &[Move]> {
-        let repeated = |(moves, repeats): &(Range<usize>, usize)| {
-            std::iter::repeat_n(&self.moves[moves.clone()], *repeats)
+    pub fn batches(&self) -> impl Iterator<Item = &[Post]> {
+        let repeated = |(posts, repeats): &(Range<usize>, usize)| {
+            std::iter::repeat_n(&self.posts[posts.clone()], *repeats)
         };
         self.batches.iter().flat_map(repeated)
     }

@@ -5,10 +5,10 @@ use crate::steps::{Buffer, Call, Order, Rank, Span, StepError, Steps};
 /// One rank's part in a broadcast. In a round it sends at most one block of the output and
 /// receives at most one, and both ends of a message agree on its round, so no wait can deadlock.
 /// Every rank but the root receives every block once.
-pub trait Timetable {
+pub trait RoundSchedule {
     /// The rank does nothing from this round on.
     fn rounds(&self) -> usize;
-    /// All of a rank's moves with one block lie within this many rounds of the first.
+    /// All of a rank's steps with one block lie within this many rounds of the first.
     fn lifetime(&self) -> usize;
     fn outgoing(&self, round: usize) -> Option<(Rank, Span)>;
     fn incoming(&self, round: usize) -> Option<(Rank, Span)>;

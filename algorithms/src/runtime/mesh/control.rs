@@ -1,4 +1,4 @@
-//! The thread that answers a rank's callers, whatever the rank itself is doing.
+//! The thread that answers other ranks' requests, whatever the rank itself is doing.
 //!
 //! It never blocks on one caller, so a stranger that connects and says nothing disturbs no one.
 //! And since it stops when its process does, its silence tells a stopped rank from a late one.
@@ -14,66 +14,66 @@ use std::time::{Duration, Instant};
 use nix::poll::{PollFd, PollFlags, PollTimeout, poll};
 use socket2::{Domain, Socket, Type};
 
-use super::card::Card;
-use super::wire::{self, Reply, Request, Secret};
-use crate::runtime::error::Loss;
+use super::peer::PeerInfo;
+use super::wire::{self, ControlReply, ControlRequest, Secret};
+use crate::runtime::error::RankLoss;
 
 /// Past this many unfinished callers, the oldest one without the secret is dropped.
 const MOST_CALLERS: usize = 256;
 const PREAMBLE: usize = size_of::<Secret>() + size_of::<u32>();
 
-/// What the rank and its switchboard tell each other.
+/// What the rank and its control thread tell each other.
 #[derive(Default)]
-pub struct Board {
-    pub joined: HashMap<u32, Card>,
-    pub roster: Option<Result<Vec<Card>, Loss>>,
-    pub lines: HashMap<u32, Line>,
+pub struct ControlState {
+    pub joined: HashMap<u32, PeerInfo>,
+    pub peers: Option<Result<Vec<PeerInfo>, RankLoss>>,
+    pub links: HashMap<u32, LinkState>,
     pub waiting_for: Option<u32>,
     /// The first loss that a peer has told of.
-    pub reported: Option<Loss>,
+    pub reported: Option<RankLoss>,
     /// Why this rank has left the job.
-    pub left: Option<Loss>,
+    pub left: Option<RankLoss>,
 }
 
-pub enum Line {
-    /// The peer has dialled, and the rank has yet to pick up.
-    Ringing(Socket),
-    /// The rank has dialled or picked up.
+pub enum LinkState {
+    /// The peer has connected, and the rank has yet to take the socket.
+    Accepted(Socket),
+    /// The rank has connected, or taken the socket.
     Taken,
 }
 
 #[derive(Default)]
 struct Shared {
-    board: Mutex<Board>,
+    state: Mutex<ControlState>,
     changed: Condvar,
 }
 
 impl Shared {
-    fn board(&self) -> MutexGuard<'_, Board> {
-        self.board.lock().unwrap_or_else(PoisonError::into_inner)
+    fn state(&self) -> MutexGuard<'_, ControlState> {
+        self.state.lock().unwrap_or_else(PoisonError::into_inner)
     }
 }
 
-pub struct Switchboard {
+pub struct ControlThread {
     shared: Arc<Shared>,
     stop: Socket,
     thread: Option<JoinHandle<()>>,
 }
 
-impl Switchboard {
+impl ControlThread {
     pub fn start(rank: u32, secret: Secret, listeners: Vec<Socket>) -> io::Result<Self> {
         for listener in &listeners {
             listener.set_nonblocking(true)?;
         }
         let (stop, stopped) = Socket::pair(Domain::UNIX, Type::STREAM, None)?;
         let shared = Arc::<Shared>::default();
-        let operator = Operator {
+        let server = ControlServer {
             rank,
             secret,
             shared: shared.clone(),
         };
         let thread = thread::Builder::new().name("colltune".into());
-        let thread = Some(thread.spawn(move || operator.serve(&listeners, &stopped))?);
+        let thread = Some(thread.spawn(move || server.serve(&listeners, &stopped))?);
         Ok(Self {
             shared,
             stop,
@@ -81,24 +81,24 @@ impl Switchboard {
         })
     }
 
-    pub fn board(&self) -> MutexGuard<'_, Board> {
-        self.shared.board()
+    pub fn state(&self) -> MutexGuard<'_, ControlState> {
+        self.shared.state()
     }
 
-    /// The board, once `ready` holds or the time is up.
-    pub fn board_when(
+    /// The state, once `ready` holds or the time is up.
+    pub fn state_when(
         &self,
         until: Instant,
-        ready: impl Fn(&Board) -> bool,
-    ) -> MutexGuard<'_, Board> {
+        ready: impl Fn(&ControlState) -> bool,
+    ) -> MutexGuard<'_, ControlState> {
         let left = until.saturating_duration_since(Instant::now());
         let changed = &self.shared.changed;
-        let waited = changed.wait_timeout_while(self.board(), left, |board| !ready(board));
+        let waited = changed.wait_timeout_while(self.state(), left, |state| !ready(state));
         waited.unwrap_or_else(PoisonError::into_inner).0
     }
 }
 
-impl Drop for Switchboard {
+impl Drop for ControlThread {
     fn drop(&mut self) {
         if let (Ok(()), Some(thread)) = (self.stop.shutdown(Shutdown::Both), self.thread.take()) {
             let _ = thread.join();
@@ -106,7 +106,7 @@ impl Drop for Switchboard {
     }
 }
 
-struct Operator {
+struct ControlServer {
     rank: u32,
     secret: Secret,
     shared: Arc<Shared>,
@@ -117,7 +117,7 @@ struct Caller {
     heard: Vec<u8>,
 }
 
-impl Operator {
+impl ControlServer {
     fn serve(&self, listeners: &[Socket], stopped: &Socket) {
         let mut callers = VecDeque::<Caller>::new();
         loop {
@@ -160,7 +160,7 @@ impl Operator {
         None
     }
 
-    fn hear(&self, caller: &mut Caller) -> io::Result<Request> {
+    fn hear(&self, caller: &mut Caller) -> io::Result<ControlRequest> {
         caller.hear_up_to(PREAMBLE)?;
         let (secret, len) = caller.heard[..PREAMBLE].split_at(size_of::<Secret>());
         // Every byte is compared, so that the time taken gives nothing away.
@@ -173,38 +173,40 @@ impl Operator {
         Ok(serde_json::from_slice(&caller.heard[PREAMBLE..])?)
     }
 
-    /// Holds the board throughout, so that the rank cannot write to a link before the reply.
-    fn answer(&self, request: Request, socket: Socket) {
-        let mut board = self.shared.board();
+    /// Holds the state throughout, so that the rank cannot write to a link before the reply.
+    fn answer(&self, request: ControlRequest, socket: Socket) {
+        let mut state = self.shared.state();
         let mut link_from = None;
-        let reply = match (board.left, request) {
-            (Some(loss), _) => Reply::Left(loss),
-            (_, Request::Status) => Reply::WaitingFor(board.waiting_for),
-            // If both dial, the lower rank's connection wins.
-            (_, Request::Link(from)) if self.rank < from && board.lines.contains_key(&from) => {
-                Reply::Crossed
+        let reply = match (state.left, request) {
+            (Some(loss), _) => ControlReply::Left(loss),
+            (_, ControlRequest::Status) => ControlReply::WaitingFor(state.waiting_for),
+            // If both connect, the lower rank's connection wins.
+            (_, ControlRequest::Link(from))
+                if self.rank < from && state.links.contains_key(&from) =>
+            {
+                ControlReply::Crossed
             }
-            (_, Request::Link(from)) => {
+            (_, ControlRequest::Link(from)) => {
                 link_from = Some(from);
-                Reply::Accepted
+                ControlReply::Accepted
             }
-            (_, Request::Join(rank, card)) => {
-                board.joined.insert(rank, card);
-                Reply::Accepted
+            (_, ControlRequest::Join(rank, info)) => {
+                state.joined.insert(rank, info);
+                ControlReply::Accepted
             }
-            (_, Request::Roster(roster)) => {
-                board.roster = Some(roster);
-                Reply::Accepted
+            (_, ControlRequest::Peers(peers)) => {
+                state.peers = Some(peers);
+                ControlReply::Accepted
             }
-            (_, Request::Leaving(loss)) => {
-                board.reported.get_or_insert(loss);
-                Reply::Accepted
+            (_, ControlRequest::Leaving(loss)) => {
+                state.reported.get_or_insert(loss);
+                ControlReply::Accepted
             }
         };
         // A reply fits a new socket's buffer. If the caller is gone, its link will show that.
         let _ = socket.send_with_flags(&wire::frame(&reply), libc::MSG_NOSIGNAL);
         if let Some(from) = link_from {
-            board.lines.insert(from, Line::Ringing(socket));
+            state.links.insert(from, LinkState::Accepted(socket));
         }
         self.shared.changed.notify_all();
     }
