@@ -190,11 +190,7 @@ impl Communicator {
         let size = members.len() as u64;
         let (into, operand) = (Span::whole(Buffer::Output, 0), None);
         self.engine.run(|engine| {
-            let mut links = CallLinks {
-                engine,
-                members,
-                envelope,
-            };
+            let mut links = CallLinks::new(engine, members, envelope);
             let buffers = &mut CallBuffers::default();
             // After round k a rank has heard, at first or second hand, from the 2^k behind it.
             for distance in (0..size.next_power_of_two().ilog2()).map(|round| 1 << round) {
@@ -263,14 +259,8 @@ impl Communicator {
             kernel,
         };
         self.engine.run(|engine| {
-            let members = &self.group.members;
-            let layer = CallLinks {
-                engine,
-                members,
-                envelope,
-            };
             let mut steps = Executor {
-                layer,
+                layer: CallLinks::new(engine, &self.group.members, envelope),
                 buffers,
                 element,
             };

@@ -1,6 +1,5 @@
 //! What can go wrong in a job.
 
-use std::fmt;
 use std::io;
 use std::sync::Arc;
 
@@ -66,12 +65,8 @@ pub(super) enum Cause {
     BadGroup,
     #[error("an earlier call on this communicator panicked halfway")]
     Poisoned,
-    #[error("{name} is `{value}`, which is not {expected}")]
-    Variable {
-        name: &'static str,
-        value: String,
-        expected: &'static str,
-    },
+    #[error("{0} is `{1}`, which is not {2}")]
+    Variable(&'static str, String, &'static str),
     #[error(transparent)]
     Unreadable(ReadError),
     #[error(
@@ -113,11 +108,8 @@ pub(super) enum Cause {
     Launcher { cause: String, remedy: &'static str },
     #[error("cannot use verbs: {cause}\n  remedy: {remedy}")]
     Verbs { cause: String, remedy: &'static str },
-    #[error("cannot {doing}: {source}")]
-    Io {
-        doing: &'static str,
-        source: io::Error,
-    },
+    #[error("cannot {0}: {1}")]
+    Io(&'static str, io::Error),
 }
 
 /// Says what a failed system call was for.
@@ -127,47 +119,36 @@ pub(super) trait IoContext<T> {
 
 impl<T, E: Into<io::Error>> IoContext<T> for Result<T, E> {
     fn doing(self, doing: &'static str) -> Result<T, Error> {
-        self.map_err(|error| {
-            let source = error.into();
-            Cause::Io { doing, source }.into()
-        })
+        self.map_err(|error| Cause::Io(doing, error.into()).into())
     }
 }
 
 /// The rank that a failure started with. Ranks pass it on, so that all name the same one.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, thiserror::Error)]
+#[error("lost rank {rank}: {reason}")]
 pub(super) struct RankLoss {
     pub rank: u32,
     pub reason: LossReason,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, thiserror::Error)]
 pub(super) enum LossReason {
+    #[error("its process ended, or its connection broke")]
     Ended,
+    #[error("it does not answer, so it is stopped or its node is cut off")]
     Silent,
+    #[error(
+        "it is running, but did not make the matching call before the deadline (COLLTUNE_DEADLINE)"
+    )]
     Late,
+    #[error("it left the job after an error of its own")]
     Failed,
+    #[error("it did not join the job before the deadline (COLLTUNE_DEADLINE)")]
     Absent,
 }
 
 impl LossReason {
     pub fn of(self, rank: u32) -> RankLoss {
         RankLoss { rank, reason: self }
-    }
-}
-
-impl fmt::Display for RankLoss {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let reason = match self.reason {
-            LossReason::Ended => "its process ended, or its connection broke",
-            LossReason::Silent => "it does not answer, so it is stopped or its node is cut off",
-            LossReason::Late => {
-                "it is running, but did not make the matching call before the deadline \
-                 (COLLTUNE_DEADLINE)"
-            }
-            LossReason::Failed => "it left the job after an error of its own",
-            LossReason::Absent => "it did not join the job before the deadline (COLLTUNE_DEADLINE)",
-        };
-        write!(f, "lost rank {}: {reason}", self.rank)
     }
 }

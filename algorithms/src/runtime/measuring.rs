@@ -10,10 +10,10 @@ use super::communicator::{CommGroup, Communicator};
 use super::error::{Cause, Error};
 use super::link::Transport;
 use super::message::Envelope;
-use super::progress::ProgressEngine;
+use super::progress::{CallLinks, ProgressEngine};
 use super::selection::Forced;
 use crate::algo::Algorithm;
-use crate::executor::CallBuffers;
+use crate::executor::{CallBuffers, PointToPoint};
 use crate::steps::{Buffer, Placement, PostedReceive, Rank, Span, StepError};
 
 #[doc(hidden)]
@@ -101,21 +101,17 @@ impl Communicator {
             output: output.unwrap_or_default(),
             ..CallBuffers::default()
         };
+        let members = &[to, from].map(Option::unwrap_or_default);
+        let (envelope, operand) = (Envelope::default(), None);
         self.engine.run(|engine| {
-            if let Some(to) = to {
+            let mut links = CallLinks::new(engine, members, envelope);
+            if to.is_some() {
                 let data = Span::whole(Buffer::Input, buffers.input.len());
-                engine.send(to, Envelope::default(), data, &buffers)?;
+                links.send(Rank(0), data, &buffers)?;
             }
-            if let Some(from) = from {
+            if from.is_some() {
                 let into = Span::whole(Buffer::Output, buffers.output.len());
-                engine.recv(
-                    from,
-                    Envelope::default(),
-                    PostedReceive {
-                        into,
-                        operand: None,
-                    },
-                )?;
+                links.recv(Rank(1), PostedReceive { into, operand }, &mut buffers)?;
             }
             wait(engine, &mut buffers)
         })

@@ -23,19 +23,10 @@ pub(super) struct Envelope {
 
 impl fmt::Display for Envelope {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let Self {
-            call,
-            root,
-            form,
-            total,
-            len,
-        } = *self;
-        match call {
-            0 => write!(f, "a message of {len} bytes"),
-            _ => write!(
-                f,
-                "call {call} (root {root}, {total} bytes, kind {form:08x})"
-            ),
+        let (root, total, form) = (self.root, self.total, self.form);
+        match (self.call, self.len) {
+            (0, len) => write!(f, "a message of {len} bytes"),
+            (n, _) => write!(f, "call {n} (root {root}, {total} bytes, kind {form:08x})"),
         }
     }
 }

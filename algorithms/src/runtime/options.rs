@@ -110,11 +110,7 @@ impl FromStr for Seconds {
     type Err = ();
 
     fn from_str(text: &str) -> Result<Self, ()> {
-        let seconds = text
-            .parse()
-            .ok()
-            .filter(|&seconds| seconds > 0.0)
-            .ok_or(())?;
+        let seconds = text.parse().ok().filter(|&it| it > 0.0).ok_or(())?;
         let duration = Duration::try_from_secs_f64(seconds);
         Ok(Self(duration.unwrap_or(LONGEST_DEADLINE)))
     }
@@ -130,12 +126,6 @@ pub(super) fn variable<T: FromStr>(
     if value.is_empty() {
         return Ok(None);
     }
-    value.parse().map(Some).map_err(|_| {
-        Cause::Variable {
-            name,
-            value,
-            expected,
-        }
-        .into()
-    })
+    let invalid = |_| Cause::Variable(name, value.clone(), expected).into();
+    value.parse().map(Some).map_err(invalid)
 }

@@ -169,7 +169,7 @@ impl ProgressEngine {
 
     /// Starts a send. A short one leaves at once.
     #[inline]
-    pub fn send(
+    fn send(
         &mut self,
         to: u32,
         mut envelope: Envelope,
@@ -196,19 +196,6 @@ impl ProgressEngine {
         if was_idle && channel.is_idle() {
             self.busy.pop();
         }
-        Ok(())
-    }
-
-    #[inline]
-    pub fn recv(
-        &mut self,
-        from: u32,
-        mut envelope: Envelope,
-        receive: PostedReceive,
-    ) -> Result<(), StepError> {
-        let index = self.activate(from)?;
-        envelope.len = receive.into.len as u64;
-        self.channels[index].receives.push_back((envelope, receive));
         Ok(())
     }
 
@@ -367,12 +354,22 @@ impl ProgressEngine {
     }
 }
 
-/// The runtime's links, as one collective call sees them.
+/// The runtime's links, as one call sees them.
 pub(super) struct CallLinks<'a> {
-    pub engine: &'a mut ProgressEngine,
-    /// The job's rank for each of the algorithm's.
-    pub members: &'a [u32],
-    pub envelope: Envelope,
+    engine: &'a mut ProgressEngine,
+    /// The job's rank for each of the call's.
+    members: &'a [u32],
+    envelope: Envelope,
+}
+
+impl<'a> CallLinks<'a> {
+    pub fn new(engine: &'a mut ProgressEngine, members: &'a [u32], envelope: Envelope) -> Self {
+        Self {
+            engine,
+            members,
+            envelope,
+        }
+    }
 }
 
 impl PointToPoint for CallLinks<'_> {
@@ -389,8 +386,11 @@ impl PointToPoint for CallLinks<'_> {
         receive: PostedReceive,
         _: &mut CallBuffers,
     ) -> Result<(), StepError> {
-        let from = self.members[from.0 as usize];
-        self.engine.recv(from, self.envelope, receive)
+        let index = self.engine.activate(self.members[from.0 as usize])?;
+        let (mut envelope, channel) = (self.envelope, &mut self.engine.channels[index]);
+        envelope.len = receive.into.len as u64;
+        channel.receives.push_back((envelope, receive));
+        Ok(())
     }
 
     #[inline]

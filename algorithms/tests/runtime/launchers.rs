@@ -32,6 +32,12 @@ fn mpi_launchers_start_a_job_on_one_node() {
         ("mpirun.openmpi".into(), "--oversubscribe -n 3"),
         ("mpiexec.mpich".into(), "-n 3"),
         (others.join("openmpi5/bin/mpirun"), "--oversubscribe -n 3"),
+        // Under a wrapper, the rank's parent is not the launcher.
+        (
+            others.join("openmpi5/bin/mpirun"),
+            "--oversubscribe -n 3 timeout 300",
+        ),
+        (others.join("mvapich/bin/mpiexec"), "-n 3"),
         (others.join("mpich5/bin/mpiexec"), "-n 3"),
         (others.join("intel/bin/mpiexec.hydra"), "-n 3"),
     ] {
@@ -47,7 +53,7 @@ fn mpi_launchers_start_a_job_on_one_node() {
 #[ignore = "needs root, Slurm, Open MPI and MPICH"]
 fn launchers_start_a_job_across_slurm_nodes() {
     let script = r#"set -e
-        srun -N1 -n3 "$@"
+        for kind in none pmi2 pmix; do srun --mpi=$kind -N1 -n3 "$@"; done
         for kind in none pmi2 pmix; do srun --mpi=$kind -N3 --ntasks-per-node=2 "$@"; done
         salloc -N3 -n6 --ntasks-per-node=2 mpirun.openmpi --bind-to none "$@"
         salloc -N3 -n6 --ntasks-per-node=2 mpiexec.mpich "$@"
@@ -55,7 +61,7 @@ fn launchers_start_a_job_across_slurm_nodes() {
     let log = job().launch(rig("slurm-cluster"), ["sh", "-c", script, "sh"]);
     assert_eq!(
         log.matches("3 ranks on 1 nodes by shm and shm").count(),
-        1,
+        3,
         "{log}"
     );
     assert_eq!(

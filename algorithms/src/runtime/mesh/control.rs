@@ -5,16 +5,16 @@
 
 use std::collections::{HashMap, VecDeque};
 use std::io::{self, ErrorKind, Read};
-use std::net::Shutdown;
 use std::os::fd::AsFd;
 use std::sync::{Arc, Condvar, Mutex, MutexGuard, PoisonError};
-use std::thread::{self, JoinHandle};
+use std::thread;
 use std::time::{Duration, Instant};
 
 use nix::poll::{PollFd, PollFlags, PollTimeout, poll};
 use socket2::{Domain, Socket, Type};
 
 use super::peer::PeerInfo;
+use super::thread::ServerThread;
 use super::wire::{self, ControlReply, ControlRequest, Secret};
 use crate::runtime::error::RankLoss;
 
@@ -56,8 +56,7 @@ impl Shared {
 
 pub struct ControlThread {
     shared: Arc<Shared>,
-    stop: Socket,
-    thread: Option<JoinHandle<()>>,
+    _thread: ServerThread,
 }
 
 impl ControlThread {
@@ -65,20 +64,18 @@ impl ControlThread {
         for listener in &listeners {
             listener.set_nonblocking(true)?;
         }
-        let (stop, stopped) = Socket::pair(Domain::UNIX, Type::STREAM, None)?;
+        let (watched, other_end) = Socket::pair(Domain::UNIX, Type::STREAM, None)?;
         let shared = Arc::<Shared>::default();
         let server = ControlServer {
             rank,
             secret,
             shared: shared.clone(),
         };
-        let thread = thread::Builder::new().name("colltune".into());
-        let thread = Some(thread.spawn(move || server.serve(&listeners, &stopped))?);
-        Ok(Self {
-            shared,
-            stop,
-            thread,
-        })
+        let _thread = ServerThread::spawn(watched, move |stopped| {
+            server.serve(&listeners, &stopped);
+            drop(other_end);
+        })?;
+        Ok(Self { shared, _thread })
     }
 
     pub fn state(&self) -> MutexGuard<'_, ControlState> {
@@ -95,14 +92,6 @@ impl ControlThread {
         let changed = &self.shared.changed;
         let waited = changed.wait_timeout_while(self.state(), left, |state| !ready(state));
         waited.unwrap_or_else(PoisonError::into_inner).0
-    }
-}
-
-impl Drop for ControlThread {
-    fn drop(&mut self) {
-        if let (Ok(()), Some(thread)) = (self.stop.shutdown(Shutdown::Both), self.thread.take()) {
-            let _ = thread.join();
-        }
     }
 }
 

@@ -2,6 +2,7 @@
 
 mod control;
 pub(super) mod peer;
+pub(super) mod thread;
 pub(super) mod wire;
 
 use std::io::{self, ErrorKind};
@@ -242,11 +243,7 @@ impl Mesh {
             ConnectionRefused | ConnectionReset | BrokenPipe | UnexpectedEof => {
                 self.diagnose_close(peer).into()
             }
-            _ => Cause::Io {
-                doing: "connect to another rank",
-                source: error,
-            }
-            .into(),
+            _ => Cause::Io("connect to another rank", error).into(),
         }
     }
 

@@ -105,13 +105,8 @@ pub fn outward_ips() -> Result<Vec<Ipv4Addr>, Error> {
         }
     }
     if let Some(value) = wanted.filter(|_| found.is_empty()) {
-        let (name, expected) = (NAME, "a running interface with an IPv4 address");
-        return Err(Cause::Variable {
-            name,
-            value,
-            expected,
-        }
-        .into());
+        let expected = "a running interface with an IPv4 address";
+        return Err(Cause::Variable(NAME, value, expected).into());
     }
     found.sort_by_key(|&(physical, speed, _)| (!physical, -speed));
     Ok(found.into_iter().take(MOST).map(|(.., ip)| ip).collect())

@@ -4,9 +4,9 @@ use std::env;
 use std::os::fd::RawFd;
 use std::time::Instant;
 
-use super::server::JoinServer;
 use super::{JoinInfo, local, pmi, pmix, slurm};
 use crate::runtime::error::{Cause, Error, IoContext};
+use crate::runtime::mesh::thread::ServerThread;
 use crate::runtime::message::digest;
 use crate::runtime::options::variable;
 
@@ -25,7 +25,7 @@ enum Bootstrap {
     Local(u64),
     /// Hydra's `mpiexec`, or `srun --mpi=pmi2`.
     Pmi(RawFd),
-    /// Open MPI's `mpirun`, or `srun --mpi=pmix`.
+    /// `mpirun`, `srun --mpi=pmix`, or any other launcher with a PMIx server.
     Pmix,
     /// Plain `srun`.
     Slurm(slurm::JobStep),
@@ -38,12 +38,9 @@ fn number(name: &'static str) -> Result<Option<u32>, Error> {
 /// A launcher's rank and size, if it has set both.
 fn place(rank: &'static str, size: &'static str) -> Result<Option<(u32, u32)>, Error> {
     match number(rank)?.zip(number(size)?) {
-        Some((value, size)) if value >= size => Err(Cause::Variable {
-            name: rank,
-            value: value.to_string(),
-            expected: "below the job's size",
+        Some((value, size)) if value >= size => {
+            Err(Cause::Variable(rank, value.to_string(), "below the job's size").into())
         }
-        .into()),
         place => Ok(place),
     }
 }
@@ -54,54 +51,53 @@ fn named_after(variables: &[&str]) -> Bootstrap {
     Bootstrap::Local(digest(format!("{values:?}").bytes()))
 }
 
+/// Whether a launcher has started this process. It asks the launcher nothing.
+pub fn has_launcher() -> Result<bool, Error> {
+    let placed = place(local::RANK, local::SIZE)?.or(place(slurm::RANK, slurm::SIZE)?);
+    Ok(placed.is_some() || number("PMI_RANK")?.or(number("PMIX_RANK")?).is_some())
+}
+
 impl LaunchInfo {
     /// Launchers nest, as `mpirun` does in a Slurm job, so the innermost kinds come first.
-    pub fn detect() -> Result<Self, Error> {
+    pub fn detect(until: Instant) -> Result<Self, Error> {
         let slurm_one_node = number("SLURM_STEP_NUM_NODES")? == Some(1);
+        // On one node, srun's variables say all that its PMIx server would.
+        let by_srun = env::var("PMIX_NAMESPACE").is_ok_and(|name| name.starts_with("slurm."));
+        let pmix_rank = number("PMIX_RANK")?.filter(|_| !(by_srun && slurm_one_node));
         let pmi = variable("PMI_FD", "a file descriptor")?.zip(place("PMI_RANK", "PMI_SIZE")?);
-        let (place, one_node, bootstrap) = if let Some(place) = place(local::RANK, local::SIZE)? {
-            (place, true, named_after(&[local::JOB]))
-        } else if let Some((socket, place)) = pmi {
-            let here = number("MPI_LOCALNRANKS")?;
-            let one_node = here.map_or(slurm_one_node, |here| here == place.1);
-            (place, one_node, Bootstrap::Pmi(socket))
-        } else if let Some(place) = place("OMPI_COMM_WORLD_RANK", "OMPI_COMM_WORLD_SIZE")? {
-            match number("OMPI_COMM_WORLD_LOCAL_SIZE")? == Some(place.1) {
-                true => (
-                    place,
-                    true,
-                    named_after(&["PMIX_NAMESPACE", "PMIX_SERVER_TMPDIR"]),
-                ),
-                false => (place, false, Bootstrap::Pmix),
-            }
-        } else if let Some(place) = place("SLURM_PROCID", "SLURM_STEP_NUM_TASKS")? {
-            let bootstrap = if slurm_one_node {
-                named_after(&slurm::IDENTITY)
-            } else if env::var_os("PMIX_NAMESPACE").is_some() {
-                Bootstrap::Pmix
+        let ((rank, size), one_node, bootstrap) =
+            if let Some(place) = place(local::RANK, local::SIZE)? {
+                (place, true, named_after(&[local::JOB]))
+            } else if let Some((socket, place)) = pmi {
+                let here = number("MPI_LOCALNRANKS")?;
+                let one_node = here.map_or(slurm_one_node, |here| here == place.1);
+                (place, one_node, Bootstrap::Pmi(socket))
+            } else if let Some(rank) = pmix_rank {
+                let ask = |key| pmix::with_client(until, move |client| client.number(key));
+                let (size, here) = (ask(c"pmix.job.size")?, ask(c"pmix.local.size")?);
+                let job = named_after(&["PMIX_NAMESPACE", "PMIX_SERVER_TMPDIR"]);
+                match here == size {
+                    true => ((rank, size), true, job),
+                    false => ((rank, size), false, Bootstrap::Pmix),
+                }
+            } else if let Some(place) = place(slurm::RANK, slurm::SIZE)? {
+                match slurm_one_node {
+                    true => (place, true, named_after(&slurm::IDENTITY)),
+                    false => (place, false, Bootstrap::Slurm(slurm::JobStep::current())),
+                }
+            } else if has_launcher()? {
+                let cause = "this launcher is of an unknown kind".into();
+                let remedy = "use srun, a launcher with PMIx, or Hydra's mpiexec without -pmi-port";
+                return Err(Cause::Launcher { cause, remedy }.into());
             } else {
-                Bootstrap::Slurm(slurm::JobStep::current())
+                ((0, 1), true, Bootstrap::None)
             };
-            (place, slurm_one_node, bootstrap)
-        } else if number("PMI_RANK")?.or(number("PMIX_RANK")?).is_some() {
-            return Err(Cause::Launcher {
-                cause: "this launcher is of an unknown kind".into(),
-                remedy: "use srun, Open MPI's mpirun, or Hydra's mpiexec without -pmi-port",
-            }
-            .into());
-        } else {
-            ((0, 1), true, Bootstrap::None)
-        };
         Ok(Self {
-            rank: place.0,
-            size: place.1,
+            rank,
+            size,
             one_node,
             bootstrap,
         })
-    }
-
-    pub fn has_launcher(&self) -> bool {
-        !matches!(self.bootstrap, Bootstrap::None)
     }
 
     /// On rank 0: offers the join info to the other ranks, at least until the result is dropped.
@@ -109,13 +105,13 @@ impl LaunchInfo {
         &self,
         join_info: &JoinInfo,
         until: Instant,
-    ) -> Result<Option<JoinServer>, Error> {
+    ) -> Result<Option<ServerThread>, Error> {
         let text = serde_json::to_string(join_info).doing("write the job's address and secret")?;
         match &self.bootstrap {
             Bootstrap::None => Ok(None),
             Bootstrap::Local(name) => local::offer(*name, text).map(Some),
             Bootstrap::Pmi(socket) => pmi::share(*socket, Some(text), until).map(|_| None),
-            Bootstrap::Pmix => pmix::share(Some(text), until).map(|_| None),
+            Bootstrap::Pmix => pmix::with_client(until, |it| it.share(Some(text))).map(|_| None),
             Bootstrap::Slurm(step) => step.offer(text).map(Some),
         }
     }
@@ -125,7 +121,7 @@ impl LaunchInfo {
             Bootstrap::None => unreachable!("a job of one has only rank 0"),
             Bootstrap::Local(name) => local::fetch(*name, until)?,
             Bootstrap::Pmi(socket) => pmi::share(*socket, None, until)?,
-            Bootstrap::Pmix => pmix::share(None, until)?,
+            Bootstrap::Pmix => pmix::with_client(until, |it| it.share(None))?,
             Bootstrap::Slurm(step) => step.fetch(until)?,
         };
         serde_json::from_str(&text).doing("read the job's address and secret")

@@ -10,10 +10,10 @@ use nix::sys::socket::{getsockopt, sockopt};
 use nix::unistd::geteuid;
 use socket2::Socket;
 
-use super::launcher::LaunchInfo;
-use super::server::{self, JoinServer};
+use super::launcher::has_launcher;
+use super::server;
 use crate::runtime::error::{Cause, Error, IoContext};
-use crate::runtime::mesh::{GRACE, random, wire};
+use crate::runtime::mesh::{GRACE, random, thread::ServerThread, wire};
 use crate::runtime::sys;
 
 pub(super) const JOB: &str = "COLLTUNE_JOB";
@@ -65,7 +65,7 @@ impl LocalJob {
 /// }
 /// ```
 pub fn relaunch(procs: u32) -> Result<Option<ExitCode>, Error> {
-    if LaunchInfo::detect()?.has_launcher() {
+    if has_launcher()? {
         return Ok(None);
     }
     if procs == 0 {
@@ -127,9 +127,9 @@ fn is_own_user(socket: &Socket) -> bool {
     getsockopt(socket, sockopt::PeerCredentials).is_ok_and(|peer| peer.uid() == geteuid().as_raw())
 }
 
-pub(super) fn offer(name: u64, join_info: String) -> Result<JoinServer, Error> {
+pub(super) fn offer(name: u64, join_info: String) -> Result<ServerThread, Error> {
     let listener = wire::local_name(name).and_then(|name| wire::listen(&name));
-    JoinServer::serve(
+    server::serve(
         listener.doing("listen on the job's socket")?,
         move |caller| is_own_user(caller).then(|| join_info.clone()),
     )

@@ -34,7 +34,7 @@ struct JoinInfo {
 
 pub(super) fn join(options: &Options, deadline: Duration) -> Result<(Mesh, RuntimeTable), Error> {
     let until = Instant::now() + deadline;
-    let launch = LaunchInfo::detect()?;
+    let launch = LaunchInfo::detect(until)?;
     // A rank that cannot set itself up joins all the same, so that the others learn why.
     let (setup, ready, verbs) = match set_up(options, &launch) {
         Ok((setup, rules, verbs)) => (Ok(setup), Ok(rules), verbs),

@@ -9,11 +9,13 @@ use std::net::{Ipv4Addr, SocketAddr, ToSocketAddrs};
 use std::time::Instant;
 
 use super::munge::Munge;
-use super::server::{self, JoinServer};
+use super::server;
 use crate::runtime::error::{Cause, Error};
-use crate::runtime::mesh::{GRACE, wire};
+use crate::runtime::mesh::{GRACE, thread::ServerThread, wire};
 use crate::runtime::message::digest;
 
+pub const RANK: &str = "SLURM_PROCID";
+pub const SIZE: &str = "SLURM_STEP_NUM_TASKS";
 /// Variables that together tell this step from any other.
 pub const IDENTITY: [&str; 3] = ["SLURM_JOB_ID", "SLURM_STEP_ID", "SLURM_SRUN_COMM_PORT"];
 
@@ -51,13 +53,13 @@ impl JobStep {
         first..first + 4
     }
 
-    pub fn offer(&self, join_info: String) -> Result<JoinServer, Error> {
+    pub fn offer(&self, join_info: String) -> Result<ServerThread, Error> {
         let munge = munge()?;
         let listen = |port| wire::listen(&SocketAddr::from((Ipv4Addr::UNSPECIFIED, port)).into());
         let listener = self.ports().find_map(|port| listen(port).ok());
         let listener = listener.ok_or(ErrorKind::AddrInUse.into());
         let text = format!("{}{join_info}", self.identity);
-        JoinServer::serve(listener.map_err(failed("open a port"))?, move |_| {
+        server::serve(listener.map_err(failed("open a port"))?, move |_| {
             munge.seal(&text).ok()
         })
     }
