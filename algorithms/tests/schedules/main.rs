@@ -1,5 +1,6 @@
 //! Every built-in algorithm's schedule, proved and interpreted without any transport.
 
+mod executor;
 mod faults;
 mod proofs;
 mod reference;
