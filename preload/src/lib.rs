@@ -1,0 +1,36 @@
+//! The shared object that colltune preloads into MPI programs, and the plan that it follows.
+//!
+//! Every shell and launcher inherits `LD_PRELOAD`, so the object does nothing at load and brings
+//! in no library: no MPI, and without `std` no `libgcc_s` either. It knows no vendor. What it does
+//! for a library is in the [`plan::Plan`] that lies beside it in the release.
+
+#![no_std]
+
+extern crate alloc;
+
+#[doc(hidden)]
+pub mod exports;
+mod guard;
+mod library;
+mod loader;
+pub mod plan;
+#[cfg(shared_object)]
+mod runtime;
+mod system;
+
+/// The shared object's content.
+#[cfg(not(shared_object))]
+pub static SHARED_OBJECT: &[u8] = include_bytes!(concat!(env!("OUT_DIR"), "/preload.so"));
+
+/// The shared object's name in a release.
+pub const FILE: &str = "libcolltune.so";
+
+/// The function by which a process asks its guard what it decided: see [`exports::colltune_decision`].
+pub const DECISION: &core::ffi::CStr = c"colltune_decision";
+
+/// The first line of the decision of a guard that has put its table in force.
+pub const TUNED: &str = "the table is in force";
+
+/// With `NAME=PATH` in this variable, the library gets `PATH` in place of the release's file `NAME`.
+/// The proof that a table is obeyed loads a marked copy in this way.
+pub const SUBSTITUTE: &str = "COLLTUNE_SUBSTITUTE";
