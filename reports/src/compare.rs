@@ -8,8 +8,8 @@ use colltune_models::grid::{Grid, Timing};
 use colltune_models::stats::geometric_mean;
 use serde::Serialize;
 
-use crate::Run;
-use crate::slice::{self, Layout, Slice};
+use crate::StoredRun;
+use crate::slice::{self, CellLayout, Slice};
 
 /// Which of a cell's timings stands for a run.
 #[derive(Clone, Copy, PartialEq)]
@@ -19,16 +19,16 @@ pub enum Basis<'a> {
 }
 
 /// One run's timings of a collective.
-pub struct Side<'a> {
+pub struct ComparedRun<'a> {
     /// The run's place on the command line.
     pub index: usize,
-    pub run: &'a Run,
+    pub run: &'a StoredRun,
     pub grid: &'a Grid,
     /// Its own cell for each of the comparison's.
     pub cells: BTreeMap<Cell, Cell>,
 }
 
-impl<'a> Side<'a> {
+impl<'a> ComparedRun<'a> {
     pub fn timing(&self, cell: Cell, basis: Basis) -> Option<&'a Timing> {
         let &cell = self.cells.get(&cell)?;
         match basis {
@@ -65,22 +65,25 @@ pub struct Ratio {
 /// One collective that at least two runs timed.
 pub struct Comparison<'a> {
     /// The first is the baseline.
-    pub sides: Vec<Side<'a>>,
+    pub sides: Vec<ComparedRun<'a>>,
     pub slices: Vec<Slice>,
     pub ratios: Vec<Ratio>,
 }
 
 impl<'a> Comparison<'a> {
-    pub fn all(runs: &'a [Run]) -> Vec<Self> {
-        let mut collectives: BTreeMap<_, Vec<Side>> = BTreeMap::new();
+    pub fn all(runs: &'a [StoredRun]) -> Vec<Self> {
+        let mut collectives: BTreeMap<_, Vec<ComparedRun>> = BTreeMap::new();
         for (index, run) in runs.iter().enumerate() {
             for grid in run.grids.iter().filter(|grid| !grid.cells.is_empty()) {
-                collectives.entry(&grid.collective).or_default().push(Side {
-                    index,
-                    run,
-                    grid,
-                    cells: BTreeMap::new(),
-                });
+                collectives
+                    .entry(&grid.collective)
+                    .or_default()
+                    .push(ComparedRun {
+                        index,
+                        run,
+                        grid,
+                        cells: BTreeMap::new(),
+                    });
             }
         }
         collectives
@@ -90,7 +93,7 @@ impl<'a> Comparison<'a> {
             .collect()
     }
 
-    fn new(mut sides: Vec<Side<'a>>) -> Self {
+    fn new(mut sides: Vec<ComparedRun<'a>>) -> Self {
         let unplaced = matched_by_count(&sides);
         for side in &mut sides {
             let shared = |&cell: &Cell| {
@@ -121,7 +124,7 @@ impl<'a> Comparison<'a> {
     }
 
     /// The largest job that the most runs timed.
-    pub fn showcase(&self) -> usize {
+    pub fn initial_slice(&self) -> usize {
         let runs = |slice: &Slice| self.sides.iter().filter(|side| covers(side, slice)).count();
         (0..self.slices.len())
             .max_by_key(|&index| runs(&self.slices[index]))
@@ -129,16 +132,16 @@ impl<'a> Comparison<'a> {
     }
 }
 
-fn covers(side: &Side, slice: &Slice) -> bool {
+fn covers(side: &ComparedRun, slice: &Slice) -> bool {
     slice.cells.iter().any(|cell| side.cells.contains_key(cell))
 }
 
 /// The process counts that each run placed one way, but not all the same way. Their cells match
 /// whatever the nodes: the placement may be unknown, or be the very thing that is compared.
-fn matched_by_count(sides: &[Side]) -> BTreeSet<Procs> {
+fn matched_by_count(sides: &[ComparedRun]) -> BTreeSet<Procs> {
     let mut placements: BTreeMap<Procs, BTreeSet<_>> = BTreeMap::new();
     for side in sides {
-        for Layout { procs, nodes } in side.grid.cells.keys().copied().map(Layout::of) {
+        for CellLayout { procs, nodes } in side.grid.cells.keys().copied().map(CellLayout::of) {
             placements
                 .entry(procs)
                 .or_default()
@@ -153,7 +156,7 @@ fn matched_by_count(sides: &[Side]) -> BTreeSet<Procs> {
 }
 
 /// The fastest algorithms' ratio, the default's, then that of each algorithm that both ran.
-fn ratios(baseline: &Side, side: &Side) -> Vec<Ratio> {
+fn ratios(baseline: &ComparedRun, side: &ComparedRun) -> Vec<Ratio> {
     let ratio = |basis: Basis| {
         let pair = |&cell: &Cell| {
             let ratio = baseline.timing(cell, basis)?.median.0 / side.timing(cell, basis)?.median.0;

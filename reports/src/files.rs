@@ -11,17 +11,17 @@ use serde::Serialize;
 
 use crate::figures::maps::Maps;
 use crate::figures::{self, Figure};
-use crate::plot::axis::Count;
+use crate::plot::axis::Dimension;
 use crate::plot::render;
 use crate::slice::{self, Slice};
-use crate::{Error, Report, page, records, words};
+use crate::{ReportError, RunReport, page, records, words};
 
 /// How many process counts, and how many sizes, get files unless the user names them.
 const SLICES: usize = 4;
 
 /// Which plots get files of their own. The page always holds them all.
 #[derive(Default)]
-pub struct Options {
+pub struct PlotOptions {
     /// Whether each SVG has a PNG beside it.
     pub png: bool,
     /// The process counts at which to plot against size. If empty, a few that span the range.
@@ -30,28 +30,32 @@ pub struct Options {
     pub sizes: Vec<Bytes>,
 }
 
-impl Options {
+impl PlotOptions {
     fn select<'a>(&self, slices: &'a [Slice]) -> Vec<&'a Slice> {
         let named = |slice: &&Slice| match slice.along {
-            Count::Bytes => self.procs.contains(&slice.cells[0].procs),
+            Dimension::Bytes => self.procs.contains(&slice.cells[0].procs),
             _ => self.sizes.contains(&slice.cells[0].bytes),
         };
         match slices.first().map(|slice| slice.along) {
-            Some(Count::Bytes) if !self.procs.is_empty() => slices.iter().filter(named).collect(),
-            Some(Count::Procs) if !self.sizes.is_empty() => slices.iter().filter(named).collect(),
+            Some(Dimension::Bytes) if !self.procs.is_empty() => {
+                slices.iter().filter(named).collect()
+            }
+            Some(Dimension::Procs) if !self.sizes.is_empty() => {
+                slices.iter().filter(named).collect()
+            }
             _ => slice::spread(slices.iter().collect(), SLICES),
         }
     }
 
     /// Refuses a list of which no value was measured.
-    fn check(&self, report: &Report) -> Result<(), Error> {
-        let cells = || report.studies().flat_map(|study| &study.cells);
+    fn check(&self, report: &RunReport) -> Result<(), ReportError> {
+        let cells = || report.analyses().flat_map(|analysis| &analysis.cells);
         match (self.procs.first(), self.sizes.first()) {
             (Some(&procs), _) if !cells().any(|cell| self.procs.contains(&cell.procs)) => {
-                Err(Error::NotMeasured(words::processes(procs)))
+                Err(ReportError::NotMeasured(words::processes(procs)))
             }
             (_, Some(size)) if !cells().any(|cell| self.sizes.contains(&cell.bytes)) => {
-                Err(Error::NotMeasured(size.to_string()))
+                Err(ReportError::NotMeasured(size.to_string()))
             }
             _ => Ok(()),
         }
@@ -59,22 +63,22 @@ impl Options {
 }
 
 #[derive(Serialize)]
-pub struct Written {
+pub struct ReportFiles {
     pub report: PathBuf,
     pub crossovers: [PathBuf; 2],
     pub plots: Vec<PathBuf>,
 }
 
 /// A figure with the words of its file's name, and the line that says whose timings it shows.
-struct Sheet {
+struct PlotFile {
     name: String,
     source: String,
     figure: Figure,
 }
 
-impl Report<'_> {
+impl RunReport<'_> {
     /// Writes `report.html`, the crossovers and `plots/` into `folder`, which it makes if need be.
-    pub fn write(&self, folder: &Path, options: &Options) -> Result<Written, Error> {
+    pub fn write(&self, folder: &Path, options: &PlotOptions) -> Result<ReportFiles, ReportError> {
         options.check(self)?;
         let path = folder.join("plots");
         fs::create_dir_all(&path).map_err(|cause| WriteError { path, cause })?;
@@ -83,11 +87,12 @@ impl Report<'_> {
             let path = folder.join(name);
             write_atomically(&path, content).map(|()| path)
         };
-        let write_sheet = |Sheet {
-                               name,
-                               source,
-                               figure,
-                           }: &Sheet| {
+        let write_plot = |file: &PlotFile| {
+            let PlotFile {
+                name,
+                source,
+                figure,
+            } = file;
             let warning = words::caveats(&figure.caveats).map(|caveats| {
                 format!("Timings are {caveats}: they do not speak for real hardware.")
             });
@@ -103,11 +108,14 @@ impl Report<'_> {
             }
             Ok(paths)
         };
-        let plots: Result<Vec<_>, WriteError> =
-            self.sheets(options).par_iter().map(write_sheet).collect();
+        let plots: Result<Vec<_>, WriteError> = self
+            .plot_files(options)
+            .par_iter()
+            .map(write_plot)
+            .collect();
         let plots = plots?.concat();
-        let [csv, json] = records::files(self.studies());
-        Ok(Written {
+        let [csv, json] = records::files(self.analyses());
+        Ok(ReportFiles {
             report: write(
                 "report.html".into(),
                 page::render(self, &csv, &json).as_bytes(),
@@ -120,8 +128,8 @@ impl Report<'_> {
         })
     }
 
-    fn sheets(&self, options: &Options) -> Vec<Sheet> {
-        let mut sheets = Vec::new();
+    fn plot_files(&self, options: &PlotOptions) -> Vec<PlotFile> {
+        let mut plot_files = Vec::new();
         let mut names = BTreeSet::new();
         let mut add = |prefix: &str, slice: Option<&Slice>, source: &str, figure: Figure| {
             let label = slice.map_or("", |slice| &slice.label);
@@ -132,7 +140,7 @@ impl Report<'_> {
                 .chain(numbered)
                 .find(|n| names.insert(n.clone()));
             let (name, source) = (name.unwrap_or_default(), source.to_owned());
-            sheets.push(Sheet {
+            plot_files.push(PlotFile {
                 name,
                 source,
                 figure,
@@ -146,30 +154,30 @@ impl Report<'_> {
                 }
             }
         }
-        for study in self.studies() {
-            let run = study.run;
+        for analysis in self.analyses() {
+            let run = analysis.run;
             let source = run.subject().unwrap_or(&run.name);
             let prefix = match self.runs.len() {
-                1 => study.collective().to_string(),
-                _ => format!("{:.50} {}", run.name, study.collective()),
+                1 => analysis.collective().to_string(),
+                _ => format!("{:.50} {}", run.name, analysis.collective()),
             };
-            for slice in [&study.by_size, &study.by_procs]
+            for slice in [&analysis.by_size, &analysis.by_procs]
                 .iter()
                 .flat_map(|s| options.select(s))
             {
-                for figure in figures::times::figures(study, slice, &self.looks) {
+                for figure in figures::times::figures(analysis, slice, &self.styles) {
                     add(&prefix, Some(slice), source, figure);
                 }
             }
-            let maps = Maps::new(study, &self.looks).map_or(Vec::new(), |maps| maps.figures());
+            let maps = Maps::new(analysis, &self.styles).map_or(Vec::new(), |maps| maps.figures());
             let others = [figures::table::figures, figures::cost::figures];
             let others = others
                 .into_iter()
-                .flat_map(|figures| figures(study, &self.looks));
+                .flat_map(|figures| figures(analysis, &self.styles));
             for figure in maps.into_iter().chain(others) {
                 add(&prefix, None, source, figure);
             }
         }
-        sheets
+        plot_files
     }
 }

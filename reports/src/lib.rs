@@ -1,12 +1,13 @@
 //! Plots and the HTML report of the colltune autotuner.
 //!
-//! A [`Run`] is read from a run folder or a timings file, and a [`Report`] on one or more runs
-//! is written to a folder. Between the two, `study` and `compare` find what there is to say,
+//! A [`StoredRun`] is read from a run folder or a timings file, and a [`RunReport`] on one or more runs
+//! is written to a folder. Between the two, `analysis` and `compare` find what there is to say,
 //! `figures` chooses what to draw, `plot` draws it, and `page` sets it in HTML.
 //!
 //! This crate serves the `colltune` command. Nothing in it is a stable interface.
 #![doc(hidden)]
 
+mod analysis;
 mod compare;
 mod crossover;
 mod figures;
@@ -16,7 +17,6 @@ mod plot;
 mod records;
 mod run;
 mod slice;
-mod study;
 mod terminal;
 mod verdict;
 mod words;
@@ -27,16 +27,16 @@ use colltune_decision_tables::files::{ReadError, WriteError};
 use colltune_models::fit::FitError;
 use colltune_models::timings;
 
-pub use self::files::{Options, Written};
-pub use self::run::Run;
-pub use self::terminal::Summary;
+pub use self::files::{PlotOptions, ReportFiles};
+pub use self::run::StoredRun;
+pub use self::terminal::ReportSummary;
 
+use self::analysis::Analysis;
 use self::compare::Comparison;
-use self::plot::look::Looks;
-use self::study::Study;
+use self::plot::style::Styles;
 
 #[derive(Debug, thiserror::Error)]
-pub enum Error {
+pub enum ReportError {
     #[error(transparent)]
     Timings(#[from] timings::TimingsError),
     #[error(transparent)]
@@ -55,26 +55,26 @@ pub enum Error {
 }
 
 /// What there is to say about some runs, and about how they compare with the first.
-pub struct Report<'a> {
-    runs: Vec<(&'a Run, Vec<Study<'a>>)>,
+pub struct RunReport<'a> {
+    runs: Vec<(&'a StoredRun, Vec<Analysis<'a>>)>,
     comparisons: Vec<Comparison<'a>>,
-    looks: Looks,
+    styles: Styles,
 }
 
-impl<'a> Report<'a> {
-    pub fn new(runs: &'a [Run]) -> Self {
+impl<'a> RunReport<'a> {
+    pub fn new(runs: &'a [StoredRun]) -> Self {
         let comparisons = Comparison::all(runs);
-        let runs: Vec<_> = runs.iter().map(|run| (run, Study::all(run))).collect();
-        let studies = runs.iter().flat_map(|(_, studies)| studies);
-        let looks = Looks::assign(&studies.map(Study::by_prominence).collect::<Vec<_>>());
+        let runs: Vec<_> = runs.iter().map(|run| (run, Analysis::all(run))).collect();
+        let analyses = runs.iter().flat_map(|(_, analyses)| analyses);
+        let styles = Styles::assign(&analyses.map(Analysis::by_prominence).collect::<Vec<_>>());
         Self {
             runs,
             comparisons,
-            looks,
+            styles,
         }
     }
 
-    fn studies(&self) -> impl Iterator<Item = &Study<'a>> {
-        self.runs.iter().flat_map(|(_, studies)| studies)
+    fn analyses(&self) -> impl Iterator<Item = &Analysis<'a>> {
+        self.runs.iter().flat_map(|(_, analyses)| analyses)
     }
 }

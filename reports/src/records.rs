@@ -5,24 +5,25 @@ use colltune_decision_tables::table::Caveat;
 use colltune_models::timings::as_text;
 use serde::Serialize;
 
+use crate::analysis::Analysis;
 use crate::crossover::{self, Crossover};
-use crate::plot::axis::Count;
+use crate::plot::axis::Dimension;
 use crate::slice::Slice;
-use crate::study::Study;
 
 /// Every crossover, as CSV and as JSON.
-pub fn files<'a>(studies: impl Iterator<Item = &'a Study<'a>>) -> [String; 2] {
+pub fn files<'a>(analyses: impl Iterator<Item = &'a Analysis<'a>>) -> [String; 2] {
     let mut records = Vec::new();
-    for study in studies {
-        for slice in study.slices() {
-            let stretches = study.stretches(slice);
-            records
-                .extend(crossover::crossovers(&stretches).map(|c| Record::new(study, slice, &c)));
+    for analysis in analyses {
+        for slice in analysis.slices() {
+            let stretches = analysis.stretches(slice);
+            records.extend(
+                crossover::crossovers(&stretches).map(|c| CrossoverRow::new(analysis, slice, &c)),
+            );
         }
     }
     let mut csv = csv::WriterBuilder::new()
         .has_headers(false)
-        .from_writer(Vec::from(Record::HEADER));
+        .from_writer(Vec::from(CrossoverRow::HEADER));
     for record in &records {
         csv.serialize(record.for_spreadsheets())
             .expect("a record is flat");
@@ -37,10 +38,10 @@ pub fn files<'a>(studies: impl Iterator<Item = &'a Study<'a>>) -> [String; 2] {
 
 /// One crossover. The count that it lies `along` is empty, and `at`, `low` and `high` hold it.
 #[derive(Clone, Serialize)]
-struct Record {
+struct CrossoverRow {
     run: String,
     collective: String,
-    along: Count,
+    along: Dimension,
     procs: Option<u32>,
     nodes: Option<u32>,
     ranks_per_node: Option<u32>,
@@ -53,31 +54,30 @@ struct Record {
     caveats: String,
 }
 
-impl Record {
+impl CrossoverRow {
     const HEADER: &str =
         "run,collective,along,procs,nodes,ranks_per_node,bytes,from,to,at,low,high,caveats\n";
 
-    fn new(study: &Study, slice: &Slice, crossover: &Crossover) -> Self {
+    fn new(analysis: &Analysis, slice: &Slice, crossover: &Crossover) -> Self {
         fn constant<T: PartialEq>(slice: &Slice, part: fn(&Cell) -> Option<T>) -> Option<T> {
             let first = part(&slice.cells[0]);
-            first.filter(|first| {
-                slice
-                    .cells
-                    .iter()
-                    .all(|cell| part(cell).as_ref() == Some(first))
-            })
+            let same = slice.cells.iter().all(|cell| part(cell) == first);
+            first.filter(|_| same)
         }
-        let caveats = study.run.caveats_in(study.grid, &slice.cells).into_iter();
+        let caveats = analysis
+            .run
+            .caveats_in(analysis.grid, &slice.cells)
+            .into_iter();
         Self {
-            run: study.run.name.clone(),
-            collective: study.collective().to_string(),
+            run: analysis.run.name.clone(),
+            collective: analysis.collective().to_string(),
             along: slice.along,
             procs: constant(slice, |cell| Some(cell.procs.0)),
             nodes: constant(slice, |cell| Some(cell.nodes?.0)),
             ranks_per_node: constant(slice, |cell| Some(cell.procs.0.div_ceil(cell.nodes?.0))),
             bytes: constant(slice, |cell| Some(cell.bytes.0)),
-            from: study.grid.choices[crossover.from].to_string(),
-            to: study.grid.choices[crossover.to].to_string(),
+            from: analysis.grid.choices[crossover.from].to_string(),
+            to: analysis.grid.choices[crossover.to].to_string(),
             at: (crossover.crossing.at * 10.0).round() / 10.0,
             low: crossover.crossing.low,
             high: crossover.crossing.high,

@@ -13,7 +13,7 @@ use colltune_models::run::{Diagnosis, RunRecord, Verification};
 use colltune_models::timings::{self, Failure, Row};
 use serde::de::DeserializeOwned;
 
-use crate::Error;
+use crate::ReportError;
 
 /// The largest job that a report prices. A schedule can grow with the square of its processes.
 pub const MOST_PRICED: Procs = Procs(256);
@@ -25,7 +25,7 @@ pub type Failures = BTreeMap<(Collective, Choice, Failure), BTreeSet<Cell>>;
 pub type LimitsFor = fn(&Source) -> Box<dyn Limits>;
 
 /// One set of timings with its table.
-pub struct Run {
+pub struct StoredRun {
     /// Tells this run from the others in its report.
     pub name: String,
     /// What the reader of the timings and the fit had to say.
@@ -47,17 +47,17 @@ pub struct Run {
     pub(crate) record: RunRecord,
 }
 
-impl Run {
+impl StoredRun {
     /// Reads each of `paths`, a run folder or a timings file, as one run.
-    pub fn load_all(paths: &[PathBuf], limits: LimitsFor) -> Result<Vec<Self>, Error> {
+    pub fn load_all(paths: &[PathBuf], limits: LimitsFor) -> Result<Vec<Self>, ReportError> {
         let load = |(path, name): (&PathBuf, String)| Self::load(path, name, limits);
         paths.iter().zip(names(paths)).map(load).collect()
     }
 
-    fn load(path: &Path, name: String, limits: LimitsFor) -> Result<Self, Error> {
+    fn load(path: &Path, name: String, limits: LimitsFor) -> Result<Self, ReportError> {
         let part = |name: &str| Some(path.join(name)).filter(|file| file.exists());
         let timings_file = match path.is_dir() {
-            true => part("timings.csv").ok_or_else(|| Error::NotARun(path.into()))?,
+            true => part("timings.csv").ok_or_else(|| ReportError::NotARun(path.into()))?,
             false => path.into(),
         };
         let timings = timings::read(&[&timings_file])?;
@@ -68,7 +68,7 @@ impl Run {
         let diagnosis = part("doctor.json").map(read_json).transpose()?;
         let record = part("run.yaml").map(|file| yaml::read(&file)).transpose()?;
 
-        let unfit = |cause| Error::Fit {
+        let unfit = |cause| ReportError::Fit {
             path: timings_file.clone(),
             cause,
         };

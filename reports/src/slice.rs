@@ -5,17 +5,17 @@ use std::fmt;
 
 use colltune_decision_tables::{Bytes, Cell, Nodes, Procs};
 
-use crate::plot::axis::Count;
+use crate::plot::axis::Dimension;
 use crate::words;
 
 /// How many ranks there are, and on how many nodes.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub struct Layout {
+pub struct CellLayout {
     pub procs: Procs,
     pub nodes: Option<Nodes>,
 }
 
-impl Layout {
+impl CellLayout {
     pub fn of(Cell { procs, nodes, .. }: Cell) -> Self {
         Self { procs, nodes }
     }
@@ -30,7 +30,7 @@ impl Layout {
     }
 }
 
-impl fmt::Display for Layout {
+impl fmt::Display for CellLayout {
     /// Writes `8 processes on 2 nodes`.
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.write_str(&words::processes(self.procs))?;
@@ -42,12 +42,12 @@ impl fmt::Display for Layout {
 
 /// `8 processes on 2 nodes, 4 KiB`.
 pub fn describe(cell: Cell) -> String {
-    format!("{}, {}", Layout::of(cell), words::size(cell.bytes))
+    format!("{}, {}", CellLayout::of(cell), words::size(cell.bytes))
 }
 
 /// Cells that differ only in size, or only in process count.
 pub struct Slice {
-    pub along: Count,
+    pub along: Dimension,
     /// What the cells have in common.
     pub label: String,
     /// Rising, and not empty.
@@ -58,7 +58,7 @@ impl Slice {
     /// The cells' sizes or process counts.
     pub fn columns(&self) -> Vec<u64> {
         let count = |cell: &Cell| match self.along {
-            Count::Bytes => cell.bytes.0,
+            Dimension::Bytes => cell.bytes.0,
             _ => cell.procs.0.into(),
         };
         self.cells.iter().map(count).collect()
@@ -68,30 +68,30 @@ impl Slice {
 /// One slice for each layout of the sorted `cells`.
 pub fn by_size(cells: &[Cell]) -> Vec<Slice> {
     let slice = |cells: &[Cell]| Slice {
-        along: Count::Bytes,
-        label: Layout::of(cells[0]).to_string(),
+        along: Dimension::Bytes,
+        label: CellLayout::of(cells[0]).to_string(),
         cells: cells.to_vec(),
     };
     cells
-        .chunk_by(|a, b| Layout::of(*a) == Layout::of(*b))
+        .chunk_by(|a, b| CellLayout::of(*a) == CellLayout::of(*b))
         .map(slice)
         .collect()
 }
 
-/// One slice for each size and family that has at least two of the sorted `cells`.
+/// One slice for each size and group that has at least two of the sorted `cells`.
 pub fn by_procs(cells: &[Cell]) -> Vec<Slice> {
-    let family = Family::for_cells(cells);
+    let group = LayoutGroup::for_cells(cells);
     let mut lines: BTreeMap<_, Vec<Cell>> = BTreeMap::new();
     for &cell in cells {
         lines
-            .entry((family(Layout::of(cell)), cell.bytes))
+            .entry((group(CellLayout::of(cell)), cell.bytes))
             .or_default()
             .push(cell);
     }
     lines.retain(|_, cells| cells.len() > 1);
-    let slice = |((family, bytes), cells): ((Family, Bytes), Vec<Cell>)| Slice {
-        along: Count::Procs,
-        label: format!("{}{family}", words::size(bytes)),
+    let slice = |((group, bytes), cells): ((LayoutGroup, Bytes), Vec<Cell>)| Slice {
+        along: Dimension::Procs,
+        label: format!("{}{group}", words::size(bytes)),
         cells,
     };
     lines.into_iter().map(slice).collect()
@@ -99,34 +99,35 @@ pub fn by_procs(cells: &[Cell]) -> Vec<Slice> {
 
 /// Layouts that are told apart by process count alone, so that one curve may join them.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-pub enum Family {
+pub enum LayoutGroup {
     All,
     Unplaced,
     RanksPerNode(u32),
     Nodes(u32),
 }
 
-impl Family {
-    /// The way of grouping the layouts of `cells` that makes the fewest families.
-    pub fn for_cells(cells: &[Cell]) -> fn(Layout) -> Self {
-        let by_nodes = |layout: Layout| layout.nodes.map_or(Self::Unplaced, |n| Self::Nodes(n.0));
-        let by_density = |Layout { procs, nodes }| {
+impl LayoutGroup {
+    /// The way of grouping the layouts of `cells` that makes the fewest groups.
+    pub fn for_cells(cells: &[Cell]) -> fn(CellLayout) -> Self {
+        let by_nodes =
+            |layout: CellLayout| layout.nodes.map_or(Self::Unplaced, |n| Self::Nodes(n.0));
+        let by_density = |CellLayout { procs, nodes }| {
             nodes.map_or(Self::Unplaced, |nodes| {
                 Self::RanksPerNode(procs.0.div_ceil(nodes.0))
             })
         };
-        let layouts: BTreeSet<_> = cells.iter().copied().map(Layout::of).collect();
-        let families = |way: &fn(Layout) -> Self| {
+        let layouts: BTreeSet<_> = cells.iter().copied().map(CellLayout::of).collect();
+        let groups = |way: &fn(CellLayout) -> Self| {
             let apart: BTreeSet<_> = layouts.iter().map(|&l| (way(l), l.procs)).collect();
-            let families: BTreeSet<_> = apart.iter().map(|&(family, _)| family).collect();
-            (apart.len() < layouts.len(), families.len())
+            let groups: BTreeSet<_> = apart.iter().map(|&(group, _)| group).collect();
+            (apart.len() < layouts.len(), groups.len())
         };
-        let ways: [fn(Layout) -> Self; 3] = [|_| Self::All, by_density, by_nodes];
-        ways.into_iter().min_by_key(families).unwrap_or(by_nodes)
+        let ways: [fn(CellLayout) -> Self; 3] = [|_| Self::All, by_density, by_nodes];
+        ways.into_iter().min_by_key(groups).unwrap_or(by_nodes)
     }
 }
 
-impl fmt::Display for Family {
+impl fmt::Display for LayoutGroup {
     /// Writes what follows a size in a slice's label.
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match *self {
@@ -139,23 +140,25 @@ impl fmt::Display for Family {
 }
 
 /// The rows and columns of a map.
-pub struct Chart {
-    pub layouts: Vec<Layout>,
+pub struct MapAxes {
+    pub layouts: Vec<CellLayout>,
     pub sizes: Vec<Bytes>,
     /// Whether rows must name their nodes to differ.
     with_nodes: bool,
 }
 
-impl Chart {
+impl MapAxes {
     /// The layouts and sizes of `cells`, thinned to at most `rows` and `columns`.
     pub fn new(cells: &[Cell], rows: usize, columns: usize) -> Self {
-        let family = Family::for_cells(cells);
-        let layouts: BTreeSet<_> = cells.iter().copied().map(Layout::of).collect();
+        let group = LayoutGroup::for_cells(cells);
+        let layouts: BTreeSet<_> = cells.iter().copied().map(CellLayout::of).collect();
         let mut layouts: Vec<_> = layouts.into_iter().collect();
-        layouts.sort_by_key(|&layout| family(layout));
+        layouts.sort_by_key(|&layout| group(layout));
         let sizes: BTreeSet<_> = cells.iter().map(|cell| cell.bytes).collect();
         Self {
-            with_nodes: layouts.iter().any(|&layout| family(layout) != Family::All),
+            with_nodes: layouts
+                .iter()
+                .any(|&layout| group(layout) != LayoutGroup::All),
             layouts: spread(layouts, rows),
             sizes: spread(sizes.into_iter().collect(), columns),
         }
@@ -169,7 +172,7 @@ impl Chart {
         }
     }
 
-    pub fn row_label(&self, layout: Layout) -> String {
+    pub fn row_label(&self, layout: CellLayout) -> String {
         match layout.nodes.filter(|_| self.with_nodes) {
             Some(nodes) => format!("{} / {nodes}", layout.procs),
             None => layout.procs.to_string(),
@@ -178,7 +181,7 @@ impl Chart {
 
     /// A value for each cell, by row and then by column.
     pub fn fill<T>(&self, mut value: impl FnMut(Cell) -> T) -> Vec<Vec<T>> {
-        let row = |layout: &Layout| {
+        let row = |layout: &CellLayout| {
             self.sizes
                 .iter()
                 .map(|&size| value(layout.at(size)))

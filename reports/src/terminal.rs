@@ -1,19 +1,22 @@
 //! A report for the terminal: one run's verdict and decision maps, or several runs' ratios.
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::fmt::{self, Write};
+use std::fmt;
 
 use colltune_decision_tables::table::Caveat;
 use colltune_decision_tables::{Bytes, Choice};
 use colltune_models::run::SpeedUp;
 use serde::Serialize;
+use tabled::builder::Builder;
+use tabled::settings::object::Columns;
+use tabled::settings::{Alignment, Padding, Style};
 
+use crate::analysis::Analysis;
 use crate::compare::Ratio;
-use crate::plot::look::Looks;
-use crate::study::Study;
-use crate::verdict::{Standing, Verdict};
+use crate::plot::style::Styles;
+use crate::verdict::{Assurance, RunVerdict};
 use crate::words::{self, printable};
-use crate::{Report, Written};
+use crate::{ReportFiles, RunReport};
 
 const MOST_ROWS: usize = 12;
 /// The width of each of the two maps, which fit 80 columns side by side.
@@ -22,13 +25,13 @@ const SYMBOLS: &str = "ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz01234
 
 /// What `report` prints, as text or as JSON.
 #[derive(Serialize)]
-pub struct Summary<'a> {
+pub struct ReportSummary<'a> {
     #[serde(flatten)]
-    written: &'a Written,
+    written: &'a ReportFiles,
     runs: Vec<RunSummary<'a>>,
     ratios: Vec<&'a Ratio>,
     #[serde(skip)]
-    report: &'a Report<'a>,
+    report: &'a RunReport<'a>,
     #[serde(skip)]
     coloured: bool,
 }
@@ -36,18 +39,18 @@ pub struct Summary<'a> {
 #[derive(Serialize)]
 struct RunSummary<'a> {
     name: &'a str,
-    standing: Standing,
+    standing: Assurance,
     verdict: String,
     rules: usize,
     verified_speed_up: Option<SpeedUp>,
     caveats: &'a BTreeSet<Caveat>,
 }
 
-impl<'a> Summary<'a> {
+impl<'a> ReportSummary<'a> {
     /// Its text has colours if `coloured`, and reads the same without them.
-    pub fn new(report: &'a Report<'a>, written: &'a Written, coloured: bool) -> Self {
-        let runs = report.runs.iter().map(|(run, studies)| {
-            let verdict = Verdict::of(run, studies);
+    pub fn new(report: &'a RunReport<'a>, written: &'a ReportFiles, coloured: bool) -> Self {
+        let runs = report.runs.iter().map(|(run, analyses)| {
+            let verdict = RunVerdict::of(run, analyses);
             RunSummary {
                 name: &run.name,
                 standing: verdict.standing,
@@ -93,18 +96,18 @@ impl<'a> Summary<'a> {
     }
 }
 
-impl fmt::Display for Summary<'_> {
+impl fmt::Display for ReportSummary<'_> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         if self.runs.len() > 1 {
             self.write_ratios(f)?;
         } else {
-            let looks = self.coloured.then_some(&self.report.looks);
-            for study in self.report.studies() {
-                writeln!(f, "{}", decision_map(study, looks)?)?;
+            let styles = self.coloured.then_some(&self.report.styles);
+            for analysis in self.report.analyses() {
+                writeln!(f, "{}", decision_map(analysis, styles))?;
             }
         }
         for run in &self.runs {
-            let (name, standing) = (printable(run.name), run.standing.name());
+            let (name, standing) = (printable(run.name), run.standing);
             writeln!(
                 f,
                 "{name}, {standing}{}: {}.",
@@ -112,7 +115,7 @@ impl fmt::Display for Summary<'_> {
                 run.verdict
             )?;
         }
-        let Written { report, plots, .. } = self.written;
+        let ReportFiles { report, plots, .. } = self.written;
         let (plots, folder) = (
             words::counted(plots.len(), "file"),
             report.with_file_name("plots"),
@@ -131,10 +134,10 @@ fn tag(caveats: &BTreeSet<Caveat>) -> String {
 }
 
 /// The table's choices beside the measured winners, a letter for each algorithm.
-fn decision_map(study: &Study, looks: Option<&Looks>) -> Result<String, fmt::Error> {
-    let chart = study.chart(MOST_ROWS, MAP_WIDTH);
-    let picks = chart.fill(|cell| Some(study.decision(cell).choice));
-    let winners = chart.fill(|cell| Some(study.winner(cell)?.0));
+fn decision_map(analysis: &Analysis, styles: Option<&Styles>) -> String {
+    let chart = analysis.chart(MOST_ROWS, MAP_WIDTH);
+    let picks = chart.fill(|cell| Some(analysis.decision(cell).choice));
+    let winners = chart.fill(|cell| Some(analysis.winner(cell)?.0));
     let shown: BTreeSet<&Choice> = picks
         .iter()
         .chain(&winners)
@@ -153,9 +156,9 @@ fn decision_map(study: &Study, looks: Option<&Looks>) -> Result<String, fmt::Err
         .collect();
     let paint = |choice: &Choice, width: usize| {
         let symbol = symbols[choice].to_string().repeat(width);
-        match looks
+        match styles
             .filter(|_| !choice.is_default())
-            .map(|looks| looks.of(choice).colour.dark)
+            .map(|styles| styles.of(choice).colour.dark)
         {
             Some(colour) => {
                 let [_, red, green, blue] = colour.to_be_bytes();
@@ -166,65 +169,55 @@ fn decision_map(study: &Study, looks: Option<&Looks>) -> Result<String, fmt::Err
     };
 
     let step = (MAP_WIDTH / chart.sizes.len()).min(5);
-    let gap = MAP_WIDTH + 3;
     let line = |choices: &[Option<&Choice>]| -> String {
         choices
             .iter()
             .map(|c| c.map_or(" ".repeat(step), |c| paint(c, step)))
             .collect()
     };
-    let labels: Vec<_> = chart
-        .layouts
-        .iter()
-        .map(|&layout| chart.row_label(layout))
-        .collect();
-    let margin = labels.iter().map(String::len).max().unwrap_or(0) + 2;
-    let caveats = study.run.caveats_in(study.grid, &study.cells);
-    let mut text = printable(study.collective().name());
-    writeln!(
-        text,
-        ", by {} and message size{}",
+    let mut table = Builder::new();
+    table.push_record(["", "the table picks", "measured winners"]);
+    for ((&layout, picks), winners) in chart.layouts.iter().zip(&picks).zip(&winners).rev() {
+        table.push_record([chart.row_label(layout), line(picks), line(winners)]);
+    }
+    let sizes = size_labels(&chart.sizes, step);
+    table.push_record(["", &sizes, &sizes]);
+    let mut table = table.build();
+    table.with(Style::empty()).with(Padding::new(2, 0, 0, 0));
+    table.modify(Columns::first(), Alignment::right());
+
+    let caveats = analysis.run.caveats_in(analysis.grid, &analysis.cells);
+    let name = printable(analysis.collective().name());
+    let mut text = format!(
+        "{name}, by {} and message size{}\n",
         chart.rows_title(),
         tag(&caveats)
-    )?;
-    writeln!(
-        text,
-        "{:margin$}  {:gap$}measured winners",
-        "", "the table picks"
-    )?;
-    for ((label, picks), winners) in labels.iter().zip(&picks).zip(&winners).rev() {
-        let rest = gap - step * chart.sizes.len();
-        let row = format!(
-            "{label:>margin$}  {}{:rest$}{}",
-            line(picks),
-            "",
-            line(winners)
-        );
-        writeln!(text, "{}", row.trim_end())?;
-    }
-    let ruler = ruler(&chart.sizes, step);
-    writeln!(text, "{:margin$}  {ruler:gap$}{ruler}", "")?;
+    );
+    text.extend(
+        table
+            .to_string()
+            .lines()
+            .map(|line| format!("{}\n", line.trim_end())),
+    );
     for choice in symbols.keys() {
-        writeln!(
-            text,
-            "{:margin$}  {} {}",
-            "",
+        text += &format!(
+            "     {} {}\n",
             paint(choice, 1),
             printable(&choice.to_string())
-        )?;
+        );
     }
-    Ok(text)
+    text
 }
 
 /// The sizes that have room under a map, each starting at its column: `1    32   1K`.
-fn ruler(sizes: &[Bytes], step: usize) -> String {
-    let mut ruler = String::new();
+fn size_labels(sizes: &[Bytes], step: usize) -> String {
+    let mut line = String::new();
     for (index, &size) in sizes.iter().enumerate().step_by(5_usize.div_ceil(step)) {
         let label = words::size(size).replace([' ', 'i', 'B'], "");
         let start = index * step;
-        if (index == 0 || ruler.len() < start) && start + label.len() <= MAP_WIDTH + 2 {
-            ruler = format!("{ruler:start$}{label}");
+        if (index == 0 || line.len() < start) && start + label.len() <= MAP_WIDTH + 2 {
+            line = format!("{line:start$}{label}");
         }
     }
-    ruler
+    line
 }

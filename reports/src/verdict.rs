@@ -8,12 +8,13 @@ use colltune_models::run::{SpeedUp, Verification};
 use colltune_models::stats::geometric_mean;
 use serde::Serialize;
 
-use crate::study::Study;
-use crate::{Run, words};
+use crate::analysis::Analysis;
+use crate::{StoredRun, words};
 
-#[derive(Clone, Copy, PartialEq, Eq, Serialize)]
-#[serde(rename_all = "kebab-case")]
-pub enum Standing {
+#[derive(Clone, Copy, PartialEq, Eq, Serialize, strum::Display)]
+#[serde(rename_all = "lowercase")]
+#[strum(serialize_all = "lowercase")]
+pub enum Assurance {
     Verified,
     /// Fresh launches found a fault.
     Failed,
@@ -21,26 +22,16 @@ pub enum Standing {
     Unverified,
 }
 
-impl Standing {
-    pub fn name(self) -> &'static str {
-        match self {
-            Self::Verified => "verified",
-            Self::Failed => "failed",
-            Self::Unverified => "unverified",
-        }
-    }
-}
-
 /// The cell in which the table gains least over the default.
-pub struct Worst {
+pub struct WorstCell {
     pub collective: Collective,
     pub cell: Cell,
     pub speed_up: f64,
 }
 
-pub struct Verdict<'a> {
-    run: &'a Run,
-    pub standing: Standing,
+pub struct RunVerdict<'a> {
+    run: &'a StoredRun,
+    pub standing: Assurance,
     /// The run's verification, unless the table has changed since.
     pub verification: Option<&'a Verification>,
     pub rules: usize,
@@ -48,21 +39,21 @@ pub struct Verdict<'a> {
     pub changed_cells: usize,
     /// Over those cells, on the sweep's own timings.
     pub expected: Option<f64>,
-    pub worst: Option<Worst>,
+    pub worst: Option<WorstCell>,
     /// Against the best algorithm of each cell, over all collectives.
     pub slowdown: Option<f64>,
 }
 
-impl<'a> Verdict<'a> {
-    pub fn of(run: &'a Run, studies: &[Study<'a>]) -> Self {
+impl<'a> RunVerdict<'a> {
+    pub fn of(run: &'a StoredRun, analyses: &[Analysis<'a>]) -> Self {
         let verification = run.verification.as_ref().filter(|v| is_current(run, v));
-        let swept = |study: &Study<'a>| -> Vec<_> {
-            study
+        let swept = |analysis: &Analysis<'a>| -> Vec<_> {
+            analysis
                 .gains()
-                .map(|(cell, gain)| (study.collective(), cell, gain))
+                .map(|(cell, gain)| (analysis.collective(), cell, gain))
                 .collect()
         };
-        let swept: Vec<_> = studies.iter().flat_map(swept).collect();
+        let swept: Vec<_> = analyses.iter().flat_map(swept).collect();
         let expected = geometric_mean(swept.iter().map(|&(.., gain)| gain));
         let gains = verification.map_or(swept, |verification| {
             let changed = verification
@@ -74,20 +65,20 @@ impl<'a> Verdict<'a> {
                 .collect()
         });
         let worst = gains.iter().min_by(|a, b| a.2.total_cmp(&b.2));
-        let scores = studies.iter().filter_map(Study::score);
+        let scores = analyses.iter().filter_map(Analysis::score);
         let slowdowns = scores.flat_map(|score| std::iter::repeat_n(score.slowdown, score.cells));
         Self {
             run,
             standing: match verification {
-                Some(verification) if verification.faults.is_empty() => Standing::Verified,
-                Some(_) => Standing::Failed,
-                None => Standing::Unverified,
+                Some(verification) if verification.faults.is_empty() => Assurance::Verified,
+                Some(_) => Assurance::Failed,
+                None => Assurance::Unverified,
             },
             verification,
             rules: run.table.rules().count(),
             changed_cells: gains.len(),
             expected,
-            worst: worst.map(|&(collective, cell, speed_up)| Worst {
+            worst: worst.map(|&(collective, cell, speed_up)| WorstCell {
                 collective: collective.clone(),
                 cell,
                 speed_up,
@@ -104,7 +95,7 @@ impl<'a> Verdict<'a> {
     pub fn headline(&self) -> String {
         let faster = |ratio| format!("{} as fast as the default", words::ratio(ratio));
         match (self.standing, self.verified(), self.expected, self.slowdown) {
-            (Standing::Failed, ..) => "Do not ship this table".into(),
+            (Assurance::Failed, ..) => "Do not ship this table".into(),
             (_, Some(gain), ..) if gain.low > 1.0 => {
                 format!("The table is {} where its rules apply", faster(gain.ratio))
             }
@@ -128,7 +119,7 @@ impl<'a> Verdict<'a> {
     pub fn basis(&self) -> String {
         let cells = words::counted(self.changed_cells, "cell");
         match self.standing {
-            Standing::Failed => "Fresh launches with the shipped file found a fault.".into(),
+            Assurance::Failed => "Fresh launches with the shipped file found a fault.".into(),
             _ if self.run.verification.is_some() && self.verification.is_none() => {
                 "The table has changed since it was verified. These figures come from the \
                  timings of the sweep, which flatter it."
@@ -139,11 +130,11 @@ impl<'a> Verdict<'a> {
                 "No rule held a gain over the library's own choice, so there is nothing to ship."
                     .into()
             }
-            Standing::Verified => format!(
+            Assurance::Verified => format!(
                 "Measured on fresh launches with the shipped file, in {cells}. \
                  Everywhere else the library still decides."
             ),
-            Standing::Unverified => format!(
+            Assurance::Unverified => format!(
                 "{}No fresh launch has checked it. These figures come from the timings that it \
                  was fitted to, which flatter it.",
                 match self.run.table_file {
@@ -157,17 +148,17 @@ impl<'a> Verdict<'a> {
     /// What to do next, with the commands that do it.
     pub fn next_steps(&self) -> Option<(&'static str, Vec<String>)> {
         let run = self.run;
-        if self.rules == 0 || self.slowdown.is_none() || self.standing == Standing::Failed {
+        if self.rules == 0 || self.slowdown.is_none() || self.standing == Assurance::Failed {
             return None;
         }
         if let Some(script) = &run.ship_script {
             let source = format!(". {}", quoted(script));
             return Some(match (self.standing, script.parent()) {
-                (Standing::Unverified, Some(folder)) if run.verification.is_none() => (
+                (Assurance::Unverified, Some(folder)) if run.verification.is_none() => (
                     "Verify the table, then put the second line in job scripts",
                     vec![format!("colltune verify {}", quoted(folder)), source],
                 ),
-                (Standing::Unverified, _) => self.steps_to_ship(),
+                (Assurance::Unverified, _) => self.steps_to_ship(),
                 _ => (
                     "To use the table, put this line in job scripts",
                     vec![source],
@@ -193,7 +184,7 @@ impl<'a> Verdict<'a> {
 }
 
 /// Whether the run's table still picks what was verified. A fault stands in any case.
-fn is_current(run: &Run, verification: &Verification) -> bool {
+fn is_current(run: &StoredRun, verification: &Verification) -> bool {
     let mut changed = verification
         .cells
         .iter()

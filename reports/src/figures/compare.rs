@@ -2,12 +2,12 @@
 
 use colltune_decision_tables::Choice;
 
-use super::Figure;
+use super::{Figure, median, ratio};
 use crate::compare::{Basis, Comparison};
-use crate::plot::Key;
+use crate::plot::LegendEntry;
 use crate::plot::axis::Unit;
-use crate::plot::curves::{Curves, Value};
-use crate::plot::look::Look;
+use crate::plot::curves::Curves;
+use crate::plot::style::Style;
 use crate::slice::Slice;
 
 pub fn figures(comparison: &Comparison, slice: &Slice) -> Vec<Figure> {
@@ -16,29 +16,23 @@ pub fn figures(comparison: &Comparison, slice: &Slice) -> Vec<Figure> {
     let mut ratios = Curves::new(slice.along, slice.columns(), "speed-up", Unit::Ratio);
     let default = Choice::default();
     for side in &comparison.sides {
-        let look = Look::nth(side.index);
+        let style = Style::nth(side.index);
         let bases = match &side.grid.choices[..] {
-            [only] => vec![(Basis::Fastest, only.to_string(), look)],
+            [only] => vec![(Basis::Fastest, only.to_string(), style)],
             _ => vec![
-                (Basis::Fastest, "fastest".into(), look),
-                (Basis::Algorithm(&default), "default".into(), look.dashed()),
+                (Basis::Fastest, "fastest".into(), style),
+                (Basis::Algorithm(&default), "default".into(), style.dashed()),
             ],
         };
-        for (basis, part, look) in bases {
+        for (basis, part, style) in bases {
             let name = format!("{}: {part}", side.run.name);
-            let key = Key { name, look };
-            let time = |&cell: &_| side.timing(cell, basis).map(Value::from);
+            let key = LegendEntry { name, style };
+            let time = |&cell: &_| side.timing(cell, basis).map(median);
             times.add(key.clone(), true, cells.iter().map(time));
-            let ratio = |cell| {
-                let (own, base) = (time(cell)?, Value::from(baseline.timing(*cell, basis)?));
-                Some(Value {
-                    middle: base.middle / own.middle,
-                    low: base.low / own.high,
-                    high: base.high / own.low,
-                })
-            };
+            let speed_up =
+                |cell: &_| Some(ratio(median(baseline.timing(*cell, basis)?), time(cell)?));
             if side.index != baseline.index {
-                ratios.add(key, true, cells.iter().map(ratio));
+                ratios.add(key, true, cells.iter().map(speed_up));
             }
         }
     }

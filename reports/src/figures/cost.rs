@@ -1,42 +1,43 @@
 //! The best cost model against the measurements.
 
 use colltune_decision_tables::Choice;
+use colltune_models::stats::Estimate;
 
-use super::Figure;
-use crate::plot::Key;
+use super::{Figure, exact, median, ratio};
+use crate::analysis::Analysis;
+use crate::plot::LegendEntry;
 use crate::plot::axis::Unit;
-use crate::plot::curves::{Curves, Value};
-use crate::plot::look::Looks;
+use crate::plot::curves::Curves;
+use crate::plot::style::Styles;
 use crate::run::MOST_PRICED;
-use crate::study::Study;
 
-/// Each algorithm takes two curves, so more than these would be a tangle.
+/// Each algorithm takes two curves, so more than these would be unreadable.
 const MOST_ALGORITHMS: usize = 4;
 
 /// Empty if the models can price none of the collective's algorithms.
-pub fn figures(study: &Study, looks: &Looks) -> Vec<Figure> {
-    let Some(calibration) = &study.run.calibration else {
+pub fn figures(analysis: &Analysis, styles: &Styles) -> Vec<Figure> {
+    let Some(calibration) = &analysis.run.calibration else {
         return Vec::new();
     };
-    let priced = study
+    let priced = analysis
         .by_size
         .partition_point(|slice| slice.cells[0].procs <= MOST_PRICED);
-    let priced = &study.by_size[..priced];
-    let Some(slice) = priced.get(study.showcase(priced)) else {
+    let priced = &analysis.by_size[..priced];
+    let Some(slice) = priced.get(analysis.initial_slice(priced)) else {
         return Vec::new();
     };
     let (cells, model) = (&slice.cells, calibration.best());
     let predictions = |choice: &Choice| {
         let predict = |&cell| {
-            let measured = study.timing(cell, choice)?;
-            let predicted = calibration.predict(model, study.collective(), choice, cell)?;
-            Some((Value::from(measured), predicted.0)).filter(|_| predicted.0.is_normal())
+            let measured = analysis.timing(cell, choice)?;
+            let predicted = calibration.predict(model, analysis.collective(), choice, cell)?;
+            Some((median(measured), predicted.0)).filter(|_| predicted.0.is_normal())
         };
         let pairs: Vec<_> = cells.iter().map(predict).collect();
         pairs
             .iter()
             .any(Option::is_some)
-            .then(|| (looks.key(choice), pairs))
+            .then(|| (styles.key(choice), pairs))
     };
 
     let mut times = Curves::new(slice.along, slice.columns(), "time", Unit::Micros);
@@ -46,31 +47,28 @@ pub fn figures(study: &Study, looks: &Looks) -> Vec<Figure> {
         "measured / predicted",
         Unit::Ratio,
     );
-    let named = study
+    let named = analysis
         .by_prominence()
         .into_iter()
         .filter(|choice| !choice.is_default());
     for (key, pairs) in named.filter_map(predictions).take(MOST_ALGORITHMS) {
-        let part = |part: fn((Value, f64)) -> Value| pairs.iter().map(move |pair| pair.map(part));
-        let modelled = Key {
+        let part =
+            |part: fn((Estimate, f64)) -> Estimate| pairs.iter().map(move |pair| pair.map(part));
+        let modelled = LegendEntry {
             name: format!("{}, predicted", key.name),
-            look: key.look.dashed(),
+            style: key.style.dashed(),
         };
         times.add(key.clone(), true, part(|(measured, _)| measured));
-        times.add(
-            modelled,
-            true,
-            part(|(_, predicted)| Value::exact(predicted)),
-        );
+        times.add(modelled, true, part(|(_, predicted)| exact(predicted)));
         errors.add(
             key,
             true,
-            part(|(measured, predicted)| measured.over(predicted)),
+            part(|(measured, predicted)| ratio(measured, exact(predicted))),
         );
     }
     let figure = |(kind, what, curves): (_, &str, Curves)| {
         let title = format!("{} {what}, {}", model.model, slice.label);
-        Figure::of(study, cells, kind, &title, curves.plot())
+        Figure::of(analysis, cells, kind, &title, curves.plot())
     };
     let both = [
         ("cost-model", "against measurements", times),

@@ -7,42 +7,42 @@ use colltune_decision_tables::{Choice, Decision, Table};
 use colltune_models::fit::Model;
 
 use super::Figure;
+use crate::analysis::Analysis;
 use crate::plot::Plot;
 use crate::plot::drawing::Paint;
-use crate::plot::look::{GAIN, GRID, LOSS, Look, Looks};
 use crate::plot::map::{Map, Tile};
-use crate::slice::{self, Chart};
-use crate::study::Study;
+use crate::plot::style::{GAIN, GRID, LOSS, Style, Styles};
+use crate::slice::{self, MapAxes};
 use crate::words;
 
 /// More rows or columns than these would be too thin to see.
 const MOST_ROWS: usize = 256;
 const MOST_COLUMNS: usize = 128;
 /// The opacity of a winner whose lead is within noise.
-const CLOSE_CALL: f64 = 0.35;
+const WITHIN_NOISE: f64 = 0.35;
 /// The speed-ups at which the heat map's colour deepens, each with its opacity.
 const HEAT: [(f64, f64); 4] = [(1.05, 0.25), (1.2, 0.5), (1.5, 0.75), (2.0, 1.0)];
 
 pub struct Maps<'a> {
-    study: &'a Study<'a>,
-    looks: &'a Looks,
-    chart: Chart,
+    analysis: &'a Analysis<'a>,
+    styles: &'a Styles,
+    chart: MapAxes,
 }
 
 impl<'a> Maps<'a> {
     /// `None` where there is a single cell or a single algorithm, and so nothing to map.
-    pub fn new(study: &'a Study<'a>, looks: &'a Looks) -> Option<Self> {
-        (study.grid.contested().count() > 1).then(|| Self {
-            study,
-            looks,
-            chart: study.chart(MOST_ROWS, MOST_COLUMNS),
+    pub fn new(analysis: &'a Analysis<'a>, styles: &'a Styles) -> Option<Self> {
+        (analysis.grid.contested().count() > 1).then(|| Self {
+            analysis,
+            styles,
+            chart: analysis.chart(MOST_ROWS, MOST_COLUMNS),
         })
     }
 
     pub fn figures(&self) -> Vec<Figure> {
-        let study = self.study;
-        let figure = |kind, title, plot| Figure::of(study, &study.cells, kind, title, plot);
-        let decisions = self.winners_under(&study.run.table);
+        let analysis = self.analysis;
+        let figure = |kind, title, plot| Figure::of(analysis, &analysis.cells, kind, title, plot);
+        let decisions = self.winners_under(&analysis.run.table);
         let decisions = figure(
             "decision-map",
             "the table over the measured winners",
@@ -74,20 +74,20 @@ impl<'a> Maps<'a> {
 
     /// The lines to show for each cell under the pointer, by row and then by column.
     pub fn readout(&self) -> Vec<Vec<Vec<String>>> {
-        let study = self.study;
+        let analysis = self.analysis;
         self.chart.fill(|cell| {
-            let timed = |choice: &Choice| match study.timing(cell, choice) {
+            let timed = |choice: &Choice| match analysis.timing(cell, choice) {
                 Some(timing) => format!("{choice}, {}", words::time(timing.median)),
                 None => format!("{choice}, not measured"),
             };
-            let Decision { choice, rule, .. } = study.decision(cell);
+            let Decision { choice, rule, .. } = analysis.decision(cell);
             let lines = [
                 Some(slice::describe(cell)),
-                study
+                analysis
                     .winner(cell)
                     .map(|(winner, _)| format!("Winner: {}", timed(winner))),
                 Some(format!("Table ({rule}): {}", timed(choice))),
-                study
+                analysis
                     .speed_up(cell)
                     .map(|gain| format!("Speed-up: {}", words::ratio(gain))),
             ];
@@ -96,7 +96,7 @@ impl<'a> Maps<'a> {
     }
 
     fn quadtree(&self) -> Option<Table> {
-        let fitted = self.study.fitted;
+        let fitted = self.analysis.fitted;
         let quadtree = fitted
             .models
             .iter()
@@ -112,43 +112,43 @@ impl<'a> Maps<'a> {
     }
 
     fn winners_under(&self, table: &Table) -> Plot {
-        let (study, looks) = (self.study, self.looks);
+        let (analysis, styles) = (self.analysis, self.styles);
         let mut regions = BTreeMap::new();
         let mut shown = BTreeSet::new();
         let tiles = self.chart.fill(|cell| {
-            let Decision { choice, rule, .. } = table.lookup(study.collective(), cell);
-            let winner = study.winner(cell);
+            let Decision { choice, rule, .. } = table.lookup(analysis.collective(), cell);
+            let winner = analysis.winner(cell);
             shown.extend(winner.map(|(winner, _)| winner).into_iter().chain([choice]));
             let next = regions.len();
             let fill = |(winner, clear)| {
                 Paint(
-                    looks.of(winner).area_colour(),
-                    if clear { 1.0 } else { CLOSE_CALL },
+                    styles.of(winner).area_colour(),
+                    if clear { 1.0 } else { WITHIN_NOISE },
                 )
             };
             Tile {
                 fill: winner.map(fill),
-                marker: winner.map(|(winner, _)| looks.of(winner)),
+                marker: winner.map(|(winner, _)| styles.of(winner)),
                 region: Some(*regions.entry(rule).or_insert(next)),
-                badge: Some(looks.of(choice)),
+                badge: Some(styles.of(choice)),
             }
         });
         let mut shown = Vec::from_iter(shown);
         shown.sort_by_key(|choice| !choice.is_default());
         let mut map = self.map(tiles);
-        map.legend = shown.into_iter().map(|choice| looks.key(choice)).collect();
+        map.legend = shown.into_iter().map(|choice| styles.key(choice)).collect();
         map.plot()
     }
 
     fn speed_up(&self) -> Option<Plot> {
-        self.study.gains().next()?;
+        self.analysis.gains().next()?;
         let mut map = self.map(self.chart.fill(|cell| {
-            let speed_up = self.study.speed_up(cell);
+            let speed_up = self.analysis.speed_up(cell);
             Tile {
                 fill: speed_up.map(heat),
                 marker: speed_up
                     .filter(|&ratio| ratio * HEAT[0].0 <= 1.0)
-                    .map(|_| Look::nth(4)),
+                    .map(|_| Style::nth(4)),
                 ..Tile::default()
             }
         }));

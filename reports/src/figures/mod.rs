@@ -1,4 +1,4 @@
-//! What is drawn: turns studies and comparisons into titled plots.
+//! What is drawn: turns analyses and comparisons into titled plots.
 
 pub mod compare;
 pub mod cost;
@@ -11,10 +11,10 @@ use std::collections::BTreeSet;
 use colltune_decision_tables::Cell;
 use colltune_decision_tables::table::Caveat;
 use colltune_models::grid::Timing;
+use colltune_models::stats::Estimate;
 
+use crate::analysis::Analysis;
 use crate::plot::Plot;
-use crate::plot::curves::Value;
-use crate::study::Study;
 
 pub struct Figure {
     /// The kind of figure, as part of its file's name.
@@ -29,12 +29,18 @@ pub struct Figure {
 
 impl Figure {
     /// A figure of the timings in `cells`.
-    fn of(study: &Study, cells: &[Cell], kind: &'static str, title: &str, plot: Plot) -> Self {
+    fn of(
+        analysis: &Analysis,
+        cells: &[Cell],
+        kind: &'static str,
+        title: &str,
+        plot: Plot,
+    ) -> Self {
         Self {
             kind,
-            title: format!("{}: {title}", study.collective()),
+            title: format!("{}: {title}", analysis.collective()),
             note: String::new(),
-            caveats: study.run.caveats_in(study.grid, cells),
+            caveats: analysis.run.caveats_in(analysis.grid, cells),
             plot,
         }
     }
@@ -45,12 +51,20 @@ impl Figure {
     }
 }
 
-impl From<&Timing> for Value {
-    fn from(timing: &Timing) -> Self {
-        Self {
-            middle: timing.median.0,
-            low: timing.low.0,
-            high: timing.high.0,
-        }
-    }
+/// A timing's median, with its interval.
+fn median(timing: &Timing) -> Estimate {
+    let [value, low, high] = [timing.median.0, timing.low.0, timing.high.0];
+    Estimate { value, low, high }
+}
+
+/// A value without an interval.
+fn exact(value: f64) -> Estimate {
+    let [low, high] = [value; 2];
+    Estimate { value, low, high }
+}
+
+/// The ratio of two values, with the widest interval that theirs allow.
+fn ratio(a: Estimate, b: Estimate) -> Estimate {
+    let [value, low, high] = [a.value / b.value, a.low / b.high, a.high / b.low];
+    Estimate { value, low, high }
 }

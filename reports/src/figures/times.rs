@@ -2,29 +2,29 @@
 
 use std::collections::BTreeSet;
 
-use super::Figure;
+use super::{Figure, exact, median, ratio};
+use crate::analysis::Analysis;
 use crate::crossover::{self, Stretch};
-use crate::plot::axis::{Count, Unit, place};
-use crate::plot::curves::{Curves, Leader, Value};
-use crate::plot::look::Looks;
+use crate::plot::axis::{Dimension, Unit, place};
+use crate::plot::curves::{Curves, Leader};
+use crate::plot::style::Styles;
 use crate::slice::Slice;
-use crate::study::Study;
 
-/// With more candidates than this, those that never lead and are never picked recede.
-const CROWD: usize = 6;
+/// With more candidates than this, those that never lead and are never picked are drawn faint.
+const MOST_BOLD: usize = 6;
 /// The relative plot reaches the first of these, and as far as the second if the default does.
 const CEILINGS: (f64, f64) = (2.0, 4.0);
 
-pub fn figures(study: &Study, slice: &Slice, looks: &Looks) -> Vec<Figure> {
-    let (grid, cells) = (study.grid, &slice.cells);
-    let stretches = study.stretches(slice);
+pub fn figures(analysis: &Analysis, slice: &Slice, styles: &Styles) -> Vec<Figure> {
+    let (grid, cells) = (analysis.grid, &slice.cells);
+    let stretches = analysis.stretches(slice);
     let timings = cells.iter().flat_map(|cell| &grid.cells[cell]);
     let present: BTreeSet<usize> = timings.map(|&(choice, _)| choice).collect();
     let mut present = Vec::from_iter(present);
     present.sort_by_key(|&choice| !grid.choices[choice].is_default());
     let picks = cells
         .iter()
-        .filter_map(|&cell| grid.index_of(study.decision(cell).choice));
+        .filter_map(|&cell| grid.index_of(analysis.decision(cell).choice));
     let leaders = stretches.iter().map(|stretch| stretch.leader);
     let prominent: BTreeSet<_> = leaders.chain(picks).chain(grid.default_index()).collect();
 
@@ -37,16 +37,16 @@ pub fn figures(study: &Study, slice: &Slice, looks: &Looks) -> Vec<Figure> {
     );
     relative.ceiling = CEILINGS.0;
     for &choice in &present {
-        let key = looks.key(&grid.choices[choice]);
-        let strong = present.len() <= CROWD || prominent.contains(&choice);
-        let time = |&cell: &_| grid.timing(cell, choice).map(Value::from);
+        let key = styles.key(&grid.choices[choice]);
+        let bold = present.len() <= MOST_BOLD || prominent.contains(&choice);
+        let time = |&cell: &_| grid.timing(cell, choice).map(median);
         // A candidate that was timed alone would seem to be the best.
         let best = |cell: &_| grid.winner(*cell).filter(|_| grid.cells[cell].len() > 1);
-        let ratio = |cell| Some(time(cell)?.over(best(cell)?.1.median.0));
-        times.add(key.clone(), strong, cells.iter().map(time));
-        relative.add(key, strong, cells.iter().map(ratio));
+        let ratio = |cell| Some(ratio(time(cell)?, exact(best(cell)?.1.median.0)));
+        times.add(key.clone(), bold, cells.iter().map(time));
+        relative.add(key, bold, cells.iter().map(ratio));
         if grid.choices[choice].is_default() {
-            let ratios = cells.iter().filter_map(ratio).map(|ratio| ratio.middle);
+            let ratios = cells.iter().filter_map(ratio).map(|ratio| ratio.value);
             relative.ceiling = ratios.fold(CEILINGS.0, f64::max).min(CEILINGS.1);
         }
     }
@@ -58,19 +58,19 @@ pub fn figures(study: &Study, slice: &Slice, looks: &Looks) -> Vec<Figure> {
                 .collect();
             let leader = |stretch: &Stretch| Leader {
                 from: start(stretch, &curves.columns),
-                look: looks.of(&grid.choices[stretch.leader]),
+                style: styles.of(&grid.choices[stretch.leader]),
             };
             curves.leaders = stretches.iter().map(leader).collect();
         }
     }
 
     let (time_kind, relative_kind) = match slice.along {
-        Count::Bytes => ("time-by-size", "relative-by-size"),
+        Dimension::Bytes => ("time-by-size", "relative-by-size"),
         _ => ("time-by-procs", "relative-by-procs"),
     };
     let figure = |kind, what: &str, curves: &Curves| {
         Figure::of(
-            study,
+            analysis,
             cells,
             kind,
             &format!("{what}, {}", slice.label),

@@ -7,9 +7,9 @@ use colltune_models::run::{Diagnosis, Severity, SpeedUp, Verification};
 use colltune_models::timings::Failure;
 use maud::{Markup, html};
 
-use super::opening::caution;
-use super::parts::{self, prose, ratio_cell};
-use crate::{Run, slice, words};
+use super::overview::caution;
+use super::parts::{self, message, ratio_cell};
+use crate::{StoredRun, slice, words};
 
 const LIMITS: [&str; 4] = [
     "colltune times host buffers only. Buffers on a GPU take other paths.",
@@ -19,7 +19,7 @@ const LIMITS: [&str; 4] = [
     "A table holds for one library and fabric. Verify it again after either changes.",
 ];
 
-pub fn render(run: &Run) -> Markup {
+pub fn render(run: &StoredRun) -> Markup {
     html! {
         h2 { "Checks and limits" }
         @if let Some(verification) = &run.verification { (verified(verification)) }
@@ -36,7 +36,7 @@ pub fn render(run: &Run) -> Markup {
             h3 { "Caveats" }
             ul {
                 @for &caveat in &run.caveats { li { (caution(caveat)) } }
-                @for warning in &run.warnings { li.lines { (prose(warning)) } }
+                @for warning in &run.warnings { li.lines { (message(warning)) } }
                 @for limit in LIMITS { li { (limit) } }
             }
         }
@@ -64,11 +64,11 @@ fn verified(verification: &Verification) -> Markup {
         section {
             h3 { "Fresh launches" (parts::badges(&verification.caveats)) }
             ul {
-                @for fault in &verification.faults { li.lines { "Fault: " (prose(fault)) } }
-                @for proof in &verification.obeyed { li { "Obeyed: " (prose(proof)) } }
+                @for fault in &verification.faults { li.lines { "Fault: " (message(fault)) } }
+                @for proof in &verification.obeyed { li { "Obeyed: " (message(proof)) } }
                 li { "Results were checked in " (cases) "." }
-                @for rule in &verification.dropped { li { "Pruned: " (prose(rule)) } }
-                @for note in &verification.notes { li.lines { (prose(note)) } }
+                @for rule in &verification.dropped { li { "Pruned: " (message(rule)) } }
+                @for note in &verification.notes { li.lines { (message(note)) } }
             }
             @if !verification.cells.is_empty() {
                 details {
@@ -97,9 +97,9 @@ fn findings(diagnosis: &Diagnosis) -> Markup {
                 li {
                     span.badge.(tone) { (tone) }
                     div {
-                        (prose(&finding.summary))
-                        @for evidence in &finding.evidence { p.note { (prose(evidence)) } }
-                        @if let Some(remedy) = &finding.remedy { p { "Remedy: " (prose(remedy)) } }
+                        (message(&finding.summary))
+                        @for evidence in &finding.evidence { p.note { (message(evidence)) } }
+                        @if let Some(remedy) = &finding.remedy { p { "Remedy: " (message(remedy)) } }
                     }
                 }
             }
@@ -107,7 +107,7 @@ fn findings(diagnosis: &Diagnosis) -> Markup {
     }
 }
 
-fn left_out(run: &Run) -> Markup {
+fn left_out(run: &StoredRun) -> Markup {
     let failed = |disqualified: bool| {
         html! {
             @for ((collective, choice, failure), cells) in &run.failures {
@@ -131,10 +131,10 @@ fn left_out(run: &Run) -> Markup {
             .or_default()
             .push(&each.algorithm);
     }
-    let barred = html! {
+    let excluded_rows = html! {
         (failed(true))
         @for ((collective, reason), algorithms) in excluded {
-            tr { th { (collective) } td { (algorithms.join(", ")) } td.wide { (prose(reason)) } }
+            tr { th { (collective) } td { (algorithms.join(", ")) } td.wide { (message(reason)) } }
         }
     };
     let skipped = failed(false);
@@ -142,7 +142,7 @@ fn left_out(run: &Run) -> Markup {
     html! {
         section {
             h3 { "Failed and excluded candidates" }
-            @if barred.0.is_empty() { p { "None is recorded." } } @else { (table(barred)) }
+            @if excluded_rows.0.is_empty() { p { "None is recorded." } } @else { (table(excluded_rows)) }
             @if !skipped.0.is_empty() {
                 details { summary { "Candidates that skipped some cells" } (table(skipped)) }
             }
@@ -162,7 +162,7 @@ fn cause(failure: Failure) -> &'static str {
     }
 }
 
-fn fingerprint(run: &Run) -> Markup {
+fn fingerprint(run: &StoredRun) -> Markup {
     let source = run.table.source();
     let settings =
         ["runtime", "launcher", "transport"].map(|name| (name, run.record.setting(name)));

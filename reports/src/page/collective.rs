@@ -8,54 +8,54 @@ use colltune_models::stats::geometric_mean;
 use maud::{Markup, html};
 
 use super::parts::{self, named, ratio_cell};
+use crate::analysis::Analysis;
 use crate::crossover::{self, Crossover};
 use crate::figures::maps::Maps;
 use crate::figures::{cost, table, times};
-use crate::plot::look::Looks;
+use crate::plot::style::Styles;
 use crate::run::MOST_PRICED;
 use crate::slice::Slice;
-use crate::study::Study;
 
-pub fn panel(study: &Study, looks: &Looks) -> Markup {
+pub fn panel(analysis: &Analysis, styles: &Styles) -> Markup {
     let picker = |subject, slices: &[Slice]| {
-        parts::picker(subject, slices, study.showcase(slices), |slice| {
-            view(study, slice, looks)
+        parts::picker(subject, slices, analysis.initial_slice(slices), |slice| {
+            view(analysis, slice, styles)
         })
     };
-    let one_size = study.by_size.iter().all(|slice| slice.cells.len() == 1);
+    let one_size = analysis.by_size.iter().all(|slice| slice.cells.len() == 1);
     html! {
-        h2 { (study.collective()) }
+        h2 { (analysis.collective()) }
         section {
             h3 { @if one_size { "Times" } @else { "Time against message size" } }
-            (picker("Processes", &study.by_size))
-            @if !one_size { (reading_guide(study)) }
+            (picker("Processes", &analysis.by_size))
+            @if !one_size { (reading_guide(analysis)) }
         }
-        @if !study.by_procs.is_empty() {
+        @if !analysis.by_procs.is_empty() {
             section {
                 h3 { "Time against process count" }
-                (picker("Message size", &study.by_procs))
+                (picker("Message size", &analysis.by_procs))
             }
         }
-        @if let Some(maps) = Maps::new(study, looks) {
+        @if let Some(maps) = Maps::new(analysis, styles) {
             section data-cells=(parts::packed(&maps.readout())) {
                 h3 { "Decision map" }
                 (parts::gallery(&maps.figures()))
             }
         }
-        @if study.grid.choices.len() > 1 {
+        @if analysis.grid.choices.len() > 1 {
             section {
                 h3 { "The table" }
-                (rules(study, looks))
-                (barred(study))
-                (parts::gallery(&table::figures(study, looks)))
+                (rules(analysis, styles))
+                (excluded_winners(analysis))
+                (parts::gallery(&table::figures(analysis, styles)))
             }
         }
-        (cost_models(study, looks))
+        (cost_models(analysis, styles))
     }
 }
 
-fn reading_guide(study: &Study) -> Markup {
-    let mut timings = study.grid.cells.values().flatten();
+fn reading_guide(analysis: &Analysis) -> Markup {
+    let mut timings = analysis.grid.cells.values().flatten();
     html! {
         p.note {
             @if timings.any(|(_, timing)| timing.repeats > 1) {
@@ -63,10 +63,10 @@ fn reading_guide(study: &Study) -> Markup {
             } @else {
                 "Nothing was measured twice, so there are no noise bands. "
             }
-            @if study.grid.choices.len() > 1 {
+            @if analysis.grid.choices.len() > 1 {
                 "The strip on top shows which algorithm leads. A change of lead counts as a \
                  crossover only beyond noise, which is typically "
-                (format!("{:.1}%", 100.0 * study.noise.typical)) " here. "
+                (format!("{:.1}%", 100.0 * analysis.noise.typical)) " here. "
             }
             span.control { "Point at a plot for its values, or at a name for its curve." }
         }
@@ -74,9 +74,9 @@ fn reading_guide(study: &Study) -> Markup {
 }
 
 /// A slice's plots and crossovers.
-fn view(study: &Study, slice: &Slice, looks: &Looks) -> Markup {
-    let stretches = study.stretches(slice);
-    let key = |choice: usize| named(&looks.key(&study.grid.choices[choice]));
+fn view(analysis: &Analysis, slice: &Slice, styles: &Styles) -> Markup {
+    let stretches = analysis.stretches(slice);
+    let key = |choice: usize| named(&styles.key(&analysis.grid.choices[choice]));
     let along = slice.along;
     let rows = html! {
         @for Crossover { from, to, crossing } in crossover::crossovers(&stretches) {
@@ -90,20 +90,20 @@ fn view(study: &Study, slice: &Slice, looks: &Looks) -> Markup {
     };
     let headings = ["Crossover", "Lies within", "Fastest below", "Fastest above"];
     html! {
-        (parts::twins(&times::figures(study, slice, looks)))
+        (parts::shared_legend(&times::figures(analysis, slice, styles)))
         @if !rows.0.is_empty() { div.crossovers { (parts::table(&headings, &[], rows)) } }
     }
 }
 
-fn rules(study: &Study, looks: &Looks) -> Markup {
+fn rules(analysis: &Analysis, styles: &Styles) -> Markup {
     let mut swept: BTreeMap<&str, Vec<f64>> = BTreeMap::new();
-    for (cell, gain) in study.gains() {
+    for (cell, gain) in analysis.gains() {
         swept
-            .entry(study.decision(cell).rule)
+            .entry(analysis.decision(cell).rule)
             .or_default()
             .push(gain);
     }
-    let verification = study.run.verification.as_ref();
+    let verification = analysis.run.verification.as_ref();
     let row = |leaf: &Leaf| {
         let fresh = (verification
             .iter()
@@ -114,7 +114,7 @@ fn rules(study: &Study, looks: &Looks) -> Markup {
             tr {
                 th.brief { (leaf.rule) }
                 td.wide { (leaf.region) }
-                td { (named(&looks.key(&leaf.choice))) }
+                td { (named(&styles.key(&leaf.choice))) }
                 (ratio_cell(geometric_mean(swept.get(&*leaf.rule).into_iter().flatten().copied())))
                 @if verification.is_some() {
                     (ratio_cell(geometric_mean(fresh.clone())))
@@ -127,10 +127,10 @@ fn rules(study: &Study, looks: &Looks) -> Markup {
         Some(_) => &["Speed-up in the sweep", "Verified", "Worst cell"],
         None => &["Speed-up in the sweep"],
     };
-    let rows = html! { @for leaf in study.rules() { (row(leaf)) } };
+    let rows = html! { @for leaf in analysis.rules() { (row(leaf)) } };
     html! {
         @if rows.0.is_empty() {
-            p { "The table has no rule for " (study.collective()) ", so the library decides." }
+            p { "The table has no rule for " (analysis.collective()) ", so the library decides." }
         } @else {
             (parts::table(&["Rule", "Applies to", "Picks"], numbers, rows))
         }
@@ -138,11 +138,14 @@ fn rules(study: &Study, looks: &Looks) -> Markup {
 }
 
 /// Says why the table passes over algorithms that win in the plots.
-fn barred(study: &Study) -> Markup {
-    let winners = study.cells.iter().filter_map(|&cell| study.winner(cell));
+fn excluded_winners(analysis: &Analysis) -> Markup {
+    let winners = analysis
+        .cells
+        .iter()
+        .filter_map(|&cell| analysis.winner(cell));
     let winners: BTreeSet<_> = winners.map(|(winner, _)| winner.to_string()).collect();
-    let names: Vec<&str> = (study.run.record.excluded.iter())
-        .filter(|it| it.collective == *study.collective() && winners.contains(&it.algorithm))
+    let names: Vec<&str> = (analysis.run.record.excluded.iter())
+        .filter(|it| it.collective == *analysis.collective() && winners.contains(&it.algorithm))
         .map(|it| it.algorithm.as_str())
         .collect();
     html! {
@@ -155,15 +158,15 @@ fn barred(study: &Study) -> Markup {
     }
 }
 
-fn cost_models(study: &Study, looks: &Looks) -> Markup {
-    let figures = cost::figures(study, looks);
+fn cost_models(analysis: &Analysis, styles: &Styles) -> Markup {
+    let figures = cost::figures(analysis, styles);
     let errors = |accuracy: Option<Accuracy>| {
         html! {
             (ratio_cell(accuracy.map(|accuracy| 1.0 + accuracy.median_error)))
             (ratio_cell(accuracy.map(|accuracy| 1.0 + accuracy.p90_error)))
         }
     };
-    let models = study
+    let models = analysis
         .run
         .calibration
         .iter()
@@ -183,7 +186,7 @@ fn cost_models(study: &Study, looks: &Looks) -> Markup {
         @if !figures.is_empty() {
             section {
                 h3 { "Cost models" }
-                (parts::twins(&figures))
+                (parts::shared_legend(&figures))
                 (parts::table(&["Model"], &numbers, rows))
                 p.note {
                     "The plots show the model that errs least. An error is the larger of a \

@@ -4,14 +4,14 @@ use std::collections::BTreeSet;
 
 use maud::{Markup, html};
 
-use super::opening::{caution, key_figure, scope};
+use super::overview::{caution, key_figure, scope};
 use super::parts::{self, named, ratio_cell};
 use crate::compare::{Comparison, Ratio};
-use crate::plot::Key;
-use crate::plot::look::Look;
-use crate::{Report, figures, words};
+use crate::plot::LegendEntry;
+use crate::plot::style::Style;
+use crate::{RunReport, figures, words};
 
-pub fn panel(report: &Report) -> Markup {
+pub fn panel(report: &RunReport) -> Markup {
     let all = report
         .comparisons
         .iter()
@@ -34,10 +34,10 @@ pub fn panel(report: &Report) -> Markup {
                 (parts::badges(&caveats))
             }
             ul.runs {
-                @for (index, (run, studies)) in report.runs.iter().enumerate() {
+                @for (index, (run, analyses)) in report.runs.iter().enumerate() {
                     li {
-                        strong { (named(&Key { name: run.name.clone(), look: Look::nth(index) })) }
-                        (parts::badges(&run.caveats)) " " span.subject { (scope(run, studies)) }
+                        strong { (named(&LegendEntry { name: run.name.clone(), style: Style::nth(index) })) }
+                        (parts::badges(&run.caveats)) " " span.subject { (scope(run, analyses)) }
                     }
                 }
             }
@@ -60,7 +60,7 @@ pub fn panel(report: &Report) -> Markup {
 }
 
 fn collective(comparison: &Comparison) -> Markup {
-    let view = |slice: &_| parts::twins(&figures::compare::figures(comparison, slice));
+    let view = |slice: &_| parts::shared_legend(&figures::compare::figures(comparison, slice));
     let rows = html! {
         @for ratio in &comparison.ratios {
             tr {
@@ -80,7 +80,7 @@ fn collective(comparison: &Comparison) -> Markup {
         h2 { (comparison.collective()) }
         section {
             h3 { "Time against message size" }
-            (parts::picker("Processes", &comparison.slices, comparison.showcase(), view))
+            (parts::picker("Processes", &comparison.slices, comparison.initial_slice(), view))
         }
         @if !comparison.ratios.is_empty() {
             section {

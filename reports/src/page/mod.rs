@@ -5,14 +5,14 @@
 mod appendix;
 mod collective;
 mod comparison;
-mod opening;
+mod overview;
 mod parts;
 
 use maud::{DOCTYPE, Markup, PreEscaped, html};
 
-use crate::plot::look::{self, Colour, Looks};
-use crate::study::Study;
-use crate::{Report, Run};
+use crate::analysis::Analysis;
+use crate::plot::style::{self, Colour, Styles};
+use crate::{RunReport, StoredRun};
 
 const STYLE: &str = include_str!("style.css");
 const SCRIPT: &str = include_str!("script.js");
@@ -21,7 +21,7 @@ const POLICY: &str =
     "default-src 'none'; style-src 'unsafe-inline'; script-src 'unsafe-inline'; img-src data:";
 
 /// The page, which offers the crossovers for download as `csv` and `json`.
-pub fn render(report: &Report, csv: &str, json: &str) -> String {
+pub fn render(report: &RunReport, csv: &str, json: &str) -> String {
     let names: Vec<_> = report
         .runs
         .iter()
@@ -29,7 +29,7 @@ pub fn render(report: &Report, csv: &str, json: &str) -> String {
         .collect();
     let names = names.join(" · ");
     let mut panels: Vec<_> = (report.runs.iter())
-        .map(|(run, studies)| (run.name.clone(), run_panel(run, studies, &report.looks)))
+        .map(|(run, analyses)| (run.name.clone(), run_panel(run, analyses, &report.styles)))
         .collect();
     if panels.len() > 1 {
         panels.insert(0, ("Comparison".into(), comparison::panel(report)));
@@ -48,7 +48,7 @@ pub fn render(report: &Report, csv: &str, json: &str) -> String {
             body {
                 header {
                     div {
-                        p.eyebrow { "colltune report" }
+                        p.product { "colltune report" }
                         h1 { (names) }
                     }
                     button #theme .control type="button" { "Light / dark" }
@@ -70,23 +70,23 @@ pub fn render(report: &Report, csv: &str, json: &str) -> String {
     page.into_string()
 }
 
-fn run_panel(run: &Run, studies: &[Study], looks: &Looks) -> Markup {
-    let panel = |study: &Study| {
+fn run_panel(run: &StoredRun, analyses: &[Analysis], styles: &Styles) -> Markup {
+    let panel = |analysis: &Analysis| {
         (
-            study.collective().to_string(),
-            collective::panel(study, looks),
+            analysis.collective().to_string(),
+            collective::panel(analysis, styles),
         )
     };
-    let mut changed_first = Vec::from_iter(studies);
-    changed_first.sort_by_key(|study| study.rules().next().is_none());
+    let mut changed_first = Vec::from_iter(analyses);
+    changed_first.sort_by_key(|analysis| analysis.rules().next().is_none());
     html! {
-        (opening::render(run, studies))
+        (overview::render(run, analyses))
         (parts::tabs("Collective", changed_first.into_iter().map(panel).collect()))
         (appendix::render(run))
     }
 }
 
-/// Style rules that swap each colour of a plot for its dark twin when the page is dark.
+/// Style rules that swap each colour of a plot for its dark version when the page is dark.
 fn dark_plots() -> String {
     let rules = |Colour { light, dark }| {
         ["fill", "stroke"].map(|part| {
@@ -95,5 +95,5 @@ fn dark_plots() -> String {
             )
         })
     };
-    look::colours().flat_map(rules).collect()
+    style::colours().flat_map(rules).collect()
 }

@@ -13,8 +13,8 @@ use rayon::prelude::*;
 use serde::Serialize;
 
 use crate::figures::Figure;
-use crate::plot::look::{Colour, Look, PAPER};
-use crate::plot::{Hover, Key, render};
+use crate::plot::style::{BACKGROUND, Colour, Style};
+use crate::plot::{Hover, LegendEntry, render};
 use crate::slice::Slice;
 use crate::words;
 
@@ -91,16 +91,16 @@ pub fn gallery(figures: &[Figure]) -> Markup {
 }
 
 /// Figures side by side, over the first one's legend.
-pub fn twins(figures: &[Figure]) -> Markup {
+pub fn shared_legend(figures: &[Figure]) -> Markup {
     html! {
-        div.twins {
+        div.shared-legend {
             div.gallery { @for each in figures { (figure(each, &[])) } }
             @if let Some(first) = figures.first() { (legend(&first.plot.legend)) }
         }
     }
 }
 
-fn figure(figure: &Figure, keys: &[Key]) -> Markup {
+fn figure(figure: &Figure, keys: &[LegendEntry]) -> Markup {
     let (curves, cells) = match &figure.plot.hover {
         Hover::None => (None, None),
         Hover::Curves(readout) => (Some(json(readout)), None),
@@ -118,7 +118,7 @@ fn figure(figure: &Figure, keys: &[Key]) -> Markup {
     }
 }
 
-fn legend(keys: &[Key]) -> Markup {
+fn legend(keys: &[LegendEntry]) -> Markup {
     html! {
         @if !keys.is_empty() {
             ul.legend {
@@ -129,9 +129,9 @@ fn legend(keys: &[Key]) -> Markup {
 }
 
 /// A name after its line and marker.
-pub fn named(Key { name, look }: &Key) -> Markup {
+pub fn named(LegendEntry { name, style }: &LegendEntry) -> Markup {
     let hex = |colour: Colour| format!("#{:06X}", colour.light);
-    let Look { colour, shape, .. } = *look;
+    let Style { colour, shape, .. } = *style;
     let marker = |colour: Colour, radius: f64| {
         html! {
             @if let Some(corners) = shape.corners((12.0, 7.0), radius) {
@@ -145,13 +145,13 @@ pub fn named(Key { name, look }: &Key) -> Markup {
     html! {
         span.key {
             svg viewBox="0 0 24 14" aria-hidden="true" {
-                @if look.area_colour() != colour {
-                    rect y="1" width="24" height="12" fill=(hex(look.area_colour())) opacity="0.6" {}
+                @if style.area_colour() != colour {
+                    rect y="1" width="24" height="12" fill=(hex(style.area_colour())) opacity="0.6" {}
                 }
                 path d="M0 7H24" stroke=(hex(colour)) stroke-width="2"
-                    stroke-dasharray=[look.dashed.then_some("5 2")] {}
+                    stroke-dasharray=[style.dashed.then_some("5 2")] {}
                 (marker(colour, 4.5))
-                @if look.hollow { (marker(PAPER, 2.5)) }
+                @if style.hollow { (marker(BACKGROUND, 2.5)) }
             }
             span { (name) }
         }
@@ -159,7 +159,7 @@ pub fn named(Key { name, look }: &Key) -> Markup {
 }
 
 /// One of colltune's messages, with what it puts in backticks set as code.
-pub fn prose(message: &str) -> Markup {
+pub fn message(message: &str) -> Markup {
     html! {
         @for (index, part) in message.split('`').enumerate() {
             @if index % 2 == 1 { code { (part) } } @else { (part) }

@@ -156,7 +156,7 @@ function format([middle, ...interval], unit) {
  * What holds both a figure and its legend.
  * @param {Element} part
  */
-const holder = (part) => part.closest(".twins") ?? part.closest("figure") ?? part;
+const legendScope = (part) => part.closest(".shared-legend") ?? part.closest("figure") ?? part;
 
 /**
  * @param {HTMLElement} figure
@@ -174,7 +174,7 @@ function readCurves(figure, event, x) {
   const distances = columns.map(([position]) => Math.abs(position - x));
   const column = distances.indexOf(Math.min(...distances));
   const [position, label] = columns[column];
-  const keys = all(holder(figure), ".legend li", HTMLElement);
+  const keys = all(legendScope(figure), ".legend li", HTMLElement);
   const ranked = series.filter(([, values]) => values[column].length);
   ranked.sort(([, a], [, b]) => a[column][0] - b[column][0]);
   const lines = ranked.slice(0, LISTED).map(([name, values]) => [
@@ -216,7 +216,7 @@ async function readCells(figure, event, x, y) {
 function trace(key) {
   const stroke = key.querySelector("path")?.getAttribute("stroke") ?? "";
   const figures = all(document, "[data-curves]", HTMLElement);
-  for (const figure of figures.filter((figure) => holder(figure) === holder(key))) {
+  for (const figure of figures.filter((figure) => legendScope(figure) === legendScope(key))) {
     const { area, span: [low, high], columns, series } = curvesOf(figure);
     const values = series.find(([name]) => name === key.dataset.name)?.[1] ?? [];
     const scale = (area.bottom - area.top) / (high - low);
@@ -224,7 +224,7 @@ function trace(key) {
       value ? [`${columns[column][0]} ${area.bottom - (Math.log2(value) - low) * scale}`] : [],
     );
     if (points.length) {
-      overlay(figure, area, { class: "veil", d: outline(area) });
+      overlay(figure, area, { class: "dimmed", d: outline(area) });
       overlay(figure, area, { class: "trace", stroke, d: `M${points.join("L")}` });
     }
   }

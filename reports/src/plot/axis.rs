@@ -7,20 +7,20 @@ use colltune_models::timings::Micros;
 use plotters::coord::ranged1d::{KeyPointHint, NoDefaultFormatting, Ranged, ValueFormatter};
 use serde::Serialize;
 
-use super::drawing::{Point, Rect, Text, WIDTH};
-use super::look::MUTED;
+use super::drawing::{Rect, TextLine, WIDTH, Xy};
+use super::style::MUTED;
 use crate::words;
 
 /// What a horizontal axis counts.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
 #[serde(rename_all = "lowercase")]
-pub enum Count {
+pub enum Dimension {
     Bytes,
     Procs,
     Leaves,
 }
 
-impl Count {
+impl Dimension {
     pub fn title(self) -> &'static str {
         match self {
             Self::Bytes => "message size",
@@ -61,15 +61,15 @@ pub fn place(count: f64) -> f64 {
 
 /// A linear run of places. A logarithmic axis has the base-2 logarithm of a value as its place.
 #[derive(Clone, Debug)]
-pub struct Axis {
+pub struct PlotAxis {
     pub title: &'static str,
     pub span: Range<f64>,
     pub ticks: Vec<(f64, String)>,
 }
 
-impl Axis {
+impl PlotAxis {
     /// A logarithmic axis, `length` points long, for the rising `values`.
-    pub fn of_counts(count: Count, values: &[u64], length: f64) -> Self {
+    pub fn of_counts(count: Dimension, values: &[u64], length: f64) -> Self {
         let tick = |&value: &u64| (place(value as f64), count.label(value));
         let (first, last) = (values[0], values[values.len() - 1]);
         let (low, high) = (place(first as f64), place(last as f64));
@@ -136,12 +136,12 @@ impl Axis {
 
 /// The room that a label takes along a horizontal axis.
 pub fn side_by_side(label: &str) -> f64 {
-    Text::new(label, MUTED).width() + 8.0
+    TextLine::new(label, MUTED).width() + 8.0
 }
 
 /// The room that a label takes along a vertical axis.
 pub fn stacked(_label: &str) -> f64 {
-    Text::SIZE + 4.0
+    TextLine::SIZE + 4.0
 }
 
 /// Up to eight round numbers from `low` to `high`, spread evenly on a logarithmic axis.
@@ -172,7 +172,7 @@ fn round_values(low: f64, high: f64) -> Vec<f64> {
     values.into_iter().step_by(stride).collect()
 }
 
-impl Ranged for Axis {
+impl Ranged for PlotAxis {
     type FormatOption = NoDefaultFormatting;
     type ValueType = f64;
 
@@ -189,7 +189,7 @@ impl Ranged for Axis {
     }
 }
 
-impl ValueFormatter<f64> for Axis {
+impl ValueFormatter<f64> for PlotAxis {
     fn format_ext(&self, place: &f64) -> String {
         let tick = self.ticks.iter().find(|tick| tick.0 == *place);
         tick.map(|(_, label)| label.clone()).unwrap_or_default()
@@ -200,8 +200,8 @@ impl ValueFormatter<f64> for Axis {
 #[derive(Clone, Debug)]
 pub struct Frame {
     pub rect: Rect,
-    pub x: Axis,
-    pub y: Axis,
+    pub x: PlotAxis,
+    pub y: PlotAxis,
 }
 
 impl Frame {
@@ -211,7 +211,7 @@ impl Frame {
     pub const FOOT: f64 = 40.0;
 
     /// The area for the data, with room on its left for the labels of `y`.
-    pub fn area(y: &Axis, top: f64, height: f64) -> Rect {
+    pub fn area(y: &PlotAxis, top: f64, height: f64) -> Rect {
         let widths = y.ticks.iter().map(|(_, label)| side_by_side(label));
         let left = (Self::EDGE + 18.0 + widths.fold(44.0, f64::max)).ceil();
         Rect::new((left, top), (WIDTH - 26.0, top + height))
@@ -221,7 +221,7 @@ impl Frame {
         self.rect.left + self.x.share(place) * (self.rect.right - self.rect.left)
     }
 
-    pub fn point(&self, x: f64, y: f64) -> Point {
+    pub fn point(&self, x: f64, y: f64) -> Xy {
         let up = self.y.share(y) * (self.rect.bottom - self.rect.top);
         (self.x_of(x), self.rect.bottom - up)
     }
@@ -231,18 +231,18 @@ impl Frame {
 mod tests {
     use super::*;
 
-    fn labels(axis: &Axis) -> Vec<&str> {
+    fn labels(axis: &PlotAxis) -> Vec<&str> {
         axis.ticks.iter().map(|(_, label)| &**label).collect()
     }
 
     #[test]
     fn ticks_are_round_and_carry_their_unit() {
-        let times = Axis::of_values("time", Unit::Micros, 0.8, 40_000.0);
+        let times = PlotAxis::of_values("time", Unit::Micros, 0.8, 40_000.0);
         assert_eq!(labels(&times), ["1 µs", "10 µs", "100 µs", "1 ms", "10 ms"]);
-        let ratios = Axis::of_values("ratio", Unit::Ratio, 1.0, 1.3);
+        let ratios = PlotAxis::of_values("ratio", Unit::Ratio, 1.0, 1.3);
         assert_eq!(labels(&ratios)[..3], ["1×", "1.05×", "1.1×"]);
         let procs: Vec<u64> = (2..=256).collect();
-        let procs = Axis::of_counts(Count::Procs, &procs, 380.0);
+        let procs = PlotAxis::of_counts(Dimension::Procs, &procs, 380.0);
         assert_eq!(
             labels(&procs),
             ["2", "4", "8", "16", "32", "64", "128", "256"]
@@ -255,7 +255,7 @@ mod tests {
         for _ in 0..2000 {
             let low = (rng.f64() * 30.0 - 10.0).exp2();
             let high = low * (rng.f64().powi(4) * 20.0).exp2();
-            let axis = Axis::of_values("time", Unit::Micros, low, high);
+            let axis = PlotAxis::of_values("time", Unit::Micros, low, high);
             let labels = labels(&axis);
             assert!((2..=8).contains(&labels.len()), "{low} {high} {labels:?}");
             assert!(

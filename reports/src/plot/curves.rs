@@ -1,56 +1,31 @@
 //! Curves on logarithmic axes, with noise bands and labelled crossings.
 
+use colltune_models::stats::Estimate;
 use serde::Serialize;
 
-use super::axis::{Axis, Count, Frame, Unit, place};
-use super::drawing::{Align, Drawing, Mark, Paint, Point, Rect, Text, WIDTH};
-use super::look::{INK, Look, MUTED, PAPER};
-use super::{Hover, Key, Plot};
+use super::axis::{Dimension, Frame, PlotAxis, Unit, place};
+use super::drawing::{Align, Drawing, Mark, Paint, Rect, TextLine, WIDTH, Xy};
+use super::style::{BACKGROUND, FOREGROUND, MUTED, Style};
+use super::{Hover, LegendEntry, Plot};
 use crate::words;
 
 const HEIGHT: f64 = 330.0;
 /// The height of one row of crossings' labels, and the most rows that a plot has room for.
-const LANE: f64 = 15.0;
-const LANES: usize = 7;
+const LABEL_ROW: f64 = 15.0;
+const LABEL_ROWS: usize = 7;
 /// The height of the strip that shows the leaders.
 const STRIP: f64 = 14.0;
 const STRIP_GAP: f64 = 6.0;
 /// Markers on one curve are at least this far apart.
 const MARKER_GAP: f64 = 12.0;
 
-/// A positive value with its interval.
-#[derive(Clone, Copy, Debug, PartialEq)]
-pub struct Value {
-    pub middle: f64,
-    pub low: f64,
-    pub high: f64,
-}
-
-impl Value {
-    pub fn exact(middle: f64) -> Self {
-        Self {
-            middle,
-            low: middle,
-            high: middle,
-        }
-    }
-
-    pub fn over(self, divisor: f64) -> Self {
-        Self {
-            middle: self.middle / divisor,
-            low: self.low / divisor,
-            high: self.high / divisor,
-        }
-    }
-}
-
 #[derive(Clone, Debug)]
-pub struct Series {
-    pub key: Key,
+pub struct PlotSeries {
+    pub key: LegendEntry,
     /// One for each column.
-    pub values: Vec<Option<Value>>,
+    pub values: Vec<Option<Estimate>>,
     /// Whether it is drawn in front and with its noise band.
-    pub strong: bool,
+    pub bold: bool,
 }
 
 /// Where one curve passes another, in the horizontal axis's counts.
@@ -63,11 +38,11 @@ pub struct Crossing {
 
 impl Crossing {
     /// Its place, with more digits the narrower its interval is.
-    pub fn label(&self, count: Count) -> String {
+    pub fn label(&self, count: Dimension) -> String {
         let width = 1.0 - self.low as f64 / self.high as f64;
         let digits = 2 + (0.3 / width).log10().ceil().clamp(0.0, 4.0) as usize;
         match count {
-            Count::Bytes => words::rough_size(self.at, digits),
+            Dimension::Bytes => words::rough_size(self.at, digits),
             _ if self.at >= 10.0 => self.at.round().to_string(),
             _ => format!("{:.1}", self.at),
         }
@@ -78,17 +53,17 @@ impl Crossing {
 #[derive(Clone, Copy, Debug)]
 pub struct Leader {
     pub from: f64,
-    pub look: Look,
+    pub style: Style,
 }
 
 #[derive(Clone)]
 pub struct Curves {
-    pub count: Count,
+    pub count: Dimension,
     /// Rising, and not empty.
     pub columns: Vec<u64>,
     pub title: &'static str,
     pub unit: Unit,
-    pub series: Vec<Series>,
+    pub series: Vec<PlotSeries>,
     /// Curves leave the plot above this value.
     pub ceiling: f64,
     pub crossings: Vec<Crossing>,
@@ -108,7 +83,7 @@ pub struct Readout {
 }
 
 impl Curves {
-    pub fn new(count: Count, columns: Vec<u64>, title: &'static str, unit: Unit) -> Self {
+    pub fn new(count: Dimension, columns: Vec<u64>, title: &'static str, unit: Unit) -> Self {
         Self {
             count,
             columns,
@@ -122,29 +97,28 @@ impl Curves {
     }
 
     /// Adds a series, unless it has no value at all.
-    pub fn add(&mut self, key: Key, strong: bool, values: impl Iterator<Item = Option<Value>>) {
+    pub fn add(
+        &mut self,
+        key: LegendEntry,
+        bold: bool,
+        values: impl Iterator<Item = Option<Estimate>>,
+    ) {
         let values: Vec<_> = values.collect();
         if values.iter().any(Option::is_some) {
-            self.series.push(Series {
-                key,
-                values,
-                strong,
-            });
+            self.series.push(PlotSeries { key, values, bold });
         }
     }
 
     /// The axis of the values. A ratio's always shows 1.
-    pub(super) fn value_axis(&self) -> Axis {
+    pub(super) fn value_axis(&self) -> PlotAxis {
         let values = self
             .series
             .iter()
             .flat_map(|series| series.values.iter().flatten());
         let one = (self.unit == Unit::Ratio).then_some(1.0);
-        let middles = values
-            .map(|value| value.middle.min(self.ceiling))
-            .chain(one);
+        let middles = values.map(|value| value.value.min(self.ceiling)).chain(one);
         let low = middles.clone().reduce(f64::min).unwrap_or(1.0);
-        Axis::of_values(self.title, self.unit, low, middles.fold(low, f64::max))
+        PlotAxis::of_values(self.title, self.unit, low, middles.fold(low, f64::max))
     }
 
     /// With a single column there are no curves, so the series are ranked instead.
@@ -154,16 +128,16 @@ impl Curves {
         }
         let y = self.value_axis();
         let rect = Frame::area(&y, 0.0, HEIGHT - Frame::FOOT - 2.0);
-        let x = Axis::of_counts(self.count, &self.columns, rect.right - rect.left);
+        let x = PlotAxis::of_counts(self.count, &self.columns, rect.right - rect.left);
         let mut frame = Frame { rect, x, y };
         let labels = self.crossing_labels(&frame);
-        let lanes = labels.iter().map(|label| label.lane + 1).max().unwrap_or(0);
+        let rows = labels.iter().map(|label| label.row + 1).max().unwrap_or(0);
         let strip = if self.leaders.is_empty() {
             0.0
         } else {
             STRIP + STRIP_GAP
         };
-        frame.rect.top = 8.0 + lanes as f64 * LANE + strip;
+        frame.rect.top = 8.0 + rows as f64 * LABEL_ROW + strip;
 
         let mut drawing = Drawing::new(HEIGHT);
         drawing.add(Mark::Axes(Box::new(frame.clone())));
@@ -174,8 +148,8 @@ impl Curves {
         self.draw_leaders(&mut drawing, &frame);
         self.draw_crossings(&mut drawing, &frame, labels, frame.rect.top - strip);
         let mut order: Vec<_> = self.series.iter().collect();
-        order.sort_by_key(|series| (series.strong, series.key.look.dashed));
-        for series in order.iter().filter(|series| series.strong) {
+        order.sort_by_key(|series| (series.bold, series.key.style.dashed));
+        for series in order.iter().filter(|series| series.bold) {
             self.draw_band(&mut drawing, &frame, series);
         }
         for series in order {
@@ -192,8 +166,8 @@ impl Curves {
         }
     }
 
-    fn points(&self, frame: &Frame, series: &Series, part: fn(Value) -> f64) -> Vec<Point> {
-        let point = |(&column, value): (&u64, &Option<Value>)| {
+    fn points(&self, frame: &Frame, series: &PlotSeries, part: fn(Estimate) -> f64) -> Vec<Xy> {
+        let point = |(&column, value): (&u64, &Option<Estimate>)| {
             Some(frame.point(place(column as f64), part((*value)?).log2()))
         };
         self.columns
@@ -203,27 +177,27 @@ impl Curves {
             .collect()
     }
 
-    fn draw_band(&self, drawing: &mut Drawing, frame: &Frame, series: &Series) {
+    fn draw_band(&self, drawing: &mut Drawing, frame: &Frame, series: &PlotSeries) {
         let upper = self.points(frame, series, |value| value.high);
         let lower = self.points(frame, series, |value| value.low);
         if upper != lower {
-            let inside = |(x, y): Point| (x, y.clamp(frame.rect.top, frame.rect.bottom));
+            let inside = |(x, y): Xy| (x, y.clamp(frame.rect.top, frame.rect.bottom));
             let outline = upper.into_iter().chain(lower.into_iter().rev());
-            let paint = Paint(series.key.look.area_colour(), 0.22);
+            let paint = Paint(series.key.style.area_colour(), 0.22);
             drawing.add(Mark::Area(outline.map(inside).collect(), paint));
         }
     }
 
-    fn draw_series(&self, drawing: &mut Drawing, frame: &Frame, series: &Series) {
-        let (look, strong) = (series.key.look, series.strong);
-        let points = self.points(frame, series, |value| value.middle);
+    fn draw_series(&self, drawing: &mut Drawing, frame: &Frame, series: &PlotSeries) {
+        let (style, bold) = (series.key.style, series.bold);
+        let points = self.points(frame, series, |value| value.value);
         for piece in below(frame.rect.top, &points) {
-            drawing.curve(piece, look, strong);
+            drawing.curve(piece, style, bold);
         }
         let mut free = f64::NEG_INFINITY;
         for (x, y) in points {
             if x >= free && y >= frame.rect.top {
-                drawing.marker((x, y), look, if strong { 2.8 } else { 2.0 });
+                drawing.marker((x, y), style, if bold { 2.8 } else { 2.0 });
                 free = x + MARKER_GAP;
             }
         }
@@ -244,31 +218,31 @@ impl Curves {
             let centre = (start.midpoint(end), middle);
             drawing.block(
                 Rect::around(centre, end - start, STRIP),
-                leader.look.area_colour(),
+                leader.style.area_colour(),
             );
             if end - start >= STRIP {
-                drawing.badge(centre, leader.look);
+                drawing.badge(centre, leader.style);
             }
             start = end;
         }
         if !self.leaders.is_empty() {
             drawing.text(
                 (left - 6.0, middle),
-                Text::new("fastest", MUTED).align(Align::Right),
+                TextLine::new("fastest", MUTED).align(Align::Right),
             );
         }
     }
 
-    /// Puts each label in the lowest lane that has room for it.
+    /// Puts each label in the lowest row that has room for it.
     fn crossing_labels(&self, frame: &Frame) -> Vec<Label> {
-        let mut free = [0.0; LANES];
+        let mut free = [0.0; LABEL_ROWS];
         let label = |crossing: &Crossing| {
-            let text = Text::new(&crossing.label(self.count), INK).align(Align::Centre);
+            let text = TextLine::new(&crossing.label(self.count), FOREGROUND).align(Align::Centre);
             let half = text.width() / 2.0 + 2.0;
             let x = frame.x_of(place(crossing.at)).min(WIDTH - half);
-            let lane = free.iter().position(|&free| free <= x - half)?;
-            free[lane] = x + half;
-            Some(Label { text, x, lane })
+            let row = free.iter().position(|&free| free <= x - half)?;
+            free[row] = x + half;
+            Some(Label { text, x, row })
         };
         self.crossings.iter().filter_map(label).collect()
     }
@@ -280,25 +254,28 @@ impl Curves {
             let [at, low, high] = [at, low, high].map(|count| frame.x_of(place(count)));
             drawing.line(
                 vec![(at, frame.rect.top), (at, bottom)],
-                Paint(INK, 0.45),
+                Paint(FOREGROUND, 0.45),
                 0.5,
             );
             drawing.block(
                 Rect::new((low, bottom - 4.0), (high, bottom)),
-                Paint(INK, 0.25),
+                Paint(FOREGROUND, 0.25),
             );
         }
-        let middle = |label: &Label| top - (label.lane as f64 + 0.5) * LANE;
-        for label in labels.iter().filter(|label| label.lane > 0) {
+        let middle = |label: &Label| top - (label.row as f64 + 0.5) * LABEL_ROW;
+        for label in labels.iter().filter(|label| label.row > 0) {
             drawing.line(
                 vec![(label.x, middle(label)), (label.x, top)],
-                Paint(INK, 0.45),
+                Paint(FOREGROUND, 0.45),
                 0.5,
             );
         }
         for label in labels {
             let centre = (label.x, middle(&label));
-            drawing.block(Rect::around(centre, label.text.width(), LANE - 2.0), PAPER);
+            drawing.block(
+                Rect::around(centre, label.text.width(), LABEL_ROW - 2.0),
+                BACKGROUND,
+            );
             drawing.text(centre, label.text);
         }
     }
@@ -306,26 +283,30 @@ impl Curves {
     fn readout(&self, frame: &Frame) -> Readout {
         let column = |&column: &u64| {
             let label = match self.count {
-                Count::Bytes => self.count.label(column),
+                Dimension::Bytes => self.count.label(column),
                 count => format!("{column} {}", count.title()),
             };
             (words::rounded(frame.x_of(place(column as f64)), 4), label)
         };
-        let numbers = |value: &Option<Value>| {
-            let parts = value.map_or(Vec::new(), |Value { middle, low, high }| {
+        let numbers = |value: &Option<Estimate>| {
+            let parts = value.map_or(Vec::new(), |Estimate { value, low, high }| {
                 if low < high {
-                    vec![middle, low, high]
+                    vec![value, low, high]
                 } else {
-                    vec![middle]
+                    vec![value]
                 }
             });
-            let digits = if self.count == Count::Leaves { 4 } else { 3 };
+            let digits = if self.count == Dimension::Leaves {
+                4
+            } else {
+                3
+            };
             parts
                 .into_iter()
                 .map(|part| words::rounded(part, digits))
                 .collect()
         };
-        let series = |series: &Series| {
+        let series = |series: &PlotSeries| {
             (
                 series.key.name.clone(),
                 series.values.iter().map(numbers).collect(),
@@ -342,15 +323,15 @@ impl Curves {
 }
 
 struct Label {
-    text: Text,
+    text: TextLine,
     x: f64,
-    lane: usize,
+    row: usize,
 }
 
 /// The pieces of a line that lie below `top`, each cut where it reaches it.
-fn below(top: f64, points: &[Point]) -> Vec<Vec<Point>> {
+fn below(top: f64, points: &[Xy]) -> Vec<Vec<Xy>> {
     let mut pieces = vec![Vec::new()];
-    let mut previous: Option<Point> = None;
+    let mut previous: Option<Xy> = None;
     for &(x, y) in points {
         let piece = pieces.last_mut().expect("there is always a piece");
         let crossed = previous.filter(|&(_, y0)| (y0 < top) != (y < top));

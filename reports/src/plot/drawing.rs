@@ -3,14 +3,14 @@
 use serde::Serialize;
 
 use super::axis::Frame;
-use super::look::{Colour, Look, PAPER};
 use super::render;
+use super::style::{BACKGROUND, Colour, Style};
 use crate::words;
 
 /// Every plot's width. Two fit a laptop's screen, and one is still readable on a phone.
 pub const WIDTH: f64 = 480.0;
 
-pub type Point = (f64, f64);
+pub type Xy = (f64, f64);
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize)]
 pub struct Rect {
@@ -21,7 +21,7 @@ pub struct Rect {
 }
 
 impl Rect {
-    pub fn new((left, top): Point, (right, bottom): Point) -> Self {
+    pub fn new((left, top): Xy, (right, bottom): Xy) -> Self {
         Self {
             left,
             top,
@@ -30,9 +30,14 @@ impl Rect {
         }
     }
 
-    pub fn around((x, y): Point, width: f64, height: f64) -> Self {
+    pub fn around((x, y): Xy, width: f64, height: f64) -> Self {
         let (dx, dy) = (width / 2.0, height / 2.0);
         Self::new((x - dx, y - dy), (x + dx, y + dy))
+    }
+
+    pub fn centre(&self) -> Xy {
+        let (x, y) = (self.left + self.right, self.top + self.bottom);
+        (x / 2.0, y / 2.0)
     }
 
     pub fn overlaps(&self, other: &Self) -> bool {
@@ -52,7 +57,7 @@ pub enum Align {
 
 /// One line of text, placed by the middle of its height.
 #[derive(Clone, Debug)]
-pub struct Text {
+pub struct TextLine {
     pub content: String,
     pub colour: Colour,
     pub size: f64,
@@ -60,7 +65,7 @@ pub struct Text {
     pub align: Align,
 }
 
-impl Text {
+impl TextLine {
     pub const SIZE: f64 = 12.0;
     /// No line has room for more letters than this.
     const LONGEST: usize = 300;
@@ -141,13 +146,13 @@ impl From<Colour> for Paint {
 pub enum Mark {
     Axes(Box<Frame>),
     /// A line of some width.
-    Line(Vec<Point>, Paint, f64),
-    Dashes(Vec<Point>, Paint, f64),
-    Area(Vec<Point>, Paint),
+    Line(Vec<Xy>, Paint, f64),
+    Dashes(Vec<Xy>, Paint, f64),
+    Area(Vec<Xy>, Paint),
     Block(Rect, Paint),
     /// A disc of some radius.
-    Disc(Point, Paint, f64),
-    Text(Point, Text),
+    Disc(Xy, Paint, f64),
+    Text(Xy, TextLine),
 }
 
 #[derive(Clone, Debug)]
@@ -174,11 +179,11 @@ impl Drawing {
         self.height += other.height;
     }
 
-    pub fn text(&mut self, at: Point, text: Text) {
+    pub fn text(&mut self, at: Xy, text: TextLine) {
         self.add(Mark::Text(at, text));
     }
 
-    pub fn line(&mut self, points: Vec<Point>, paint: impl Into<Paint>, width: f64) {
+    pub fn line(&mut self, points: Vec<Xy>, paint: impl Into<Paint>, width: f64) {
         self.add(Mark::Line(points, paint.into(), width));
     }
 
@@ -186,38 +191,38 @@ impl Drawing {
         self.add(Mark::Block(rect, paint.into()));
     }
 
-    /// The line of a series. One that is not `strong` stays in the background.
-    pub fn curve(&mut self, points: Vec<Point>, look: Look, strong: bool) {
-        let (opacity, width) = if strong { (1.0, 1.5) } else { (0.5, 1.0) };
-        let mark = if look.dashed {
+    /// The line of a series. One that is not `bold` stays in the background.
+    pub fn curve(&mut self, points: Vec<Xy>, style: Style, bold: bool) {
+        let (opacity, width) = if bold { (1.0, 1.5) } else { (0.5, 1.0) };
+        let mark = if style.dashed {
             Mark::Dashes
         } else {
             Mark::Line
         };
-        self.add(mark(points, Paint(look.colour, opacity), width));
+        self.add(mark(points, Paint(style.colour, opacity), width));
     }
 
-    pub fn marker(&mut self, centre: Point, look: Look, radius: f64) {
-        self.marker_on(PAPER, centre, look, radius);
+    pub fn marker(&mut self, centre: Xy, style: Style, radius: f64) {
+        self.marker_on(BACKGROUND, centre, style, radius);
     }
 
     /// A marker through which `ground` shows if it is hollow.
-    pub fn marker_on(&mut self, ground: Colour, centre: Point, look: Look, radius: f64) {
+    pub fn marker_on(&mut self, ground: Colour, centre: Xy, style: Style, radius: f64) {
         let mut fill = |colour: Colour, radius: f64| {
-            self.add(match look.shape.corners(centre, radius) {
+            self.add(match style.shape.corners(centre, radius) {
                 Some(corners) => Mark::Area(corners, colour.into()),
                 None => Mark::Disc(centre, colour.into(), radius),
             });
         };
-        fill(look.colour, radius);
-        if look.hollow {
+        fill(style.colour, radius);
+        if style.hollow {
             fill(ground, radius * 0.55);
         }
     }
 
-    /// A marker on a disc of paper, which stands out from a coloured area.
-    pub fn badge(&mut self, centre: Point, look: Look) {
-        self.add(Mark::Disc(centre, PAPER.into(), 6.5));
-        self.marker(centre, look, 3.5);
+    /// A marker on a disc of the background's colour, which stands out from a coloured area.
+    pub fn badge(&mut self, centre: Xy, style: Style) {
+        self.add(Mark::Disc(centre, BACKGROUND.into(), 6.5));
+        self.marker(centre, style, 3.5);
     }
 }

@@ -2,10 +2,10 @@
 
 use std::ops::Range;
 
-use super::axis::{Axis, Frame, side_by_side, stacked};
-use super::drawing::{Align, Drawing, Mark, Paint, Rect, Text, WIDTH};
-use super::look::{INK, Look, MUTED, PAPER};
-use super::{Hover, Key, Plot};
+use super::axis::{Frame, PlotAxis, side_by_side, stacked};
+use super::drawing::{Align, Drawing, Mark, Paint, Rect, TextLine, WIDTH};
+use super::style::{BACKGROUND, FOREGROUND, MUTED, Style};
+use super::{Hover, LegendEntry, Plot};
 
 const TALLEST: f64 = 288.0;
 const TALLEST_ROW: f64 = 34.0;
@@ -16,11 +16,11 @@ const BADGE: f64 = 14.0;
 pub struct Tile {
     pub fill: Option<Paint>,
     /// Drawn where there is room, so that colour is not the only sign.
-    pub marker: Option<Look>,
+    pub marker: Option<Style>,
     /// Neighbours with equal numbers share an outline.
     pub region: Option<usize>,
-    /// The look on the region's badge.
-    pub badge: Option<Look>,
+    /// The style on the region's badge.
+    pub badge: Option<Style>,
 }
 
 pub struct Map {
@@ -30,7 +30,7 @@ pub struct Map {
     pub rows_title: &'static str,
     /// By row, then by column.
     pub tiles: Vec<Vec<Tile>>,
-    pub legend: Vec<Key>,
+    pub legend: Vec<LegendEntry>,
     /// A scale of fills, and the labels between them.
     pub scale: Option<(Vec<Paint>, Vec<String>)>,
 }
@@ -39,20 +39,23 @@ impl Map {
     pub fn plot(self) -> Plot {
         let height = TALLEST.min(TALLEST_ROW * self.rows.len() as f64);
         // A low map has no room for an upright title.
-        let upright = Text::new(self.rows_title, MUTED).width() < height;
+        let upright = TextLine::new(self.rows_title, MUTED).width() < height;
         let title = if upright { self.rows_title } else { "" };
-        let y = Axis::of_steps(title, &self.rows).thinned(height, stacked);
+        let y = PlotAxis::of_steps(title, &self.rows).thinned(height, stacked);
         let rect = Frame::area(&y, if upright { 10.0 } else { 24.0 }, height);
-        let x = Axis::of_steps("message size", &self.columns);
+        let x = PlotAxis::of_steps("message size", &self.columns);
         let x = x.thinned(rect.right - rect.left, side_by_side);
         let frame = Frame { rect, x, y };
 
         let mut drawing = Drawing::new(rect.bottom + Frame::FOOT + 2.0);
         if !upright {
-            drawing.text((Frame::EDGE + 6.0, 12.0), Text::new(self.rows_title, MUTED));
+            drawing.text(
+                (Frame::EDGE + 6.0, 12.0),
+                TextLine::new(self.rows_title, MUTED),
+            );
         }
         drawing.add(Mark::Axes(Box::new(frame.clone())));
-        drawing.block(rect, PAPER);
+        drawing.block(rect, BACKGROUND);
         for (row, tiles) in self.tiles.iter().enumerate() {
             for (columns, fill) in runs(tiles.iter().map(|tile| tile.fill)) {
                 drawing.block(area(&frame, columns, row..row + 1), fill);
@@ -76,7 +79,7 @@ impl Map {
         let mut edge = |rect: Rect| {
             drawing.line(
                 vec![(rect.left, rect.top), (rect.right, rect.bottom)],
-                INK,
+                FOREGROUND,
                 1.5,
             );
         };
@@ -96,18 +99,12 @@ impl Map {
 
     /// Marks each tile if the tiles are large, and gives each region a badge.
     fn draw_markers(&self, drawing: &mut Drawing, frame: &Frame) {
-        let centre = |rect: Rect| {
-            (
-                rect.left.midpoint(rect.right),
-                rect.top.midpoint(rect.bottom),
-            )
-        };
         let tile = area(frame, 0..1, 0..1);
-        let roomy = (tile.right - tile.left).min(tile.bottom - tile.top) >= BADGE * 0.7;
+        let large = (tile.right - tile.left).min(tile.bottom - tile.top) >= BADGE * 0.7;
         let mut taken: Vec<Rect> = Vec::new();
-        for (look, rect) in self.badges(frame) {
+        for (style, rect) in self.badges(frame) {
             // Among tall rows the badge goes on a row's edge, and leaves the tiles their markers.
-            let (x, y) = centre(rect);
+            let (x, y) = rect.centre();
             let row = tile.bottom - tile.top;
             let edge = rect.top + ((y - rect.top + 1.0) / row).floor() * row;
             let y = if row > 2.0 * BADGE {
@@ -117,51 +114,42 @@ impl Map {
             };
             let badge = Rect::around((x, y), BADGE, BADGE);
             if !taken.iter().any(|other| other.overlaps(&badge)) {
-                drawing.add(Mark::Disc((x, y), INK.into(), 7.5));
-                drawing.badge((x, y), look);
+                drawing.add(Mark::Disc((x, y), FOREGROUND.into(), 7.5));
+                drawing.badge((x, y), style);
                 taken.push(badge);
             }
         }
-        for (row, tiles) in self.tiles.iter().enumerate().filter(|_| roomy) {
+        for (row, tiles) in self.tiles.iter().enumerate().filter(|_| large) {
             for (column, tile) in tiles.iter().enumerate() {
-                let at = centre(area(frame, column..column + 1, row..row + 1));
+                let at = area(frame, column..column + 1, row..row + 1).centre();
                 let free = !taken
                     .iter()
                     .any(|badge| badge.overlaps(&Rect::around(at, 5.0, 5.0)));
-                match tile.marker.filter(|_| free).zip(tile.fill) {
-                    Some((look, Paint(ground, opacity)))
-                        if ground == look.colour && opacity > 0.5 =>
-                    {
-                        drawing.marker_on(
-                            ground,
-                            at,
-                            Look {
-                                colour: PAPER,
-                                ..look
-                            },
-                            2.8,
-                        );
+                let shown = tile.marker.filter(|_| free).zip(tile.fill);
+                if let Some((mut style, Paint(fill, opacity))) = shown {
+                    let mut ground = BACKGROUND;
+                    if fill == style.colour && opacity > 0.5 {
+                        (ground, style.colour) = (fill, BACKGROUND);
                     }
-                    Some((look, _)) => drawing.marker(at, look, 2.8),
-                    None => {}
+                    drawing.marker_on(ground, at, style, 2.8);
                 }
             }
         }
     }
 
     /// The largest rectangle of equal rows in each region, the largest first.
-    fn badges(&self, frame: &Frame) -> Vec<(Look, Rect)> {
-        let mut open: Vec<(usize, Look, Range<usize>, Range<usize>)> = Vec::new();
+    fn badges(&self, frame: &Frame) -> Vec<(Style, Rect)> {
+        let mut open: Vec<(usize, Style, Range<usize>, Range<usize>)> = Vec::new();
         let mut pieces = Vec::new();
         for (row, tiles) in self.tiles.iter().enumerate() {
             let below = std::mem::take(&mut open);
-            for (columns, (region, look)) in runs(tiles.iter().map(|t| t.region.zip(t.badge))) {
+            for (columns, (region, style)) in runs(tiles.iter().map(|t| t.region.zip(t.badge))) {
                 let same = below
                     .iter()
                     .find(|piece| piece.0 == region && piece.2 == columns);
                 open.push((
                     region,
-                    look,
+                    style,
                     columns,
                     same.map_or(row, |piece| piece.3.start)..row + 1,
                 ));
@@ -171,7 +159,7 @@ impl Map {
         pieces.sort_by_key(|piece| std::cmp::Reverse(piece.2.len() * piece.3.len()));
         let mut seen = std::collections::BTreeSet::new();
         pieces.retain(|piece| seen.insert(piece.0));
-        let placed = |(_, look, columns, rows)| (look, area(frame, columns, rows));
+        let placed = |(_, style, columns, rows)| (style, area(frame, columns, rows));
         pieces.into_iter().map(placed).collect()
     }
 }
@@ -209,7 +197,7 @@ fn draw_scale(drawing: &mut Drawing, rect: Rect, fills: &[Paint], labels: &[Stri
     for (index, label) in labels.iter().enumerate() {
         drawing.text(
             (edge(index + 1), top + 19.0),
-            Text::new(label, MUTED).align(Align::Centre),
+            TextLine::new(label, MUTED).align(Align::Centre),
         );
     }
     drawing.height = top + 30.0;

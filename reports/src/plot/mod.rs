@@ -3,20 +3,20 @@
 pub mod axis;
 pub mod curves;
 pub mod drawing;
-pub mod look;
 pub mod map;
 pub mod ranking;
 pub mod render;
+pub mod style;
 pub mod tree;
 
-use self::drawing::{Drawing, Paint, Rect, Text, WIDTH};
-use self::look::{INK, Look, MUTED, WARNING};
+use self::drawing::{Drawing, Paint, Rect, TextLine, WIDTH};
+use self::style::{FOREGROUND, MUTED, Style, WARNING};
 
 /// One line of a legend.
 #[derive(Clone, Debug, PartialEq)]
-pub struct Key {
+pub struct LegendEntry {
     pub name: String,
-    pub look: Look,
+    pub style: Style,
 }
 
 /// What the page needs to show values under the pointer.
@@ -30,7 +30,7 @@ pub enum Hover {
 /// A plot without its title and legend, which the page and a plot's own file each set their way.
 pub struct Plot {
     pub drawing: Drawing,
-    pub legend: Vec<Key>,
+    pub legend: Vec<LegendEntry>,
     pub hover: Hover,
 }
 
@@ -38,40 +38,40 @@ impl Plot {
     /// The plot for a file of its own: under its title and notes, and over its legend.
     pub fn standalone(&self, title: &str, source: &str, warning: Option<&str>) -> Drawing {
         const MARGIN: f64 = 12.0;
-        let mut sheet = Drawing::new(MARGIN);
+        let mut drawing = Drawing::new(MARGIN);
         let lines = [
-            Some(Text::new(title, INK).size(13.5).bold()),
-            Some(Text::new(source, MUTED)),
-            warning.map(|warning| Text::new(warning, WARNING).bold()),
+            Some(TextLine::new(title, FOREGROUND).size(13.5).bold()),
+            Some(TextLine::new(source, MUTED)),
+            warning.map(|warning| TextLine::new(warning, WARNING).bold()),
         ];
         for line in lines.into_iter().flatten() {
             for part in line.wrapped(WIDTH - 2.0 * MARGIN) {
-                sheet.text((MARGIN, sheet.height + 8.0), part);
-                sheet.height += 17.0;
+                drawing.text((MARGIN, drawing.height + 8.0), part);
+                drawing.height += 17.0;
             }
         }
-        sheet.append(&self.drawing);
+        drawing.append(&self.drawing);
 
         let mut left = MARGIN;
-        sheet.height += 10.0;
-        for Key { name, look } in &self.legend {
-            let text = Text::new(name, INK).within(WIDTH - 60.0);
+        drawing.height += 10.0;
+        for LegendEntry { name, style } in &self.legend {
+            let text = TextLine::new(name, FOREGROUND).within(WIDTH - 60.0);
             let width = 26.0 + text.width();
             if left + width > WIDTH - MARGIN {
                 left = MARGIN;
-                sheet.height += 16.0;
+                drawing.height += 16.0;
             }
-            let middle = sheet.height;
-            if look.area_colour() != look.colour {
+            let middle = drawing.height;
+            if style.area_colour() != style.colour {
                 let swatch = Rect::around((left + 10.5, middle), 21.0, 11.0);
-                sheet.block(swatch, Paint(look.area_colour(), 0.6));
+                drawing.block(swatch, Paint(style.area_colour(), 0.6));
             }
-            sheet.curve(vec![(left, middle), (left + 21.0, middle)], *look, true);
-            sheet.marker((left + 10.5, middle), *look, 3.5);
-            sheet.text((left + 26.0, middle), text);
+            drawing.curve(vec![(left, middle), (left + 21.0, middle)], *style, true);
+            drawing.marker((left + 10.5, middle), *style, 3.5);
+            drawing.text((left + 26.0, middle), text);
             left += width + 12.0;
         }
-        sheet.height += 16.0;
-        sheet
+        drawing.height += 16.0;
+        drawing
     }
 }

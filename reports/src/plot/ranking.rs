@@ -1,20 +1,22 @@
 //! One column of values as a ranked list, for timings with a single size or process count.
 
-use super::axis::{Axis, Frame, side_by_side};
-use super::curves::{Curves, Value};
-use super::drawing::{Align, Drawing, Mark, Paint, Rect, Text, WIDTH};
-use super::look::{INK, MUTED};
-use super::{Hover, Key, Plot};
+use colltune_models::stats::Estimate;
+
+use super::axis::{Frame, PlotAxis, side_by_side};
+use super::curves::Curves;
+use super::drawing::{Align, Drawing, Mark, Paint, Rect, TextLine, WIDTH};
+use super::style::{FOREGROUND, MUTED};
+use super::{Hover, LegendEntry, Plot};
 
 const ROW: f64 = 20.0;
 const MOST_ROWS: usize = 200;
 const NAMES: f64 = 190.0;
 
 pub fn plot(curves: &Curves) -> Plot {
-    let mut rows: Vec<(&Key, Value)> = (curves.series.iter())
+    let mut rows: Vec<(&LegendEntry, Estimate)> = (curves.series.iter())
         .filter_map(|series| Some((&series.key, series.values[0]?)))
         .collect();
-    rows.sort_by(|a, b| a.1.middle.total_cmp(&b.1.middle));
+    rows.sort_by(|a, b| a.1.value.total_cmp(&b.1.value));
     rows.truncate(MOST_ROWS);
 
     let rect = Rect::new(
@@ -24,7 +26,7 @@ pub fn plot(curves: &Curves) -> Plot {
     let x = curves
         .value_axis()
         .thinned(rect.right - rect.left, side_by_side);
-    let y = Axis::of_steps("", &[]);
+    let y = PlotAxis::of_steps("", &[]);
     let frame = Frame { rect, x, y };
     let x_of = |value: f64| frame.x_of(value.log2()).clamp(rect.left, rect.right);
 
@@ -32,14 +34,14 @@ pub fn plot(curves: &Curves) -> Plot {
     drawing.add(Mark::Axes(Box::new(frame.clone())));
     for (row, (key, value)) in rows.into_iter().enumerate() {
         let y = rect.top + ROW * (row as f64 + 0.5);
-        let name = Text::new(&key.name, INK).align(Align::Right);
+        let name = TextLine::new(&key.name, FOREGROUND).align(Align::Right);
         drawing.text((NAMES - 8.0, y), name.within(NAMES - 16.0));
         let interval = vec![(x_of(value.low), y), (x_of(value.high), y)];
-        drawing.line(interval, Paint(key.look.area_colour(), 0.5), 4.0);
-        drawing.marker((x_of(value.middle), y), key.look, 4.0);
+        drawing.line(interval, Paint(key.style.area_colour(), 0.5), 4.0);
+        drawing.marker((x_of(value.value), y), key.style, 4.0);
         drawing.text(
             (rect.right + 10.0, y),
-            Text::new(&curves.unit.label(value.middle), MUTED),
+            TextLine::new(&curves.unit.label(value.value), MUTED),
         );
     }
     Plot {

@@ -8,22 +8,22 @@ use plotters::prelude::*;
 use plotters::style::text_anchor::{HPos, Pos, VPos};
 
 use super::axis::Frame;
-use super::drawing::{Align, Drawing, Mark, Paint, Point, Text, WIDTH};
-use super::look::{GRID, MUTED, PAPER};
+use super::drawing::{Align, Drawing, Mark, Paint, TextLine, WIDTH, Xy};
+use super::style::{BACKGROUND, GRID, MUTED};
 
 #[derive(Clone, Copy)]
-struct Device {
-    /// Device units to a point. `plotters` places things at whole units only.
+struct Resolution {
+    /// Pixels to a point. `plotters` places things at whole units only.
     scale: f64,
     /// How many points too high `plotters` sets text here.
     text_drop: f64,
 }
 
-const SVG: Device = Device {
+const SVG: Resolution = Resolution {
     scale: 2.0,
     text_drop: 0.0,
 };
-const PNG: Device = Device {
+const PNG: Resolution = Resolution {
     scale: 4.0,
     text_drop: 1.25,
 };
@@ -38,13 +38,13 @@ type Drawn<B> = Result<(), DrawingAreaErrorKind<<B as DrawingBackend>::ErrorType
 
 pub fn svg(drawing: &Drawing) -> String {
     let mut svg = String::new();
-    let backend = SVGBackend::with_string(&mut svg, device_size(drawing, SVG));
+    let backend = SVGBackend::with_string(&mut svg, pixel_size(drawing, SVG));
     draw(backend, drawing, SVG).expect("drawing into memory cannot fail");
     svg
 }
 
 pub fn png(drawing: &Drawing) -> Vec<u8> {
-    let (width, height) = device_size(drawing, PNG);
+    let (width, height) = pixel_size(drawing, PNG);
     let mut pixels = vec![0; 3 * width as usize * height as usize];
     let backend = BitMapBackend::with_buffer(&mut pixels, (width, height));
     draw(backend, drawing, PNG).expect("drawing into memory cannot fail");
@@ -60,7 +60,7 @@ pub fn png(drawing: &Drawing) -> Vec<u8> {
 }
 
 /// A text's width in points, in the built-in font or a browser's.
-pub fn width(text: &Text) -> f64 {
+pub fn width(text: &TextLine) -> f64 {
     let size = font(text, PNG.scale).box_size(&text.content);
     // The built-in font lacks the East Asian letters, which are twice as wide as its stand-in.
     let wide = text
@@ -72,7 +72,7 @@ pub fn width(text: &Text) -> f64 {
     width * WIDEST_FONT + wide as f64 * text.size / 2.0
 }
 
-fn font(text: &Text, scale: f64) -> FontDesc<'static> {
+fn font(text: &TextLine, scale: f64) -> FontDesc<'static> {
     static REGISTERED: Once = Once::new();
     REGISTERED.call_once(|| {
         let faces = [
@@ -92,46 +92,51 @@ fn font(text: &Text, scale: f64) -> FontDesc<'static> {
     FontDesc::new(FAMILY.into(), text.size * scale * LINE_HEIGHT, style)
 }
 
-fn device_size(drawing: &Drawing, Device { scale, .. }: Device) -> (u32, u32) {
+fn pixel_size(drawing: &Drawing, Resolution { scale, .. }: Resolution) -> (u32, u32) {
     ((WIDTH * scale) as u32, (drawing.height * scale) as u32)
 }
 
-fn draw<B: DrawingBackend>(backend: B, drawing: &Drawing, device: Device) -> Drawn<B> {
+fn draw<B: DrawingBackend>(backend: B, drawing: &Drawing, resolution: Resolution) -> Drawn<B> {
     let area = backend.into_drawing_area();
-    area.fill(&PAPER.on_paper())?;
+    area.fill(&BACKGROUND.light_rgb())?;
     for &(down, ref mark) in &drawing.marks {
         let area = &area;
-        Pen { area, device, down }.draw(mark)?;
+        Renderer {
+            area,
+            resolution,
+            down,
+        }
+        .draw(mark)?;
     }
     area.present()
 }
 
-struct Pen<'a, B: DrawingBackend> {
+struct Renderer<'a, B: DrawingBackend> {
     area: &'a DrawingArea<B, Shift>,
-    device: Device,
+    resolution: Resolution,
     down: f64,
 }
 
-impl<B: DrawingBackend> Pen<'_, B> {
+impl<B: DrawingBackend> Renderer<'_, B> {
     fn length(&self, points: f64) -> i32 {
-        (points * self.device.scale).round() as i32
+        (points * self.resolution.scale).round() as i32
     }
 
-    fn at(&self, (x, y): Point) -> (i32, i32) {
+    fn at(&self, (x, y): Xy) -> (i32, i32) {
         (self.length(x), self.length(y + self.down))
     }
 
-    fn path(&self, points: &[Point]) -> Vec<(i32, i32)> {
+    fn path(&self, points: &[Xy]) -> Vec<(i32, i32)> {
         points.iter().map(|&point| self.at(point)).collect()
     }
 
     fn stroke(&self, Paint(colour, opacity): Paint, width: f64) -> ShapeStyle {
-        let colour = colour.on_paper().mix(opacity);
+        let colour = colour.light_rgb().mix(opacity);
         colour.stroke_width(self.length(width).unsigned_abs())
     }
 
-    fn lettering(&self, text: &Text) -> TextStyle<'static> {
-        font(text, self.device.scale).color(&text.colour.on_paper())
+    fn text_style(&self, text: &TextLine) -> TextStyle<'static> {
+        font(text, self.resolution.scale).color(&text.colour.light_rgb())
     }
 
     fn draw(&self, mark: &Mark) -> Drawn<B> {
@@ -167,11 +172,11 @@ impl<B: DrawingBackend> Pen<'_, B> {
                     Align::Centre => HPos::Center,
                     Align::Right => HPos::Right,
                 };
-                let style = self.lettering(text).pos(Pos::new(side, VPos::Center));
+                let style = self.text_style(text).pos(Pos::new(side, VPos::Center));
                 area.draw_text(
                     &text.content,
                     &style,
-                    self.at((*x, y + self.device.text_drop)),
+                    self.at((*x, y + self.resolution.text_drop)),
                 )
             }
         }
@@ -190,16 +195,16 @@ impl<B: DrawingBackend> Pen<'_, B> {
             .y_label_area_size(self.length(rect.left) - left)
             .x_label_area_size(self.length(Frame::FOOT))
             .build_cartesian_2d(x.clone(), y.clone())?;
-        let lettering = self.lettering(&Text::new("", MUTED));
+        let text_style = self.text_style(&TextLine::new("", MUTED));
         chart
             .configure_mesh()
             .bold_line_style(self.stroke(GRID.into(), 0.5))
             .light_line_style(TRANSPARENT)
             .axis_style(self.stroke(MUTED.into(), 0.5))
             .set_all_tick_mark_size(self.length(3.0))
-            .label_style(lettering.clone())
-            .axis_desc_style(lettering)
-            .y_label_offset(self.length(self.device.text_drop))
+            .label_style(text_style.clone())
+            .axis_desc_style(text_style)
+            .y_label_offset(self.length(self.resolution.text_drop))
             .x_desc(x.title)
             .y_desc(y.title)
             .draw()

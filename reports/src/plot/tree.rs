@@ -2,8 +2,8 @@
 
 use colltune_decision_tables::tree::Node;
 
-use super::drawing::{Align, Drawing, Rect, Text, WIDTH};
-use super::look::{GRID, INK, Looks, MUTED, PAPER};
+use super::drawing::{Align, Drawing, Rect, TextLine, WIDTH};
+use super::style::{BACKGROUND, FOREGROUND, GRID, MUTED, Styles};
 use super::{Hover, Plot};
 
 const ROW: f64 = 18.0;
@@ -12,10 +12,10 @@ const INDENT: f64 = 38.0;
 const DEEPEST: usize = 8;
 const TALLEST: f64 = 2000.0;
 
-pub fn plot(root: &Node, looks: &Looks) -> Plot {
+pub fn plot(root: &Node, styles: &Styles) -> Plot {
     let mut diagram = Diagram {
         drawing: Drawing::new(4.0),
-        looks,
+        styles,
     };
     diagram.add(root, 0);
     diagram.drawing.height += ROW + 4.0;
@@ -28,7 +28,7 @@ pub fn plot(root: &Node, looks: &Looks) -> Plot {
 
 struct Diagram<'a> {
     drawing: Drawing,
-    looks: &'a Looks,
+    styles: &'a Styles,
 }
 
 impl Diagram<'_> {
@@ -44,8 +44,8 @@ impl Diagram<'_> {
             Node::Leaf(choice) => {
                 let y = self.next_row();
                 self.drawing
-                    .marker((left + 8.0, y), self.looks.of(choice), 4.0);
-                let name = Text::new(&choice.to_string(), INK).bold();
+                    .marker((left + 8.0, y), self.styles.of(choice), 4.0);
+                let name = TextLine::new(&choice.to_string(), FOREGROUND).bold();
                 self.drawing
                     .text((left + 18.0, y), name.within(WIDTH - left - 26.0));
                 y
@@ -53,7 +53,8 @@ impl Diagram<'_> {
             Node::Split { .. } if depth == DEEPEST || self.drawing.height > TALLEST => {
                 let y = self.next_row();
                 let rest = format!("{} more leaves", node.leaf_count());
-                self.drawing.text((left + 4.0, y), Text::new(&rest, MUTED));
+                self.drawing
+                    .text((left + 4.0, y), TextLine::new(&rest, MUTED));
                 y
             }
             Node::Split { test, yes, no } => {
@@ -65,12 +66,12 @@ impl Diagram<'_> {
                 self.drawing.line(fork, MUTED, 1.0);
                 for (answer, y) in [("yes", above), ("no", below)] {
                     let centre = (stem.midpoint(tip), y);
-                    let answer = Text::new(answer, MUTED).size(10.0).align(Align::Centre);
+                    let answer = TextLine::new(answer, MUTED).size(10.0).align(Align::Centre);
                     self.drawing
-                        .block(Rect::around(centre, answer.width() + 2.0, 4.0), PAPER);
+                        .block(Rect::around(centre, answer.width() + 2.0, 4.0), BACKGROUND);
                     self.drawing.text(centre, answer);
                 }
-                let text = Text::new(&test.to_string(), INK).within(WIDTH - left - 16.0);
+                let text = TextLine::new(&test.to_string(), FOREGROUND).within(WIDTH - left - 16.0);
                 let end = (left + text.width() + 10.0, y + 8.5);
                 self.drawing.block(Rect::new((left, y - 8.5), end), GRID);
                 self.drawing.text((left + 5.0, y), text);

@@ -4,7 +4,7 @@ use std::io::{self, IsTerminal};
 use std::path::{Path, PathBuf};
 
 use colltune_decision_tables::{Bytes, Procs};
-use colltune_reports::{Options, Report, Run, Summary};
+use colltune_reports::{PlotOptions, ReportSummary, RunReport, StoredRun};
 
 use super::fit::limits_for;
 use crate::cli::output::{self, Output, Status};
@@ -40,27 +40,27 @@ pub fn run(args: ReportArgs, output: &Output) -> anyhow::Result<Status> {
         (None, [folder]) if folder.is_dir() => folder,
         (None, _) => Path::new("colltune-report"),
     };
-    let runs = Run::load_all(&args.runs, limits_for)?;
+    let runs = StoredRun::load_all(&args.runs, limits_for)?;
     runs.iter()
         .flat_map(|run| &run.warnings)
         .for_each(output::warn);
-    let options = Options {
+    let options = PlotOptions {
         png: args.png,
         procs: args.procs,
         sizes: args.sizes,
     };
-    let report = Report::new(&runs);
+    let report = RunReport::new(&runs);
     let written = report.write(folder, &options)?;
     let coloured = io::stdout().is_terminal() && std::env::var_os("NO_COLOR").is_none();
-    let summary = Summary::new(&report, &written, coloured);
+    let summary = ReportSummary::new(&report, &written, coloured);
     output.result(&summary, &summary)?;
     Ok(Status::Done)
 }
 
 /// Writes the report on the run in `folder` into that folder, and returns the page's path.
 pub fn write_into(folder: &Path) -> anyhow::Result<PathBuf> {
-    let runs = Run::load_all(&[folder.into()], limits_for)?;
-    Ok(Report::new(&runs)
-        .write(folder, &Options::default())?
+    let runs = StoredRun::load_all(&[folder.into()], limits_for)?;
+    Ok(RunReport::new(&runs)
+        .write(folder, &PlotOptions::default())?
         .report)
 }

@@ -5,9 +5,10 @@ use std::f64::consts::TAU;
 
 use colltune_decision_tables::Choice;
 use plotters::style::RGBColor;
+use strum::VariantArray;
 
-use super::Key;
-use super::drawing::Point;
+use super::LegendEntry;
+use super::drawing::Xy;
 
 /// A colour on a light page and on a dark one.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -21,14 +22,14 @@ impl Colour {
         Self { light, dark }
     }
 
-    pub fn on_paper(self) -> RGBColor {
+    pub fn light_rgb(self) -> RGBColor {
         let [_, red, green, blue] = self.light.to_be_bytes();
         RGBColor(red, green, blue)
     }
 }
 
-pub const PAPER: Colour = Colour::new(0xFFFFFF, 0x1A1F27);
-pub const INK: Colour = Colour::new(0x1B2330, 0xE8ECF2);
+pub const BACKGROUND: Colour = Colour::new(0xFFFFFF, 0x1A1F27);
+pub const FOREGROUND: Colour = Colour::new(0x1B2330, 0xE8ECF2);
 pub const MUTED: Colour = Colour::new(0x5A6575, 0xA0AABA);
 pub const GRID: Colour = Colour::new(0xE6E9EE, 0x2E3541);
 pub const WARNING: Colour = Colour::new(0x9A4A00, 0xFFB86B);
@@ -51,13 +52,13 @@ const HUES: [Colour; 8] = [
 
 /// Every colour that a plot may hold.
 pub fn colours() -> impl Iterator<Item = Colour> {
-    [PAPER, INK, MUTED, GRID, WARNING, GREY]
+    [BACKGROUND, FOREGROUND, MUTED, GRID, WARNING, GREY]
         .into_iter()
         .chain(HUES)
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Shape {
+#[derive(Clone, Copy, Debug, PartialEq, Eq, VariantArray)]
+pub enum Marker {
     Circle,
     Square,
     Triangle,
@@ -67,19 +68,9 @@ pub enum Shape {
     Arrow,
 }
 
-impl Shape {
-    const ALL: [Self; 7] = [
-        Self::Circle,
-        Self::Square,
-        Self::Triangle,
-        Self::Diamond,
-        Self::Wedge,
-        Self::Star,
-        Self::Arrow,
-    ];
-
+impl Marker {
     /// The corners around `centre`, sized to look as large as a circle of `radius`. A circle has none.
-    pub fn corners(self, (x, y): Point, radius: f64) -> Option<Vec<Point>> {
+    pub fn corners(self, (x, y): Xy, radius: f64) -> Option<Vec<Xy>> {
         let (count, turn, reach): (u32, f64, &[f64]) = match self {
             Self::Circle => return None,
             Self::Square => (4, 0.125, &[1.25]),
@@ -99,20 +90,20 @@ impl Shape {
 
 /// How one algorithm, run or model is drawn.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct Look {
+pub struct Style {
     pub colour: Colour,
-    pub shape: Shape,
+    pub shape: Marker,
     pub hollow: bool,
     pub dashed: bool,
 }
 
-impl Look {
-    const MARKERS: usize = 2 * Shape::ALL.len();
+impl Style {
+    const MARKERS: usize = 2 * Marker::VARIANTS.len();
 
     /// The library's own choice.
     pub const DEFAULT: Self = Self {
-        colour: INK,
-        shape: Shape::Circle,
+        colour: FOREGROUND,
+        shape: Marker::Circle,
         hollow: true,
         dashed: true,
     };
@@ -120,18 +111,18 @@ impl Look {
     fn new(hue: usize, marker: usize) -> Self {
         Self {
             colour: HUES[hue % HUES.len()],
-            shape: Shape::ALL[marker % Shape::ALL.len()],
-            hollow: marker % Self::MARKERS >= Shape::ALL.len(),
+            shape: Marker::VARIANTS[marker % Marker::VARIANTS.len()],
+            hollow: marker % Self::MARKERS >= Marker::VARIANTS.len(),
             dashed: false,
         }
     }
 
-    /// The look of one among a few things that are not algorithms.
+    /// The style of one among a few things that are not algorithms.
     pub fn nth(index: usize) -> Self {
         Self::new(index, index)
     }
 
-    /// The default's dashes and hollow marker, in this look's colour and shape.
+    /// The default's dashes and hollow marker, in this style's colour and shape.
     pub fn dashed(self) -> Self {
         Self {
             hollow: true,
@@ -141,7 +132,7 @@ impl Look {
     }
 
     pub fn area_colour(self) -> Colour {
-        if self.colour == INK {
+        if self.colour == FOREGROUND {
             GREY
         } else {
             self.colour
@@ -149,10 +140,10 @@ impl Look {
     }
 }
 
-/// One look for each algorithm of a report, whichever collective or run it appears in.
-pub struct Looks(BTreeMap<Choice, Look>);
+/// One style for each algorithm of a report, whichever collective or run it appears in.
+pub struct Styles(BTreeMap<Choice, Style>);
 
-impl Looks {
+impl Styles {
     /// Each group holds algorithms that share a plot, the most prominent first.
     ///
     /// No two in a group look alike, up to 112 of them, and the prominent ones differ in both
@@ -168,45 +159,45 @@ impl Looks {
         let mut order: Vec<_> = ranks.into_iter().collect();
         order.sort_by_key(|(_, places)| places.iter().min().copied());
 
-        let mut used = vec![Used::default(); groups.len()];
-        let mut looks = BTreeMap::new();
+        let mut used = vec![TakenStyles::default(); groups.len()];
+        let mut styles = BTreeMap::new();
         for (choice, places) in order {
             let clash = |&pair: &(usize, usize)| -> f64 {
                 let each = |&(rank, group): &(usize, usize)| used[group].clash(pair, rank);
                 places.iter().map(each).sum()
             };
-            let pairs = (0..Look::MARKERS).flat_map(|m| (0..HUES.len()).map(move |hue| (hue, m)));
+            let pairs = (0..Style::MARKERS).flat_map(|m| (0..HUES.len()).map(move |hue| (hue, m)));
             let best = pairs.min_by(|a, b| clash(a).total_cmp(&clash(b)));
             let (hue, marker) = best.expect("there are hues and markers");
             for &(rank, group) in &places {
                 used[group].add((hue, marker), rank);
             }
-            looks.insert(choice.clone(), Look::new(hue, marker));
+            styles.insert(choice.clone(), Style::new(hue, marker));
         }
-        Self(looks)
+        Self(styles)
     }
 
-    pub fn of(&self, choice: &Choice) -> Look {
-        self.0.get(choice).copied().unwrap_or(Look::DEFAULT)
+    pub fn of(&self, choice: &Choice) -> Style {
+        self.0.get(choice).copied().unwrap_or(Style::DEFAULT)
     }
 
-    pub fn key(&self, choice: &Choice) -> Key {
-        Key {
+    pub fn key(&self, choice: &Choice) -> LegendEntry {
+        LegendEntry {
             name: choice.to_string(),
-            look: self.of(choice),
+            style: self.of(choice),
         }
     }
 }
 
-/// The looks that one group has taken, weighted by their wearers' prominence.
+/// The styles that one group has taken, weighted by their algorithms' prominence.
 #[derive(Clone, Default)]
-struct Used {
+struct TakenStyles {
     pairs: BTreeSet<(usize, usize)>,
     hues: [f64; HUES.len()],
-    markers: [f64; Look::MARKERS],
+    markers: [f64; Style::MARKERS],
 }
 
-impl Used {
+impl TakenStyles {
     fn prominence(rank: usize) -> f64 {
         1.0 / (1.0 + rank as f64)
     }
@@ -236,14 +227,14 @@ mod tests {
         let choices: Vec<_> = (0..80).map(|n| Choice::named(format!("a{n}"))).collect();
         let mut rng = fastrand::Rng::with_seed(7);
         let groups: Vec<_> = (0..10).map(|_| rng.choose_multiple(&choices, 30)).collect();
-        let looks = Looks::assign(&groups);
+        let styles = Styles::assign(&groups);
         for group in &groups {
             for (index, choice) in group.iter().enumerate() {
-                assert_ne!(looks.of(choice), Look::DEFAULT);
+                assert_ne!(styles.of(choice), Style::DEFAULT);
                 assert!(
                     group[..index]
                         .iter()
-                        .all(|c| looks.of(c) != looks.of(choice))
+                        .all(|c| styles.of(c) != styles.of(choice))
                 );
             }
         }
@@ -252,10 +243,14 @@ mod tests {
     #[test]
     fn the_seven_most_prominent_differ_in_both_colour_and_shape() {
         let choices: Vec<_> = (0..30).map(|n| Choice::named(format!("a{n}"))).collect();
-        let looks = Looks::assign(&[choices.iter().collect()]);
-        let first: Vec<_> = choices[..7].iter().map(|choice| looks.of(choice)).collect();
-        for (index, look) in first.iter().enumerate() {
-            let differs = |other: &Look| other.colour != look.colour && other.shape != look.shape;
+        let styles = Styles::assign(&[choices.iter().collect()]);
+        let first: Vec<_> = choices[..7]
+            .iter()
+            .map(|choice| styles.of(choice))
+            .collect();
+        for (index, style) in first.iter().enumerate() {
+            let differs =
+                |other: &Style| other.colour != style.colour && other.shape != style.shape;
             assert!(first[..index].iter().all(differs));
         }
     }

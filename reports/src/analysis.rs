@@ -9,13 +9,13 @@ use colltune_models::fit::Fitted;
 use colltune_models::grid::{Grid, Timing};
 use colltune_models::score::{self, Scored};
 
-use crate::Run;
+use crate::StoredRun;
 use crate::crossover::{self, Noise, Stretch};
-use crate::plot::axis::Count;
-use crate::slice::{self, Chart, Slice};
+use crate::plot::axis::Dimension;
+use crate::slice::{self, MapAxes, Slice};
 
-pub struct Study<'a> {
-    pub run: &'a Run,
+pub struct Analysis<'a> {
+    pub run: &'a StoredRun,
     pub grid: &'a Grid,
     pub fitted: &'a Fitted,
     pub noise: Noise,
@@ -24,10 +24,10 @@ pub struct Study<'a> {
     pub by_procs: Vec<Slice>,
 }
 
-impl<'a> Study<'a> {
+impl<'a> Analysis<'a> {
     /// One for each collective that has a timing.
-    pub fn all(run: &'a Run) -> Vec<Self> {
-        let study = |grid: &'a Grid| {
+    pub fn all(run: &'a StoredRun) -> Vec<Self> {
+        let analysis = |grid: &'a Grid| {
             let fitted = run
                 .fits
                 .iter()
@@ -45,7 +45,7 @@ impl<'a> Study<'a> {
                 cells,
             })
         };
-        run.grids.iter().filter_map(study).collect()
+        run.grids.iter().filter_map(analysis).collect()
     }
 
     pub fn collective(&self) -> &'a Collective {
@@ -113,31 +113,26 @@ impl<'a> Study<'a> {
     }
 
     /// The rows and columns in which algorithms compete, or all of them if they compete nowhere.
-    pub fn chart(&self, rows: usize, columns: usize) -> Chart {
+    pub fn chart(&self, rows: usize, columns: usize) -> MapAxes {
         let contested: Vec<Cell> = self.grid.contested().map(|(cell, _)| cell).collect();
         let cells = if contested.is_empty() {
             &self.cells
         } else {
             &contested
         };
-        Chart::new(cells, rows, columns)
+        MapAxes::new(cells, rows, columns)
     }
 
     /// The slice to show first: one of those with the most timings, the largest job or the middle size.
-    pub fn showcase(&self, slices: &[Slice]) -> usize {
-        let timings = |slice: &Slice| -> usize {
-            slice
-                .cells
-                .iter()
-                .map(|cell| self.grid.cells[cell].len())
-                .sum()
-        };
+    pub fn initial_slice(&self, slices: &[Slice]) -> usize {
+        let count = |cell: &Cell| self.grid.cells[cell].len();
+        let timings = |slice: &Slice| slice.cells.iter().map(count).sum::<usize>();
         let most = slices.iter().map(timings).max().unwrap_or(0);
         let full: Vec<_> = (0..slices.len())
             .filter(|&n| timings(&slices[n]) == most)
             .collect();
         let pick = match slices.first().map(|slice| slice.along) {
-            Some(Count::Bytes) => full.last(),
+            Some(Dimension::Bytes) => full.last(),
             _ => full.get(full.len() / 2),
         };
         pick.copied().unwrap_or(0)
@@ -145,19 +140,10 @@ impl<'a> Study<'a> {
 
     /// The candidates and the table's choices, those that win or are picked most often first.
     pub fn by_prominence(&self) -> Vec<&'a Choice> {
-        let picked = self
-            .run
-            .table
-            .leaves(self.collective())
-            .iter()
-            .map(|leaf| &leaf.choice);
-        let mut counts: BTreeMap<_, usize> = self
-            .grid
-            .choices
-            .iter()
-            .chain(picked)
-            .map(|choice| (choice, 0))
-            .collect();
+        let leaves = self.run.table.leaves(self.collective());
+        let picked = leaves.iter().map(|leaf| &leaf.choice);
+        let all = self.grid.choices.iter().chain(picked);
+        let mut counts: BTreeMap<_, usize> = all.map(|choice| (choice, 0)).collect();
         for (cell, _) in self.grid.contested() {
             let winner = self.winner(cell).map(|(winner, _)| winner);
             for choice in winner.into_iter().chain([self.decision(cell).choice]) {

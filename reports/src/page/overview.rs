@@ -1,4 +1,6 @@
-//! The top of a run's part of the page: the verdict, and each collective at a glance.
+//! The top of a run's part of the page: the verdict, and each collective in one row.
+
+use std::collections::BTreeSet;
 
 use colltune_decision_tables::table::{Caveat, Source};
 use colltune_models::run::SpeedUp;
@@ -6,16 +8,16 @@ use colltune_models::stats::geometric_mean;
 use maud::{Markup, html};
 
 use super::parts::{self, ratio_cell};
-use crate::study::Study;
-use crate::verdict::{Standing, Verdict};
-use crate::{Run, slice, words};
+use crate::analysis::Analysis;
+use crate::verdict::{Assurance, RunVerdict};
+use crate::{StoredRun, slice, words};
 
-pub fn render(run: &Run, studies: &[Study]) -> Markup {
-    let verdict = Verdict::of(run, studies);
+pub fn render(run: &StoredRun, analyses: &[Analysis]) -> Markup {
+    let verdict = RunVerdict::of(run, analyses);
     let tone = match verdict.standing {
-        Standing::Verified => "ok",
-        Standing::Failed => "fault",
-        Standing::Unverified => "warning",
+        Assurance::Verified => "ok",
+        Assurance::Failed => "fault",
+        Assurance::Unverified => "warning",
     };
     let faults = verdict
         .verification
@@ -24,12 +26,12 @@ pub fn render(run: &Run, studies: &[Study]) -> Markup {
     html! {
         section.verdict.(tone) {
             p.subject {
-                span.badge.(tone) { (verdict.standing.name()) } (parts::badges(&run.caveats))
-                " " (scope(run, studies))
+                span.badge.(tone) { (verdict.standing) } (parts::badges(&run.caveats))
+                " " (scope(run, analyses))
             }
             h2 { (verdict.headline()) }
             p { (verdict.basis()) }
-            @for fault in faults { p.alarm { (parts::prose(fault)) } }
+            @for fault in faults { p.alarm { (parts::message(fault)) } }
             @for &caveat in &run.caveats { p.caution { (caution(caveat)) } }
             (conditions(run.table.source()))
             dl.figures { (key_figures(&verdict)) }
@@ -38,7 +40,7 @@ pub fn render(run: &Run, studies: &[Study]) -> Markup {
                 pre { @for command in commands { code { (command) } } }
             }
         }
-        @if verdict.slowdown.is_some() { (overview(&verdict, studies)) }
+        @if verdict.slowdown.is_some() { (overview(&verdict, analyses)) }
     }
 }
 
@@ -79,31 +81,26 @@ pub fn caution(caveat: Caveat) -> &'static str {
 }
 
 /// `Open MPI 4.1.4 · 2 to 48 processes · 1 B to 1 MiB`.
-pub fn scope(run: &Run, studies: &[Study]) -> String {
-    let cells = || studies.iter().flat_map(|study| &study.cells);
-    let (procs, sizes) = (
-        || cells().map(|cell| cell.procs),
-        || cells().map(|cell| cell.bytes),
-    );
-    let procs = procs()
-        .min()
-        .zip(procs().max())
-        .map(|(least, most)| match least == most {
-            true => words::processes(most),
-            false => format!("{least} to {}", words::processes(most)),
-        });
-    let sizes = sizes()
-        .min()
-        .zip(sizes().max())
-        .map(|(least, most)| match least == most {
-            true => words::size(most),
-            false => format!("{} to {}", words::size(least), words::size(most)),
-        });
+pub fn scope(run: &StoredRun, analyses: &[Analysis]) -> String {
+    fn span<T: Ord>(
+        all: BTreeSet<T>,
+        low: fn(&T) -> String,
+        high: fn(&T) -> String,
+    ) -> Option<String> {
+        let from = all.first().filter(|_| all.len() > 1).map(low);
+        Some(from.map_or(String::new(), |from| from + " to ") + &high(all.last()?))
+    }
+    let cells = analyses.iter().flat_map(|analysis| &analysis.cells);
+    let (procs, sizes) = cells.map(|cell| (cell.procs, cell.bytes)).unzip();
     let parts = [
         run.subject().map(String::from),
         run.record.setting("transport").map(String::from),
-        procs,
-        sizes,
+        span(procs, ToString::to_string, |&most| words::processes(most)),
+        span(
+            sizes,
+            |&least| words::size(least),
+            |&most| words::size(most),
+        ),
         Some(words::counted(run.measurements, "measurement")),
     ];
     parts.into_iter().flatten().collect::<Vec<_>>().join(" · ")
@@ -113,7 +110,7 @@ pub fn key_figure(name: &str, value: &str, detail: &str) -> Markup {
     html! { div { dt { (name) } dd { strong { (value) } span { (detail) } } } }
 }
 
-fn key_figures(verdict: &Verdict) -> Markup {
+fn key_figures(verdict: &RunVerdict) -> Markup {
     let cells = words::counted(verdict.changed_cells, "cell");
     html! {
         @if let Some(SpeedUp { ratio, low, high }) = verdict.verified() {
@@ -134,30 +131,30 @@ fn key_figures(verdict: &Verdict) -> Markup {
     }
 }
 
-fn overview(verdict: &Verdict, studies: &[Study]) -> Markup {
-    let row = |study: &Study| {
-        let score = study.score();
+fn overview(verdict: &RunVerdict, analyses: &[Analysis]) -> Markup {
+    let row = |analysis: &Analysis| {
+        let score = analysis.score();
         let speed_up = match verdict.verification {
-            None => geometric_mean(study.gains().map(|(_, gain)| gain)),
+            None => geometric_mean(analysis.gains().map(|(_, gain)| gain)),
             Some(verification) => geometric_mean(
                 (verification.cells.iter())
                     .filter(|cell| {
-                        cell.collective == *study.collective() && !cell.choice.is_default()
+                        cell.collective == *analysis.collective() && !cell.choice.is_default()
                     })
                     .map(|cell| cell.speed_up.ratio),
             ),
         };
-        let tree = study.run.table.trees().get(study.collective());
+        let tree = analysis.run.table.trees().get(analysis.collective());
         html! {
             tr {
-                th { (study.collective()) }
-                td.number { (study.rules().count()) }
+                th { (analysis.collective()) }
+                td.number { (analysis.rules().count()) }
                 (ratio_cell(speed_up))
                 (ratio_cell(score.and_then(|score| score.default_slowdown)))
                 (ratio_cell(score.map(|score| score.slowdown)))
                 (ratio_cell(tree.and_then(|tree| tree.score.as_ref()?.held_out_slowdown)))
-                td.number { (study.grid.choices.len()) }
-                td.number { (study.cells.len()) }
+                td.number { (analysis.grid.choices.len()) }
+                td.number { (analysis.cells.len()) }
             }
         }
     };
@@ -176,7 +173,7 @@ fn overview(verdict: &Verdict, studies: &[Study]) -> Markup {
     ];
     html! {
         section {
-            (parts::table(&["Collective"], &numbers, html! { @for study in studies { (row(study)) } }))
+            (parts::table(&["Collective"], &numbers, html! { @for analysis in analyses { (row(analysis)) } }))
             p.note {
                 "A cell is one process count and message size. Speed-up is the default's time over \
                  the table's, where they differ. Slowdown is a choice's time over the best one's, \
