@@ -10,11 +10,11 @@ use anyhow::{Result, ensure};
 use colltune_decision_tables::{Nodes, Procs};
 use serde_json::json;
 
+use super::flags::RuntimeFlags;
 use crate::cli::output::{Output, Status};
-use crate::cluster::{Cluster, Job, RuntimeFlags, RuntimeName, TimeSpan, WrongLauncher, signals};
-use crate::protocol::{Environment, Layout};
+use crate::cluster::{TimeSpan, signals};
+use crate::workflow::doctor;
 use crate::workflow::doctor::watch::{Rate, Watch};
-use crate::workflow::doctor::{self, Diagnosis};
 
 #[derive(clap::Args)]
 #[command(
@@ -54,11 +54,7 @@ pub fn run(mut args: DoctorArgs, output: &Output) -> Result<Status> {
     if args.watch {
         return watch(args, output);
     }
-    let diagnosis = diagnose(&args).or_else(|error| {
-        error
-            .downcast::<WrongLauncher>()
-            .map(doctor::wrong_launcher)
-    })?;
+    let diagnosis = doctor::diagnose(&args.runtime.into(), args.procs, args.nodes, &args.root)?;
     output.result(&diagnosis, &diagnosis)?;
     Ok(if diagnosis.has_fault() {
         Status::Problem
@@ -67,52 +63,9 @@ pub fn run(mut args: DoctorArgs, output: &Output) -> Result<Status> {
     })
 }
 
-fn diagnose(args: &DoctorArgs) -> Result<Diagnosis> {
-    let mut cluster = Cluster::open(&args.runtime)?;
-    let hosts = cluster.pool.hosts().to_vec();
-    let each = hosts.iter().map(|host| host.slots).fold(2, u32::min);
-    let mut job = start(&mut cluster, args, |nodes| {
-        args.procs
-            .map_or(nodes.saturating_mul(each).max(2), |procs| procs.0)
-    })?;
-    let mut diagnosis = doctor::examine_under(&args.root, &cluster, &mut job)?;
-    let dead = hosts
-        .iter()
-        .filter(|host| !cluster.pool.hosts().contains(host));
-    doctor::note_dead(&mut diagnosis, dead.map(|host| host.name.as_str()));
-    Ok(diagnosis)
-}
-
-/// Starts ranks on the nodes asked for, or on all that are alive.
-fn start(cluster: &mut Cluster, args: &DoctorArgs, procs_on: impl Fn(u32) -> u32) -> Result<Job> {
-    loop {
-        let alive = cluster.pool.hosts().len() as u32;
-        let nodes = args
-            .nodes
-            .map_or(alive.min(procs_on(alive)), |nodes| nodes.0);
-        let layout = Layout::new(procs_on(nodes), nodes);
-        ensure!(
-            layout.procs.0 >= nodes,
-            "--procs {} leaves some of {nodes} nodes empty",
-            layout.procs
-        );
-        if let Some(job) = cluster.try_start(layout, &Environment::new())? {
-            return Ok(job);
-        }
-    }
-}
-
-fn watch(mut args: DoctorArgs, output: &Output) -> Result<Status> {
+fn watch(args: DoctorArgs, output: &Output) -> Result<Status> {
     const POLL: Duration = Duration::from_millis(50);
-    // The ranks only read counters, so they need no MPI.
-    args.runtime.runtime.get_or_insert(RuntimeName::Builtin);
-    let mut cluster = Cluster::open(&args.runtime)?;
-    let job = match cluster.launcher {
-        Some(_) => Some(start(&mut cluster, &args, |nodes| nodes)?),
-        None => None,
-    };
-    signals::catch()?;
-    let mut watch = Watch::start(job, args.root)?;
+    let mut watch = Watch::start(args.runtime.into(), args.nodes, args.root)?;
     let interval = args.interval.map_or(Duration::from_secs(1), |span| span.0);
     let show =
         |line: &dyn std::fmt::Display| output.is_json() || writeln!(io::stdout(), "{line}").is_ok();

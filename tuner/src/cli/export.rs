@@ -1,18 +1,18 @@
 //! `colltune export`, and the flags that say where a table is going.
 
 use std::fmt::Write as _;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 
-use anyhow::{Result, bail, ensure};
-use colltune_algorithms::algo::Algorithm;
-use colltune_decision_tables::formats::export::{Destination, ExportError, check_origin, export};
+use anyhow::Result;
+use colltune_decision_tables::formats::export::ExportError;
 use colltune_decision_tables::target::{Assumption, Target};
-use colltune_decision_tables::{Choice, Collective, Table, files};
+use colltune_decision_tables::{Collective, Table};
 use serde_json::json;
 
-use crate::cli::output::{self, Output, Status};
-use crate::cluster::{RuntimeFlags, RuntimeName, launcher_words};
+use super::flags::RuntimeFlags;
+use crate::cli::output::{Output, Status};
 use crate::library::{Family, Library};
+use crate::workflow::export::{named_library, write_file};
 
 #[derive(clap::Args)]
 pub struct ExportArgs {
@@ -56,64 +56,10 @@ impl ExportFlags {
         let needed = (self.to == Target::Mpich).then_some(Family::Mpich);
         let library = match self.to {
             Target::Builtin => None,
-            _ => named_library(&self.runtime, needed)?,
+            _ => named_library(&self.runtime.clone().into(), needed)?,
         };
         Ok((table, library))
     }
-}
-
-/// The library that the flags name, or else one of the `needed` family.
-pub fn named_library(flags: &RuntimeFlags, needed: Option<Family>) -> Result<Option<Library>> {
-    let family = match &flags.runtime {
-        Some(RuntimeName::Mpi(family)) => Some(*family),
-        None | Some(RuntimeName::Auto | RuntimeName::Builtin) => {
-            needed.filter(|_| flags.library.is_none())
-        }
-        Some(other) => bail!("--runtime {other} names no library"),
-    };
-    let launcher = flags.launcher.as_deref().map(launcher_words).transpose()?;
-    if family.is_none() && launcher.is_none() && flags.library.is_none() {
-        return Ok(None);
-    }
-    Library::find(
-        family,
-        &launcher.unwrap_or_default(),
-        flags.library.as_deref(),
-    )
-    .map(Some)
-}
-
-/// Why the built-in runtime would not load a table with this choice.
-pub fn builtin_refuses(collective: &Collective, choice: &Choice) -> Option<String> {
-    Algorithm::resolve(collective, choice)
-        .err()
-        .map(|why| why.to_string())
-}
-
-/// Runs `write` with the destination, once the table is known to suit a built-in target.
-pub fn deliver<T, E: Into<anyhow::Error>>(
-    table: &Table,
-    target: Target,
-    library: Option<&Library>,
-    existing: Option<&Path>,
-    write: impl FnOnce(Destination) -> Result<T, E>,
-) -> Result<T> {
-    let release = library.map(Library::to_string);
-    let destination = Destination {
-        target,
-        library: release.as_deref(),
-        library_file: library.map(|library| &*library.path),
-        existing,
-    };
-    check_origin(table.source(), destination)?;
-    let builtin_rules = table.rules().filter(|_| target == Target::Builtin);
-    let refusals = builtin_rules.filter_map(|(collective, leaf)| {
-        let why = builtin_refuses(collective, &leaf.choice)?;
-        Some(format!("{} uses {}: {why}", leaf.rule, leaf.choice))
-    });
-    let rules: Vec<_> = refusals.collect();
-    ensure!(rules.is_empty(), ExportError::Refused { target, rules });
-    write(destination).map_err(Into::into)
 }
 
 /// `rules for bcast, reduce`, or that there are none.
@@ -127,18 +73,14 @@ pub fn rules_for<'a>(tuned: impl IntoIterator<Item = &'a Collective>) -> String 
 
 pub fn report_losses(losses: &[String]) {
     for loss in losses {
-        output::warn(format_args!("lost in this format: {loss}"));
+        log::warn!("lost in this format: {loss}");
     }
 }
 
 pub fn run(args: ExportArgs, output: &Output) -> Result<Status> {
     let (table, library) = args.export.open()?;
     let (target, out) = (args.export.to, &*args.out);
-    let existing = Some(out).filter(|out| out.exists());
-    let exported = deliver(&table, target, library.as_ref(), existing, |to| {
-        export(&table, to)
-    })?;
-    files::write_atomically(out, &exported.text)?;
+    let exported = write_file(&table, target, library.as_ref(), out)?;
     report_losses(&exported.losses);
 
     let mut text = format!(

@@ -16,7 +16,7 @@ use colltune_models::timings::source::InputFile;
 use colltune_models::timings::{self, HEADER};
 use serde::Serialize;
 
-use crate::cli::output::{self, Output, Status};
+use crate::cli::output::{Output, Status};
 
 const UNSAID: &str = "What a file does not say";
 const CSV: &str = "Other tools' CSV files";
@@ -147,7 +147,7 @@ pub fn run(args: ImportArgs, output: &Output) -> anyhow::Result<Status> {
     for grid in Grid::all(&all.rows).into_iter().filter(no_effect) {
         warnings.push(FitWarning::NoEffect(grid.collective).to_string());
     }
-    warnings.iter().for_each(output::warn);
+    warnings.iter().for_each(|line| log::warn!("{line}"));
     let summary = ImportSummary {
         out: args.out.display().to_string(),
         rows: all.rows.len() - earlier,

@@ -8,10 +8,10 @@ use colltune_decision_tables::formats::lint::{Options, Severity, lint};
 use colltune_decision_tables::target::Assumption;
 use serde_json::json;
 
-use super::export::{builtin_refuses, named_library};
 use super::lookup::TuningFileFlags;
 use crate::cli::output::{Output, Status};
 use crate::library::Library;
+use crate::workflow::export::{builtin_refuses, named_library};
 
 /// The text shows no more findings than this. `--json` has them all.
 const SHOWN: usize = 50;
@@ -29,7 +29,7 @@ pub struct LintArgs {
 }
 
 pub fn run(args: LintArgs, output: &Output) -> Result<Status> {
-    let library = named_library(&args.reading.runtime, None)?;
+    let library = named_library(&args.reading.runtime.into(), None)?;
     let release = library.as_ref().map(Library::to_string);
     let options = Options {
         target: args.reading.target,

@@ -11,9 +11,10 @@ use colltune_decision_tables::target::Target;
 use colltune_decision_tables::{Bytes, Cell, Choice, Collective, Nodes, Procs};
 use serde::Serialize;
 
-use super::export::{named_library, target};
-use crate::cli::output::{self, Output, Status};
-use crate::cluster::RuntimeFlags;
+use super::export::target;
+use super::flags::RuntimeFlags;
+use crate::cli::output::{Output, Status};
+use crate::workflow::export::named_library;
 
 #[derive(clap::Args)]
 pub struct LookupArgs {
@@ -54,7 +55,7 @@ impl TuningFileFlags {
     pub fn load(&self, path: &Path) -> Result<Tuning> {
         let mut tuning = Tuning::load(path, self.target)?;
         if let Tuning::Mpich(selection) = &mut tuning
-            && let Some(library) = named_library(&self.runtime, None)?
+            && let Some(library) = named_library(&self.runtime.clone().into(), None)?
         {
             selection.forget_defaults(&Installed::read(&library.path)?);
         }
@@ -107,10 +108,10 @@ pub fn run(args: LookupArgs, output: &Output) -> Result<Status> {
         let held = tuning.collectives();
         if !held.contains(&collective) && !held.is_empty() {
             let names: Vec<_> = held.iter().map(Collective::name).collect();
-            output::note(format_args!(
+            log::info!(
                 "The table has no {collective}; it has {}.",
                 names.join(", ")
-            ));
+            );
         }
         let answer = Answer::new(&tuning, collective, cell);
         output.result(

@@ -1,28 +1,32 @@
 //! The command line, with one module for each subcommand.
 
-pub mod diff;
-pub mod doctor;
-pub mod export;
-pub mod fit;
-pub mod import;
-pub mod lint;
-pub mod lookup;
-pub mod manual;
-pub mod output;
-pub mod predict;
-pub mod report;
-pub mod score;
-pub mod ship;
-pub mod simulator;
-pub mod sweep;
-pub mod tune;
-pub mod verify;
+mod diff;
+mod doctor;
+mod export;
+mod fit;
+mod flags;
+mod import;
+mod lint;
+mod lookup;
+mod manual;
+mod output;
+mod predict;
+mod report;
+mod score;
+mod ship;
+mod sweep;
+mod terminal;
+mod tune;
+mod verify;
 
+use std::path::PathBuf;
 use std::process::ExitCode;
 
 use clap::Parser;
+use colltune_algorithms::Transport;
 
 use crate::cli::output::{Output, Status};
+use crate::worker;
 
 /// Tunes the collective algorithms of an MPI library on the real fabric.
 #[derive(Parser)]
@@ -38,11 +42,12 @@ struct Cli {
 /// Runs the command line, and turns its error into an exit status.
 pub fn main() -> ExitCode {
     let cli = Cli::parse();
+    terminal::install();
     let status = cli
         .command
         .run(&Output::new(cli.json))
         .unwrap_or_else(|error| {
-            output::note(format_args!("error: {error:#}"));
+            log::error!("{error:#}");
             Status::of(&error)
         });
     ExitCode::from(status as u8)
@@ -79,13 +84,22 @@ pub enum Command {
     /// Check that the fast fabric is up and that the runtime uses it
     Doctor(Box<doctor::DoctorArgs>),
     #[command(hide = true)]
-    Simulator(Box<simulator::SimulatorArgs>),
+    Simulator { platform: PathBuf },
     #[command(hide = true)]
     Manual(Box<manual::ManualArgs>),
     #[command(hide = true)]
-    Worker(crate::worker::WorkerArgs),
+    Worker {
+        /// The MPI library; without it, the built-in runtime
+        #[arg(long)]
+        library: Option<PathBuf>,
+        #[arg(long)]
+        transport: Option<Transport>,
+        /// Which of the allowed processors to stay on
+        #[arg(long)]
+        pin: Option<usize>,
+    },
     #[command(hide = true)]
-    Inspect(crate::library::inspect::InspectArgs),
+    Inspect { library: PathBuf },
 }
 
 impl Command {
@@ -105,10 +119,20 @@ impl Command {
             Self::Report(args) => report::run(*args, output),
             Self::Predict(args) => predict::run(*args, output),
             Self::Doctor(args) => doctor::run(*args, output),
-            Self::Simulator(args) => simulator::run(*args, output),
+            Self::Simulator { platform } => {
+                worker::simulator::serve(&platform).map(|()| Status::Done)
+            }
             Self::Manual(args) => manual::run(*args, output),
-            Self::Worker(args) => crate::worker::serve(&args).map(|()| Status::Done),
-            Self::Inspect(args) => crate::library::inspect::run(args, output),
+            Self::Worker {
+                library,
+                transport,
+                pin,
+            } => worker::serve(library.as_deref(), transport, pin).map(|()| Status::Done),
+            Self::Inspect { library } => {
+                let inspection = crate::library::inspect::in_process(&library)?;
+                output.result(&inspection, serde_json::to_string(&inspection)?)?;
+                Ok(Status::Done)
+            }
         }
     }
 }

@@ -58,12 +58,3 @@ impl Output {
         }
     }
 }
-
-/// Prints progress. A closed standard error must not end a run.
-pub fn note(text: impl Display) {
-    let _ = writeln!(io::stderr(), "{text}");
-}
-
-pub fn warn(text: impl Display) {
-    note(format_args!("warning: {text}"));
-}

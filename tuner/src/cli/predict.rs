@@ -18,8 +18,8 @@ use colltune_models::grid::Grid;
 use colltune_models::timings;
 use serde::Serialize;
 
-use crate::cli::output::{Output, Status, warn};
-use crate::workflow::sweep::NumberList;
+use crate::cli::output::{Output, Status};
+use crate::workflow::sweep::{Counts, NumberList};
 
 /// Each cell has all its algorithms' schedules followed.
 const MOST_CELLS: usize = 10_000;
@@ -37,11 +37,11 @@ pub struct PredictArgs {
     collectives: Vec<Collective>,
     /// Process counts to predict, such as 48,96 or 2:1024 [default: the largest measured, and
     /// twice that]
-    #[arg(long, value_parser = NumberList::parse_counts, value_name = "COUNTS")]
-    procs: Option<NumberList>,
+    #[arg(long, value_name = "COUNTS")]
+    procs: Option<Counts>,
     /// Node counts to predict [default: nodes as full as in the timings]
-    #[arg(long, value_parser = NumberList::parse_counts, value_name = "COUNTS")]
-    nodes: Option<NumberList>,
+    #[arg(long, value_name = "COUNTS")]
+    nodes: Option<Counts>,
     /// Message sizes to predict, such as 8,100,4K or 8:1M [default: those measured]
     #[arg(long, alias = "bytes")]
     sizes: Option<NumberList>,
@@ -102,7 +102,10 @@ struct Prediction<'a> {
 
 pub fn run(args: PredictArgs, output: &Output) -> Result<Status> {
     let timings = timings::read(&args.timings)?;
-    timings.warnings.iter().for_each(warn);
+    timings
+        .warnings
+        .iter()
+        .for_each(|line| log::warn!("{line}"));
     let mut grids = Grid::all(&timings.rows);
     grids.retain(|grid| args.wants(&grid.collective) || cost::is_pingpong(&grid.collective));
     let calibration = Calibration::fit(&grids, &args.options(&grids))?;
@@ -193,7 +196,7 @@ impl PredictArgs {
         let largest = measured.max().unwrap_or(2);
         let usual = || Vec::from_iter([largest, 2 * largest].into_iter().filter(|&it| it <= most));
         let mut layouts = Vec::new();
-        for procs in self.procs.as_ref().map_or_else(usual, NumberList::counts) {
+        for procs in self.procs.as_ref().map_or_else(usual, Counts::values) {
             ensure!(
                 (2..=most).contains(&procs),
                 "--procs {procs}: the models price 2 to {most} ranks"
@@ -202,7 +205,7 @@ impl PredictArgs {
             let nodes = self
                 .nodes
                 .as_ref()
-                .map_or_else(usual, NumberList::counts)
+                .map_or_else(usual, Counts::values)
                 .into_iter();
             layouts.extend(
                 nodes
@@ -235,12 +238,14 @@ fn cells(grids: &[Grid]) -> impl Iterator<Item = &colltune_decision_tables::Cell
 
 fn warn_of_unseen_links(calibration: &Calibration, layouts: &[(Procs, Nodes)]) {
     if !calibration.saw(LinkKind::BetweenNodes) && layouts.iter().any(|(_, nodes)| nodes.0 > 1) {
-        warn("no timing spans nodes, so messages between nodes are priced like those within one");
+        log::warn!(
+            "no timing spans nodes, so messages between nodes are priced like those within one"
+        );
     }
     if !calibration.saw(LinkKind::WithinNode)
         && layouts.iter().any(|(procs, nodes)| nodes.0 < procs.0)
     {
-        warn(
+        log::warn!(
             "no timing has two ranks on a node, so messages within a node are priced like those between nodes",
         );
     }

@@ -6,8 +6,8 @@ use std::path::{Path, PathBuf};
 use colltune_decision_tables::{Bytes, Procs};
 use colltune_reports::{PlotOptions, ReportSummary, RunReport, StoredRun};
 
-use super::fit::limits_for;
-use crate::cli::output::{self, Output, Status};
+use crate::cli::output::{Output, Status};
+use crate::workflow::fit::limits_for;
 
 #[derive(clap::Args)]
 #[command(after_help = "\
@@ -43,7 +43,7 @@ pub fn run(args: ReportArgs, output: &Output) -> anyhow::Result<Status> {
     let runs = StoredRun::load_all(&args.runs, limits_for)?;
     runs.iter()
         .flat_map(|run| &run.warnings)
-        .for_each(output::warn);
+        .for_each(|line| log::warn!("{line}"));
     let options = PlotOptions {
         png: args.png,
         procs: args.procs,
@@ -55,12 +55,4 @@ pub fn run(args: ReportArgs, output: &Output) -> anyhow::Result<Status> {
     let summary = ReportSummary::new(&report, &written, coloured);
     output.result(&summary, &summary)?;
     Ok(Status::Done)
-}
-
-/// Writes the report on the run in `folder` into that folder, and returns the page's path.
-pub fn write_into(folder: &Path) -> anyhow::Result<PathBuf> {
-    let runs = StoredRun::load_all(&[folder.into()], limits_for)?;
-    Ok(RunReport::new(&runs)
-        .write(folder, &PlotOptions::default())?
-        .report)
 }

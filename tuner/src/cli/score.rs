@@ -12,9 +12,9 @@ use colltune_models::grid::Grid;
 use colltune_models::score::{Scored, score};
 use serde::Serialize;
 
-use super::fit::{figure, read_rows};
 use super::lookup::TuningFileFlags;
-use crate::cli::output::{self, Output, Status};
+use crate::cli::output::{Output, Status};
+use crate::workflow::fit::{figure, read_rows};
 
 #[derive(clap::Args)]
 pub struct ScoreArgs {
@@ -84,13 +84,9 @@ fn part(tuning: &Tuning, grid: &Grid) -> Option<ScoredCollective> {
     for choice in picked {
         if let Some((_, failure)) = grid.disqualified.get(choice) {
             let status = failure.name();
-            output::warn(format_args!(
-                "the table picks {choice} for {collective}, which failed: `{status}`"
-            ));
+            log::warn!("the table picks {choice} for {collective}, which failed: `{status}`");
         } else if grid.index_of(choice).is_none() {
-            output::warn(format_args!(
-                "the table picks {choice} for {collective}, which has no timings"
-            ));
+            log::warn!("the table picks {choice} for {collective}, which has no timings");
         }
     }
     Some(ScoredCollective {

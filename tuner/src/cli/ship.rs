@@ -1,17 +1,15 @@
 //! `colltune ship`.
 
 use std::fmt::Write as _;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 
 use anyhow::Result;
-use colltune_decision_tables::Table;
-use colltune_decision_tables::ship::{ENV, MODULE, MODULES, SITE_WIDE, Shipment};
-use colltune_decision_tables::target::Target;
+use colltune_decision_tables::ship::{MODULE, MODULES, SITE_WIDE};
 use serde_json::json;
 
-use super::export::{ExportFlags, deliver, report_losses, rules_for};
+use super::export::{ExportFlags, report_losses, rules_for};
 use crate::cli::output::{Output, Status};
-use crate::library::Library;
+use crate::workflow::export::{quoted, ship, source_line};
 
 #[derive(clap::Args)]
 pub struct ShipArgs {
@@ -23,34 +21,6 @@ pub struct ShipArgs {
     keep: Option<PathBuf>,
     #[command(flatten)]
     export: ExportFlags,
-}
-
-/// Writes a ship folder and prints nothing. `keep` is a tuning file whose other collectives stay.
-pub fn ship(
-    table: &Table,
-    target: Target,
-    library: Option<&Library>,
-    keep: Option<&Path>,
-    folder: &Path,
-) -> Result<Shipment> {
-    deliver(table, target, library, keep, |to| {
-        Shipment::write(table, to, folder)
-    })
-}
-
-/// The one line that makes a shell's jobs use the table in `folder`.
-pub fn source_line(target: Target, folder: &Path) -> String {
-    let size = if target == Target::Intel {
-        " RANKS"
-    } else {
-        ""
-    };
-    format!(". {}{size}", quoted(&folder.join(ENV)))
-}
-
-fn quoted(path: &Path) -> String {
-    let text = path.to_string_lossy();
-    shlex::try_quote(&text).map_or_else(|_| text.to_string(), String::from)
 }
 
 pub fn run(args: ShipArgs, output: &Output) -> Result<Status> {

@@ -2,9 +2,9 @@
 
 use anyhow::Result;
 
+use super::flags::{GridFlags, RunFlags, RuntimeFlags};
 use crate::cli::output::{Output, Status};
-use crate::cluster::RuntimeFlags;
-use crate::workflow::sweep::{self, GridFlags, Purpose, RunFlags, RunSettings, Started};
+use crate::workflow::sweep::{self, EarlyEnd, Purpose, RunSettings, Started};
 
 #[derive(clap::Args)]
 pub struct SweepArgs {
@@ -21,14 +21,14 @@ pub struct SweepArgs {
 
 pub fn run(args: SweepArgs, output: &Output) -> Result<Status> {
     let mut settings = RunSettings {
-        runtime: args.runtime,
-        grid: args.grid,
+        runtime: args.runtime.into(),
+        grid: args.grid.into(),
         ..RunSettings::default()
     };
     settings.fit.seed = args.seed;
-    let mut run = match sweep::begin(Purpose::Sweep, &args.run, &settings, output)? {
+    let mut run = match sweep::begin(Purpose::Sweep, &args.run.into(), settings)? {
         Started::Ready(run) => run,
-        Started::Ended(status) => return Ok(status),
+        Started::Ended(end) => return show_early_end(end, output),
     };
     let swept = run.sweep().map_err(|error| run.resumable(error))?;
     output.result(
@@ -43,4 +43,18 @@ pub fn run(args: SweepArgs, output: &Output) -> Result<Status> {
     } else {
         Status::Incomplete
     })
+}
+
+pub fn show_early_end(end: EarlyEnd, output: &Output) -> Result<Status> {
+    match end {
+        EarlyEnd::Planned(plan) => output.result(&plan, &plan).map(|()| Status::Done),
+        EarlyEnd::Submitted(job) => output.result(&job, &job).map(|()| match job.exit_status {
+            0 => Status::Done,
+            _ => Status::Incomplete,
+        }),
+        EarlyEnd::Refused => {
+            log::error!("timings taken now would be worthless; mend the fault, or give --force");
+            Ok(Status::Problem)
+        }
+    }
 }

@@ -1,24 +1,27 @@
-//! From the user's flags to a runtime and its launcher.
+//! From the user's settings to a runtime and its launcher.
 
 use std::time::Duration;
 
 use anyhow::{Context, Result, bail, ensure};
 
-use super::{Cluster, Launcher, Runtime, RuntimeFlags, RuntimeName, WrongLauncher};
-use crate::cli::output;
+use super::{Cluster, Launcher, Runtime, RuntimeName, RuntimeSettings, WrongLauncher};
 use crate::cluster::hosts::Pool;
 use crate::library::{Family, Library};
 
 const DEFAULT_TIMEOUT: Duration = Duration::from_secs(20);
 
 impl Cluster {
-    pub fn open(flags: &RuntimeFlags) -> Result<Self> {
-        Self::on(Pool::discover(flags.hostfile.as_deref())?, flags)
+    pub fn open(settings: &RuntimeSettings) -> Result<Self> {
+        Self::on(Pool::discover(settings.hostfile.as_deref())?, settings)
     }
 
-    pub fn on(pool: Pool, flags: &RuntimeFlags) -> Result<Self> {
-        let given = flags.launcher.as_deref().map(launcher_words).transpose()?;
-        let runtime = Runtime::find(flags, given.as_deref().unwrap_or_default())?;
+    pub fn on(pool: Pool, settings: &RuntimeSettings) -> Result<Self> {
+        let given = settings
+            .launcher
+            .as_deref()
+            .map(launcher_words)
+            .transpose()?;
+        let runtime = Runtime::find(settings, given.as_deref().unwrap_or_default())?;
         let launcher = given
             .map_or_else(|| usual_launcher(&runtime, &pool), |words| Ok(Some(words)))?
             .map(Launcher::new);
@@ -30,12 +33,14 @@ impl Cluster {
                 "`{launcher}` belongs to {family}, and would start {library} as N separate jobs of one rank each"
             )));
         }
-        let timeout = flags.timeout.map_or(DEFAULT_TIMEOUT, |timeout| timeout.0);
+        let timeout = settings
+            .timeout
+            .map_or(DEFAULT_TIMEOUT, |timeout| timeout.0);
         Ok(Self {
             runtime,
             launcher,
             pool,
-            transport: flags.transport,
+            transport: settings.transport,
             timeout,
         })
     }
@@ -43,22 +48,22 @@ impl Cluster {
 
 impl Runtime {
     /// Finds the runtime alone, for a command that starts no ranks. `launcher` may be empty.
-    pub fn find(flags: &RuntimeFlags, launcher: &[String]) -> Result<Self> {
+    pub fn find(settings: &RuntimeSettings, launcher: &[String]) -> Result<Self> {
         let builtin = Self::Builtin {
-            transport: flags.transport,
+            transport: settings.transport,
         };
         let mpi = |family, launcher: &[String]| {
-            Library::find(family, launcher, flags.library.as_deref())
+            Library::find(family, launcher, settings.library.as_deref())
                 .map(|library| Self::Mpi(Box::new(library)))
         };
-        match flags.runtime.clone().unwrap_or_default() {
+        match settings.runtime.clone().unwrap_or_default() {
             RuntimeName::Builtin => Ok(builtin),
             RuntimeName::Mpi(family) => {
-                if flags
+                if settings
                     .transport
                     .is_some_and(|transport| transport != colltune_algorithms::Transport::Tcp)
                 {
-                    output::warn(
+                    log::warn!(
                         "--transport steers only the built-in runtime; give an MPI its own flags in --launcher",
                     );
                 }
@@ -70,10 +75,10 @@ impl Runtime {
                     .filter_map(|words| Some((Family::of_launcher(&words)?, words)))
                     .next();
                 let (runtime, why) = match found {
-                    _ if flags.library.is_some() => {
+                    _ if settings.library.is_some() => {
                         (mpi(None, launcher)?, "which --library names".into())
                     }
-                    _ if flags.transport.is_some() && launcher.is_empty() => {
+                    _ if settings.transport.is_some() && launcher.is_empty() => {
                         (builtin, "as --transport is its flag".into())
                     }
                     Some((family, words)) if launcher.is_empty() => (
@@ -86,7 +91,7 @@ impl Runtime {
                     ),
                     None => (builtin, "as no MPI's launcher is on PATH".into()),
                 };
-                output::note(format_args!("Using {runtime}, {why}."));
+                log::info!("Using {runtime}, {why}.");
                 Ok(runtime)
             }
             name => {

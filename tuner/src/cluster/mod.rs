@@ -1,31 +1,31 @@
 //! Starting ranks: the runtime, its launcher and the hosts.
 
 mod discover;
-mod flags;
 pub mod hosts;
 mod job;
 mod launcher;
 mod process;
 mod runtime;
+mod settings;
 pub mod signals;
 
 use std::process::Command;
 use std::time::Duration;
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, ensure};
 use colltune_algorithms::LocalJob;
+use colltune_decision_tables::Nodes;
 
-use crate::cli::output;
 use crate::cluster::hosts::{Host, Pool};
 use crate::library::Family;
 use crate::protocol::{Environment, Layout};
 
 pub use discover::launcher_words;
-pub use flags::{RuntimeFlags, RuntimeName, TimeSpan};
 pub use job::{Job, LaunchLost};
 pub use launcher::{Launcher, apply};
 pub use process::Processes;
 pub use runtime::Runtime;
+pub use settings::{RuntimeName, RuntimeSettings, TimeSpan};
 pub use signals::Stop;
 
 /// A launcher that starts many jobs of one rank, where one job of many was asked for.
@@ -114,6 +114,27 @@ impl Cluster {
         }
     }
 
+    /// Starts ranks on the nodes asked for, or on all that are alive.
+    pub fn start_on_living(
+        &mut self,
+        asked: Option<Nodes>,
+        procs_on: impl Fn(u32) -> u32,
+    ) -> Result<Job> {
+        loop {
+            let alive = self.pool.hosts().len() as u32;
+            let nodes = asked.map_or(alive.min(procs_on(alive)), |nodes| nodes.0);
+            let layout = Layout::new(procs_on(nodes), nodes);
+            ensure!(
+                layout.procs.0 >= nodes,
+                "--procs {} leaves some of {nodes} nodes empty",
+                layout.procs
+            );
+            if let Some(job) = self.try_start(layout, &Environment::new())? {
+                return Ok(job);
+            }
+        }
+    }
+
     /// Starts a job. `None` if it failed because hosts have died; they are then out of the pool.
     pub fn try_start(&mut self, layout: Layout, environment: &Environment) -> Result<Option<Job>> {
         let lost = match Job::start(self, layout, environment) {
@@ -143,10 +164,10 @@ impl Cluster {
         });
         signals::check()?;
         for host in &dead {
-            output::warn(format_args!(
+            log::warn!(
                 "node {host} is dead; going on with the {} that are left",
                 self.pool.hosts().len()
-            ));
+            );
         }
         Ok(!dead.is_empty())
     }

@@ -4,7 +4,7 @@
 use std::collections::BTreeMap;
 use std::fs::File;
 use std::io::{Read, Seek};
-use std::path::{Path, PathBuf};
+use std::path::Path;
 use std::process::{Command, Stdio};
 use std::time::{Duration, Instant};
 
@@ -14,17 +14,10 @@ use serde::{Deserialize, Serialize};
 use super::Settings;
 use super::debug::DEBUG_ONLY;
 use super::site::OPEN_MPI_CONFIGURATION;
-use crate::cli::output::{Output, Status};
 use crate::mpi::{Loaded, Variable};
 
 /// Loading a library from a cold parallel file system can take this long.
 const TIMEOUT: Duration = Duration::from_secs(60);
-
-/// Prints an MPI library's version and settings
-#[derive(clap::Args)]
-pub struct InspectArgs {
-    library: PathBuf,
-}
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct Inspection {
@@ -33,8 +26,9 @@ pub struct Inspection {
     pub variables: BTreeMap<String, Variable>,
 }
 
-pub fn run(args: InspectArgs, output: &Output) -> anyhow::Result<Status> {
-    let loaded = Loaded::open(&args.library)?;
+/// Loads the library into this process, as the hidden command `inspect` does.
+pub fn in_process(library: &Path) -> anyhow::Result<Inspection> {
+    let loaded = Loaded::open(library)?;
     let wanted = |name: &str| {
         let whole = ["pml", "btl", "mtl", OPEN_MPI_CONFIGURATION, DEBUG_ONLY];
         name.starts_with("coll") || name.starts_with("MPIR_CVAR_") || whole.contains(&name)
@@ -46,12 +40,10 @@ pub fn run(args: InspectArgs, output: &Output) -> anyhow::Result<Status> {
             variable.value = value;
         }
     }
-    let inspection = Inspection {
+    Ok(Inspection {
         version_text: loaded.version()?,
         variables,
-    };
-    output.result(&inspection, serde_json::to_string(&inspection)?)?;
-    Ok(Status::Done)
+    })
 }
 
 /// The `I_MPI_` name of one of Intel MPI's variables.

@@ -16,7 +16,7 @@ mod safety;
 pub mod simulator;
 mod yielding;
 
-use std::path::PathBuf;
+use std::path::Path;
 use std::sync::mpsc::{self, Receiver};
 
 use anyhow::Result;
@@ -38,18 +38,6 @@ trait Serve: Task {
     fn serve(self, worker: &mut Worker) -> Result<serde_json::Value> {
         Ok(serde_json::to_value(self.run(worker)?)?)
     }
-}
-
-#[derive(clap::Args)]
-pub struct WorkerArgs {
-    /// The MPI library; without it, the built-in runtime
-    #[arg(long)]
-    library: Option<PathBuf>,
-    #[arg(long)]
-    transport: Option<Transport>,
-    /// Which of the allowed processors to stay on
-    #[arg(long)]
-    pin: Option<usize>,
 }
 
 /// One rank.
@@ -79,15 +67,19 @@ pub fn step(backend: &dyn Backend, name: Option<String>) -> Result<()> {
     }
 }
 
-/// Runs one rank until told to quit.
-pub fn serve(args: &WorkerArgs) -> Result<()> {
+/// Runs one rank until told to quit: of the MPI `library`, or else of the built-in runtime.
+pub fn serve(
+    library: Option<&Path>,
+    transport: Option<Transport>,
+    pin: Option<usize>,
+) -> Result<()> {
     set_pdeathsig(Signal::SIGKILL)?;
-    if let Some(index) = args.pin {
+    if let Some(index) = pin {
         rank::pin(index)?;
     }
-    let mut worker = match &args.library {
+    let mut worker = match library {
         Some(path) => Worker::Mpi(Box::new(MpiBackend::start(path)?)),
-        None => Worker::Builtin(Box::new(BuiltinBackend::start(args.transport)?)),
+        None => Worker::Builtin(Box::new(BuiltinBackend::start(transport)?)),
     };
     let requests = (worker.backend().rank() == 0).then(listen);
     let rank_infos = worker.world().gather(RankInfo::here()?)?;

@@ -1,6 +1,9 @@
 //! The work behind the commands.
 
 pub mod doctor;
+pub mod export;
+pub mod fit;
+pub mod progress;
 pub mod proof;
 pub mod replay;
 pub mod safety;

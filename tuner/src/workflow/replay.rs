@@ -8,8 +8,6 @@ use colltune_decision_tables::{Cell, Collective};
 use colltune_models::sampling::CellRequest;
 use colltune_models::timings::{self, Row};
 
-use crate::cli::output;
-
 /// Recorded timings, which give up a time only when asked for it.
 pub struct RecordedTimings {
     cells: BTreeMap<(Collective, Cell), Vec<Row>>,
@@ -18,7 +16,10 @@ pub struct RecordedTimings {
 impl RecordedTimings {
     pub fn open(path: &Path) -> anyhow::Result<Self> {
         let timings = timings::read(&[path])?;
-        timings.warnings.iter().for_each(output::warn);
+        timings
+            .warnings
+            .iter()
+            .for_each(|line| log::warn!("{line}"));
         ensure!(
             timings.rows.iter().any(|row| row.time.is_ok()),
             "{} holds no timings\n  remedy: replay a file that `sweep` or `import` wrote",

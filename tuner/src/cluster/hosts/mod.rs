@@ -19,7 +19,7 @@ use nix::unistd::Pid;
 use self::allocation::Allocation;
 use crate::protocol::local_name;
 
-pub use self::submit::SubmitArgs;
+pub use self::submit::{BatchOptions, Submitted};
 
 /// A node with a number of ranks: those that fit in a [`Pool`], those to start in a placement.
 #[derive(Clone, Debug, PartialEq, Eq)]

@@ -16,29 +16,15 @@ const SCRIPT: &str = "job.sbatch";
 /// The job's size where neither the grid nor the user gives one, if the partition has as many.
 const USUAL_NODES: u32 = 8;
 
-#[derive(clap::Args, Clone, Debug, Default)]
-#[command(next_help_heading = "Slurm")]
-pub struct SubmitArgs {
-    /// Run as a Slurm batch job, on whole nodes; submit its script again to continue the run
-    #[arg(long)]
-    pub submit: bool,
-    /// The account to charge
-    #[arg(long, requires = "submit", value_name = "NAME")]
-    account: Option<String>,
-    /// The partition to run in
-    #[arg(long, requires = "submit", value_name = "NAME")]
-    partition: Option<String>,
-    /// The job's time limit in Slurm's forms, such as 30 (minutes) or 2:00:00
-    #[arg(long, requires = "submit", value_name = "LIMIT")]
-    time: Option<String>,
-    /// Any other sbatch options, such as --sbatch=--qos=debug or --sbatch="-N 9 --wait"
-    #[arg(
-        long,
-        requires = "submit",
-        value_name = "OPTIONS",
-        allow_hyphen_values = true
-    )]
-    sbatch: Vec<String>,
+/// What the user asks of a batch job.
+#[derive(Default)]
+pub struct BatchOptions {
+    pub account: Option<String>,
+    pub partition: Option<String>,
+    /// In the scheduler's own forms.
+    pub time: Option<String>,
+    /// Further options for the scheduler, each as a shell would split it.
+    pub extra: Vec<String>,
 }
 
 /// A job that Slurm accepted.
@@ -61,7 +47,7 @@ impl fmt::Display for Submitted {
     }
 }
 
-impl SubmitArgs {
+impl BatchOptions {
     /// The text of a batch script that runs this program with `arguments`, which must resume
     /// the run in `folder`. `nodes` is the most that the grid needs, if the user named a grid.
     pub fn script(
@@ -90,7 +76,7 @@ impl SubmitArgs {
         for (name, value) in named {
             options.extend(value.iter().map(|value| vec![format!("--{name}={value}")]));
         }
-        for given in &self.sbatch {
+        for given in &self.extra {
             let words = shlex::split(given);
             options.push(words.with_context(|| format!("--sbatch {given}: a quote is left open"))?);
         }
@@ -198,18 +184,18 @@ fn directive_word(word: &str) -> anyhow::Result<String> {
 mod tests {
     use super::*;
 
-    fn script(args: SubmitArgs) -> anyhow::Result<String> {
+    fn script(args: BatchOptions) -> anyhow::Result<String> {
         let arguments = ["tune", "--out", "my $run", "--resume"].map(String::from);
         args.script(Path::new("/runs/100% a"), &arguments, Some(Nodes(3)))
     }
 
     #[test]
     fn the_script_passes_every_option_on() -> anyhow::Result<()> {
-        let script = script(SubmitArgs {
+        let script = script(BatchOptions {
             account: Some("physics".into()),
             time: Some("1:00:00".into()),
-            sbatch: vec!["-C ib --comment='a #1'".into()],
-            ..SubmitArgs::default()
+            extra: vec!["-C ib --comment='a #1'".into()],
+            ..BatchOptions::default()
         })?;
         for line in [
             "#SBATCH \"--output=/runs/100%% a/slurm-%j.out\"\n",
@@ -237,9 +223,9 @@ mod tests {
     fn an_option_cannot_start_a_line_of_its_own() {
         let account = Some("a\nreboot".into());
         assert!(
-            script(SubmitArgs {
+            script(BatchOptions {
                 account,
-                ..SubmitArgs::default()
+                ..BatchOptions::default()
             })
             .is_err()
         );

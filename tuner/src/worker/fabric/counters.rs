@@ -60,15 +60,10 @@ fn interface_count(line: &str) -> Option<(String, Traffic)> {
     Some((name.trim().into(), count))
 }
 
-impl ReadCounters {
-    pub fn here(&self) -> (String, Counters) {
-        (local_name(), Counters::read(&SysfsDir::new(&self.root)))
-    }
-}
-
 impl Serve for ReadCounters {
     fn run(self, worker: &mut Worker) -> Result<Option<Readings>> {
-        worker.world().gather(self.here())
+        let counters = Counters::read(&SysfsDir::new(&self.root));
+        worker.world().gather((local_name(), counters))
     }
 }
 

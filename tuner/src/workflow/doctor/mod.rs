@@ -10,26 +10,45 @@ pub mod watch;
 use std::path::Path;
 
 use anyhow::Result;
+use colltune_decision_tables::{Nodes, Procs};
 
 use self::finding::Finding;
-use crate::cluster::{Cluster, Job, Launcher, Runtime, WrongLauncher};
+use crate::cluster::{Cluster, Job, Launcher, Runtime, RuntimeSettings, WrongLauncher};
 use crate::protocol::by_host;
 use crate::protocol::node::NodeInfo;
 use crate::protocol::route::Carrier;
-use crate::protocol::survey::BUILT_IN;
-use crate::protocol::survey::{Survey, SurveyNodes};
+use crate::protocol::survey::{BUILT_IN, Survey, SurveyNodes};
 
 pub use colltune_models::run::{Diagnosis, Identity};
 
 pub use self::fingerprint::changes;
 
-/// Examines the nodes and ranks of `job`.
-pub fn examine(cluster: &Cluster, job: &mut Job) -> Result<Diagnosis> {
-    examine_under(Path::new("/"), cluster, job)
+/// Starts ranks and examines their nodes. `root` is the folder that holds `sys` and `proc`.
+pub fn diagnose(
+    settings: &RuntimeSettings,
+    procs: Option<Procs>,
+    nodes: Option<Nodes>,
+    root: &Path,
+) -> Result<Diagnosis> {
+    let launch_and_examine = || {
+        let mut cluster = Cluster::open(settings)?;
+        let hosts = cluster.pool.hosts().to_vec();
+        let each = hosts.iter().map(|host| host.slots).fold(2, u32::min);
+        let procs_on =
+            |nodes: u32| procs.map_or(nodes.saturating_mul(each).max(2), |procs| procs.0);
+        let mut job = cluster.start_on_living(nodes, procs_on)?;
+        let mut diagnosis = examine(root, &cluster, &mut job)?;
+        let dead = hosts
+            .iter()
+            .filter(|host| !cluster.pool.hosts().contains(host));
+        note_dead(&mut diagnosis, dead.map(|host| host.name.as_str()));
+        anyhow::Ok(diagnosis)
+    };
+    launch_and_examine().or_else(|error| error.downcast().map(wrong_launcher))
 }
 
-/// Like [`examine`], with `sys` and `proc` read under `root`.
-pub fn examine_under(root: &Path, cluster: &Cluster, job: &mut Job) -> Result<Diagnosis> {
+/// Examines the nodes and ranks of `job`, with `sys` and `proc` read under `root`.
+pub fn examine(root: &Path, cluster: &Cluster, job: &mut Job) -> Result<Diagnosis> {
     let survey = survey(root, cluster, job)?;
     let has_rdma = survey.nodes.iter().any(NodeInfo::has_rdma);
     let findings = [
@@ -77,7 +96,7 @@ fn identity(cluster: &Cluster, survey: &Survey) -> Identity {
 }
 
 /// The verdict on ranks that never joined into one job.
-pub fn wrong_launcher(WrongLauncher(cause): WrongLauncher) -> Diagnosis {
+fn wrong_launcher(WrongLauncher(cause): WrongLauncher) -> Diagnosis {
     let finding = Finding::ok("launcher", "The launcher does not fit the library")
         .because([cause])
         .fault("give --launcher the library's own mpirun or mpiexec, or srun with the right --mpi");
@@ -89,7 +108,7 @@ pub fn wrong_launcher(WrongLauncher(cause): WrongLauncher) -> Diagnosis {
 }
 
 /// Adds the hosts that had to be left out.
-pub fn note_dead<'a>(diagnosis: &mut Diagnosis, hosts: impl Iterator<Item = &'a str>) {
+fn note_dead<'a>(diagnosis: &mut Diagnosis, hosts: impl Iterator<Item = &'a str>) {
     let finding = Finding::ok("nodes", "Some nodes are dead, and were left out")
         .because(hosts.map(|host| format!("{host}: no process starts there")))
         .warning("repair them, or leave them out of the job");

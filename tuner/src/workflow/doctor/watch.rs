@@ -5,9 +5,10 @@ use std::path::PathBuf;
 use std::time::{Duration, Instant};
 
 use anyhow::Result;
+use colltune_decision_tables::Nodes;
 use serde::Serialize;
 
-use crate::cluster::Job;
+use crate::cluster::{Cluster, Job, RuntimeName, RuntimeSettings};
 use crate::protocol::counters::{DeviceKind, ReadCounters, Readings};
 
 /// One device's traffic over one interval.
@@ -52,15 +53,22 @@ impl fmt::Display for Rate {
 }
 
 pub struct Watch {
-    /// One sleeping rank on each node, or `None` to watch this machine.
-    job: Option<Job>,
+    /// One sleeping rank on each node.
+    job: Job,
     task: ReadCounters,
     started: Instant,
     last: (Instant, Readings),
 }
 
 impl Watch {
-    pub fn start(job: Option<Job>, root: PathBuf) -> Result<Self> {
+    pub fn start(
+        mut settings: RuntimeSettings,
+        nodes: Option<Nodes>,
+        root: PathBuf,
+    ) -> Result<Self> {
+        // The ranks only read counters, so they need no MPI.
+        settings.runtime.get_or_insert(RuntimeName::Builtin);
+        let job = Cluster::open(&settings)?.start_on_living(nodes, |nodes| nodes)?;
         let (task, started) = (ReadCounters { root }, Instant::now());
         let mut watch = Self {
             job,
@@ -82,10 +90,7 @@ impl Watch {
     pub fn sample(&mut self) -> Result<Vec<Rate>> {
         const BUSY_BYTES_PER_SECOND: f64 = 50e3;
         let now = Instant::now();
-        let readings = match &mut self.job {
-            Some(job) => job.ask(&self.task)?,
-            None => vec![self.task.here()],
-        };
+        let readings = self.job.ask(&self.task)?;
         let (then, earlier) = std::mem::replace(&mut self.last, (now, readings));
         let interval = (now - then).as_secs_f64();
         let mut rates = Vec::new();

@@ -1,7 +1,7 @@
 //! All that comes before a run's first measurement: settings, grid, folder and a look at the cluster.
 
 use std::collections::BTreeSet;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use anyhow::{Result, bail, ensure};
 use colltune_decision_tables::table::Caveat;
@@ -13,81 +13,61 @@ use super::layouts::Capacity;
 use super::lists::SweepBudget;
 use super::plan::SweepPlan;
 use super::{
-    GridFlags, LiveSweep, NumberList, RunFolder, RunRecord, RunSettings, SweepRun, TimingSource,
+    Counts, GridSettings, LiveSweep, RunFolder, RunRecord, RunSettings, SweepRun, TimingSource,
 };
-use crate::cli::output::{self, Output, Status};
-use crate::cluster::hosts::{Pool, SubmitArgs};
+use crate::cluster::hosts::{BatchOptions, Pool, Submitted};
 use crate::cluster::{Cluster, Job, Runtime, RuntimeName};
 use crate::protocol::{Environment, Layout, by_host};
 use crate::workflow::doctor;
 use crate::workflow::replay::RecordedTimings;
 use crate::workflow::simulate::Simulator;
 
-#[derive(clap::Args)]
-pub struct RunFlags {
-    /// The run folder [default: colltune-run, or the next free number after it]
-    #[arg(long, value_name = "DIR")]
-    out: Option<PathBuf>,
-    /// Continue the run in --out, keeping its settings and measurements
-    #[arg(long)]
-    resume: bool,
-    /// Take settings from a YAML file whose keys are these flags' names; flags win
-    #[arg(long, value_name = "YAML")]
-    config: Option<PathBuf>,
-    /// Print the plan, the launches and the estimated node-hours, and run nothing
-    #[arg(long)]
-    dry_run: bool,
-    /// Go on although the check of the fabric finds a fault
-    #[arg(long)]
-    force: bool,
-    #[command(flatten)]
-    submit: SubmitArgs,
+/// Where a run goes, and how it begins.
+pub struct RunOptions {
+    pub out: Option<PathBuf>,
+    pub resume: bool,
+    pub config: Option<PathBuf>,
+    pub dry_run: bool,
+    pub force: bool,
+    /// `None` to run here and now.
+    pub submit: Option<BatchOptions>,
 }
 
 pub enum Started {
     Ready(Box<SweepRun>),
-    /// Nothing is to be measured here: the run was only planned, was submitted, or met a fault.
-    Ended(Status),
+    Ended(EarlyEnd),
+}
+
+/// Why nothing is to be measured here.
+pub enum EarlyEnd {
+    Planned(Box<DryRun>),
+    Submitted(Submitted),
+    /// The check of the fabric found a fault.
+    Refused,
 }
 
 /// The command that a run serves.
-#[derive(Clone, Copy, PartialEq, Eq)]
+#[derive(Clone, Copy, PartialEq, Eq, strum::Display)]
+#[strum(serialize_all = "lowercase")]
 pub enum Purpose {
     Sweep,
     /// Also has the fabric checked first.
     Tune,
 }
 
-impl Purpose {
-    pub fn command(self) -> &'static str {
-        match self {
-            Self::Sweep => "sweep",
-            Self::Tune => "tune",
-        }
-    }
-}
-
-pub fn begin(
-    purpose: Purpose,
-    flags: &RunFlags,
-    given: &RunSettings,
-    output: &Output,
-) -> Result<Started> {
-    let folder = RunFolder::choose(flags.out.as_deref(), flags.resume)?;
-    let (settings, record) = flags.settings(&folder, given)?;
-    let batch = flags
-        .submit
-        .submit
-        .then(|| Batch::new(&flags.submit, &settings.grid, &record.layouts));
+pub fn begin(purpose: Purpose, options: &RunOptions, given: RunSettings) -> Result<Started> {
+    let folder = RunFolder::choose(options.out.as_deref(), options.resume)?;
+    let (settings, record) = options.settings(&folder, given)?;
+    let batch =
+        (options.submit.as_ref()).map(|batch| Batch::new(batch, &settings.grid, &record.layouts));
     let (timing_source, plan) = open(&settings, &record, batch.as_ref())?;
-    let rerun = || flags.batch_arguments(purpose, &folder);
-    if flags.dry_run {
+    let rerun = || options.batch_arguments(purpose, &folder);
+    if options.dry_run {
         let mut dry_run = dry_run(&settings, &timing_source, &plan)?;
         dry_run.batch_script = batch
-            .map(|batch| flags.submit.script(&folder.0, &rerun()?, batch.nodes()))
+            .map(|batch| batch.options.script(&folder.0, &rerun()?, batch.nodes()))
             .transpose()?;
-        output.result(&dry_run, &dry_run)?;
-        return Ok(Started::Ended(Status::Done));
+        return Ok(Started::Ended(EarlyEnd::Planned(Box::new(dry_run))));
     }
     folder.create()?;
     let journal = Journal::open(&folder.timings())?;
@@ -97,13 +77,8 @@ pub fn begin(
     }
     if let Some(batch) = batch {
         drop(journal);
-        let job = flags.submit.submit(&folder.0, &rerun()?, batch.nodes())?;
-        output.result(&job, &job)?;
-        return Ok(Started::Ended(if job.exit_status == 0 {
-            Status::Done
-        } else {
-            Status::Incomplete
-        }));
+        let job = batch.options.submit(&folder.0, &rerun()?, batch.nodes())?;
+        return Ok(Started::Ended(EarlyEnd::Submitted(job)));
     }
     let mut run = SweepRun {
         folder,
@@ -115,11 +90,8 @@ pub fn begin(
         journal,
         purpose,
     };
-    if !run.examine_cluster(flags)? {
-        output::note(
-            "error: timings taken now would be worthless; mend the fault, or give --force",
-        );
-        return Ok(Started::Ended(Status::Problem));
+    if !run.examine_cluster(options)? {
+        return Ok(Started::Ended(EarlyEnd::Refused));
     }
     run.record.excluded = run.plan.excluded.clone();
     run.folder.write(&run.settings, &run.record)?;
@@ -128,17 +100,17 @@ pub fn begin(
 
 impl SweepRun {
     /// Takes the fingerprint and the real placement from a first launch. False on a fault that was not forced.
-    fn examine_cluster(&mut self, flags: &RunFlags) -> Result<bool> {
+    fn examine_cluster(&mut self, options: &RunOptions) -> Result<bool> {
         let TimingSource::Live(live) = &mut self.timing_source else {
             return Ok(true);
         };
         self.stop_by = live.cluster.pool.stop_by();
         let mut job = first_launch(live, !self.record.layouts.is_empty())?;
         let identity = if self.purpose == Purpose::Tune {
-            let diagnosis = doctor::examine(&live.cluster, &mut job)?;
+            let diagnosis = doctor::examine(Path::new("/"), &live.cluster, &mut job)?;
             self.folder.write_json("doctor.json", &diagnosis)?;
-            diagnosis.problems().for_each(output::note);
-            if diagnosis.has_fault() && !flags.force {
+            diagnosis.problems().for_each(|line| log::info!("{line}"));
+            if diagnosis.has_fault() && !options.force {
                 return Ok(false);
             }
             diagnosis.identity
@@ -147,7 +119,7 @@ impl SweepRun {
             library
                 .iter()
                 .flat_map(|library| library.site_warnings())
-                .for_each(output::warn);
+                .for_each(|line| log::warn!("{line}"));
             doctor::fingerprint(&live.cluster, &mut job)?
         };
         let changes = doctor::changes(&self.record.fingerprint, &identity.fingerprint);
@@ -168,14 +140,17 @@ impl SweepRun {
 }
 
 /// The hosts that a batch job will get, as a login node foresees them.
-struct Batch(Pool);
+struct Batch<'a> {
+    options: &'a BatchOptions,
+    pool: Pool,
+}
 
-impl Batch {
-    fn new(submit: &SubmitArgs, grid: &GridFlags, earlier: &[Layout]) -> Self {
-        let ends = |series: &Option<NumberList>| {
+impl<'a> Batch<'a> {
+    fn new(options: &'a BatchOptions, grid: &GridSettings, earlier: &[Layout]) -> Self {
+        let ends = |series: &Option<Counts>| {
             series
                 .as_ref()
-                .map(NumberList::counts)
+                .map(Counts::values)
                 .and_then(|counts| Some((*counts.first()?, *counts.last()?)))
         };
         let procs = ends(&grid.procs).map(|(_, most)| most);
@@ -188,24 +163,21 @@ impl Batch {
             .max()
             .or(ends(&grid.nodes).map(|(_, most)| most))
             .or(sparsest);
-        Self(submit.pool(nodes.map(Nodes), procs.map(Procs)))
+        let pool = options.pool(nodes.map(Nodes), procs.map(Procs));
+        Self { options, pool }
     }
 
     fn nodes(&self) -> Option<Nodes> {
-        Some(Nodes(self.0.hosts().len() as u32))
+        Some(Nodes(self.pool.hosts().len() as u32))
     }
 }
 
-impl RunFlags {
+impl RunOptions {
     /// Flags, over `--config`, over the run that is resumed.
-    fn settings(
-        &self,
-        folder: &RunFolder,
-        given: &RunSettings,
-    ) -> Result<(RunSettings, RunRecord)> {
+    fn settings(&self, folder: &RunFolder, given: RunSettings) -> Result<(RunSettings, RunRecord)> {
         let settings = match &self.config {
-            Some(path) => given.over(&RunSettings::read(path)?)?,
-            None => given.clone(),
+            Some(path) => given.over(&RunSettings::read(path)?),
+            None => given,
         };
         let earlier = if self.resume { folder.read()? } else { None };
         let Some((before, mut record)) = earlier else {
@@ -219,7 +191,7 @@ impl RunFlags {
         if settings.grid.names_layouts() {
             record.layouts.clear();
         }
-        let (now, then) = (settings.over(&before)?, before.entries());
+        let (now, then) = (settings.over(&before), before.entries());
         let changed = |key: &&str| {
             now.entries()
                 .get(*key)
@@ -242,7 +214,7 @@ impl RunFlags {
 
     fn batch_arguments(&self, purpose: Purpose, folder: &RunFolder) -> Result<Vec<String>> {
         let words = [
-            purpose.command().into(),
+            purpose.to_string(),
             "--resume".into(),
             format!("--out={}", folder.word()?),
         ];
@@ -276,7 +248,7 @@ fn open(
         return Ok((TimingSource::Simulated(Box::new(simulator)), plan));
     }
     let cluster = match batch {
-        Some(Batch(pool)) => Cluster::on(pool.clone(), &settings.runtime)?,
+        Some(batch) => Cluster::on(batch.pool.clone(), &settings.runtime)?,
         None => Cluster::open(&settings.runtime)?,
     };
     let layouts = match record.layouts.as_slice() {

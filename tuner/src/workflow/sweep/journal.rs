@@ -8,7 +8,6 @@ use std::time::{Duration, Instant};
 use anyhow::{Context, Result, bail};
 use colltune_models::timings::{self, Row};
 
-use crate::cli::output;
 use crate::cluster::Stop;
 
 /// Written rows survive this process at once, and its node after this long.
@@ -63,10 +62,10 @@ impl Journal {
             journal.rows = timings::parse(path, &content[..whole])?.rows;
         }
         if whole < content.len() {
-            output::warn(format_args!(
+            log::warn!(
                 "{}: its last row was cut off, and is measured again",
                 path.display()
-            ));
+            );
             journal.file.set_len(journal.length)?;
         }
         if whole == 0 {

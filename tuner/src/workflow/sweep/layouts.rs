@@ -4,8 +4,8 @@ use std::collections::BTreeSet;
 
 use anyhow::{Result, bail, ensure};
 
-use super::GridFlags;
-use super::lists::NumberList;
+use super::GridSettings;
+use super::lists::Counts;
 use crate::cluster::hosts::Pool;
 use crate::protocol::Layout;
 
@@ -49,14 +49,14 @@ impl Capacity {
     }
 }
 
-impl GridFlags {
+impl GridSettings {
     pub fn names_layouts(&self) -> bool {
         self.procs.is_some() || self.nodes.is_some() || self.ranks_per_node.is_some()
     }
 
     /// Sorted, each with two ranks or more.
     pub fn layouts(&self, capacity: &Capacity) -> Result<Vec<Layout>> {
-        let counts = |series: &Option<NumberList>| series.as_ref().map(NumberList::counts);
+        let counts = |series: &Option<Counts>| series.as_ref().map(Counts::values);
         let filled = |nodes: u32, each: u32| Layout::new(nodes.saturating_mul(each), nodes);
         let layouts = match (
             counts(&self.procs),
@@ -106,8 +106,6 @@ fn cross(first: &[u32], second: &[u32], layout: impl Fn(u32, u32) -> Layout) -> 
 
 #[cfg(test)]
 mod tests {
-    use clap::Parser;
-
     use super::super::RunSettings;
     use super::*;
 
@@ -117,9 +115,11 @@ mod tests {
             cores_per_node: 4,
             usual: vec![Layout::new(4, 1), Layout::new(12, 3)],
         };
-        let layouts = RunSettings::try_parse_from(flags.split(' '))?
-            .grid
-            .layouts(&capacity)?;
+        let mut settings = RunSettings::default();
+        for pair in Vec::from_iter(flags.split(' ')).chunks(2) {
+            settings.set(&pair[0][2..], pair[1]).unwrap();
+        }
+        let layouts = settings.grid.layouts(&capacity)?;
         Ok(layouts
             .iter()
             .map(|layout| (layout.procs.0, layout.nodes.0))

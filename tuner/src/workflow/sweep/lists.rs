@@ -23,25 +23,6 @@ impl NumberList {
     pub fn contains(&self, value: u64) -> bool {
         self.values.binary_search(&value).is_ok()
     }
-
-    /// Reads counts of processes or nodes.
-    pub fn parse_counts(text: &str) -> Result<Self, String> {
-        const MOST: u64 = 1 << 24;
-        let series: Self = text.parse()?;
-        match series
-            .values
-            .iter()
-            .find(|count| !(1..=MOST).contains(count))
-        {
-            Some(count) => Err(format!("{count} is not a count from 1 to {MOST}")),
-            None => Ok(series),
-        }
-    }
-
-    /// The values of a series from [`NumberList::parse_counts`].
-    pub fn counts(&self) -> Vec<u32> {
-        self.values.iter().map(|&count| count as u32).collect()
-    }
 }
 
 impl FromStr for NumberList {
@@ -77,6 +58,29 @@ impl FromStr for NumberList {
 impl Serialize for NumberList {
     fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
         serializer.serialize_str(&self.text)
+    }
+}
+
+/// A list of process or node counts.
+#[derive(Clone, Debug, Serialize)]
+pub struct Counts(pub NumberList);
+
+impl Counts {
+    pub fn values(&self) -> Vec<u32> {
+        self.0.values.iter().map(|&count| count as u32).collect()
+    }
+}
+
+impl FromStr for Counts {
+    type Err = String;
+
+    fn from_str(text: &str) -> Result<Self, String> {
+        const MOST: u64 = 1 << 24;
+        let list: NumberList = text.parse()?;
+        match list.values.iter().find(|count| !(1..=MOST).contains(count)) {
+            Some(count) => Err(format!("{count} is not a count from 1 to {MOST}")),
+            None => Ok(Self(list)),
+        }
     }
 }
 
@@ -155,7 +159,7 @@ mod tests {
         for text in ["", "8:", "1M:8", "4,,8", "-1", "1:2:4"] {
             assert!(values(text).is_err(), "{text}");
         }
-        assert!(NumberList::parse_counts("0:4").is_err());
+        assert!("0:4".parse::<Counts>().is_err());
         for text in ["10", "0%", "101%", "NaN%", "0s", "5000y"] {
             assert!(text.parse::<SweepBudget>().is_err(), "{text}");
         }

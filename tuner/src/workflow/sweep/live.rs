@@ -9,7 +9,6 @@ use colltune_decision_tables::{Choice, Collective};
 use colltune_models::sampling::{CellRequest, ROWS_PER_REQUEST};
 use colltune_models::timings::{Failure, Micros, Origin, Row};
 
-use super::progress::TaskProgress;
 use crate::cluster::{Cluster, Job, LaunchLost, Stop};
 use crate::protocol::{Environment, Layout, MeasureCell, Switch, by_host};
 use crate::workflow::proof;
@@ -115,7 +114,6 @@ impl LiveSweep {
     pub fn measure(
         &mut self,
         item: &WorkItem,
-        progress: &TaskProgress,
         mut keep: impl FnMut(Vec<Row>) -> Result<(), Stop>,
     ) -> Result<()> {
         let CellRequest {
@@ -136,7 +134,7 @@ impl LiveSweep {
             if indices.is_empty() {
                 continue;
             }
-            let Some((task, origin)) = self.prepare(item, &indices, progress)? else {
+            let Some((task, origin)) = self.prepare(item, &indices)? else {
                 self.missing.insert(Layout::of(*cell));
                 return Ok(());
             };
@@ -146,11 +144,11 @@ impl LiveSweep {
                     .job
                     .ask_within(&task, self.cluster.timeout + task.allowance())
             } else {
-                progress.warn(format_args!(
+                log::warn!(
                     "skipping {collective} of {} on {}: its buffers do not fit a node's memory",
                     cell.bytes,
                     Layout::of(*cell)
-                ));
+                );
                 Ok(vec![Err(Failure::TooLarge); indices.len()])
             };
             let outcomes = match outcomes {
@@ -158,7 +156,7 @@ impl LiveSweep {
                 Err(error) => {
                     let (lost, layout) = (error.downcast::<LaunchLost>()?, launch.layout);
                     self.launch = None;
-                    if progress.suspend(|| self.cluster.drop_dead_hosts(layout))? {
+                    if self.cluster.drop_dead_hosts(layout)? {
                         pending.push((indices, alone));
                         continue;
                     } else if !alone {
@@ -183,12 +181,12 @@ impl LiveSweep {
                     .err()
                     .filter(|failure| failure.disqualifies())
                 {
-                    progress.warn(format_args!(
+                    log::warn!(
                         "{collective} {choice} is left out: {} at {} on {}",
                         failure.name(),
                         cell.bytes,
                         Layout::of(*cell)
-                    ));
+                    );
                     self.disqualified
                         .insert((collective.clone(), choice.clone()));
                 }
@@ -204,7 +202,6 @@ impl LiveSweep {
         &mut self,
         item: &WorkItem,
         indices: &[usize],
-        progress: &TaskProgress,
     ) -> Result<Option<(MeasureCell, Arc<Origin>)>> {
         let layout = Layout::of(item.ask.cell);
         let job = loop {
@@ -221,8 +218,7 @@ impl LiveSweep {
                 _ => self.launch = None,
             }
             self.launches += 1;
-            let mut job =
-                progress.suspend(|| self.cluster.try_start(launched, &item.environment))?;
+            let mut job = self.cluster.try_start(launched, &item.environment)?;
             if let Some(job) = job.as_mut().filter(|_| self.forcing_unproven) {
                 proof::forcing_works(
                     &self.cluster,
@@ -255,7 +251,9 @@ impl LiveSweep {
         if job.oversubscribed() {
             origin.caveats.insert(Caveat::Oversubscribed);
             if !std::mem::replace(&mut self.warned_of_oversubscription, true) {
-                progress.warn(format_args!("ranks outnumber cores from {layout} on: those timings say little, and are marked oversubscribed"));
+                log::warn!(
+                    "ranks outnumber cores from {layout} on: those timings say little, and are marked oversubscribed"
+                );
             }
         }
         let task = MeasureCell {

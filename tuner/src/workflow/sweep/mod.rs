@@ -8,20 +8,18 @@ mod layouts;
 mod lists;
 mod live;
 mod plan;
-pub mod progress;
 mod settings;
 
 use std::collections::BTreeSet;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
+use crate::workflow::progress::TaskProgress;
 use anyhow::Result;
 use colltune_models::sampling::{self, CellRequest, SourceKind, SweepSampler};
 use colltune_models::timings::{Failure, Row};
 use journal::Journal;
-use lists::SweepBudget;
 use plan::SweepPlan;
-use progress::TaskProgress;
 use serde::Serialize;
 
 use crate::cluster::{Stop, signals};
@@ -29,13 +27,13 @@ use crate::protocol::Layout;
 use crate::workflow::replay::RecordedTimings;
 use crate::workflow::simulate::Simulator;
 
-pub use begin::{Purpose, RunFlags, Started, begin};
+pub use begin::{EarlyEnd, Purpose, RunOptions, Started, begin};
 pub use colltune_models::run::{Excluded, RunRecord};
 pub use folder::RunFolder;
 pub use layouts::Capacity;
-pub use lists::NumberList;
+pub use lists::{Counts, NumberList, SweepBudget};
 pub use live::LiveSweep;
-pub use settings::{GridFlags, RunSettings};
+pub use settings::{GridSettings, RunSettings};
 
 /// Where timings come from.
 pub enum TimingSource {
@@ -135,7 +133,7 @@ impl SweepRun {
                         if !goes_on()? {
                             return Ok(false);
                         }
-                        live.measure(&item, &progress, |rows| self.journal.append(rows))?;
+                        live.measure(&item, |rows| self.journal.append(rows))?;
                         progress.advance(work(&item.ask));
                     }
                 }
@@ -228,11 +226,11 @@ impl SweepRun {
     /// Adds the way to go on to an error that leaves the run resumable.
     pub fn resumable(&self, error: anyhow::Error) -> anyhow::Error {
         if error.is::<Stop>() {
-            let (command, folder) = (self.purpose.command(), self.folder.0.to_string_lossy());
+            let (command, folder) = (self.purpose, self.folder.0.to_string_lossy());
             let folder = shlex::try_quote(&folder).unwrap_or_default();
-            crate::cli::output::note(format_args!(
+            log::info!(
                 "The measurements so far are kept. Continue with: colltune {command} --resume --out {folder}"
-            ));
+            );
         }
         error
     }

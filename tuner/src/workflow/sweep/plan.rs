@@ -6,8 +6,8 @@ use anyhow::{Result, bail, ensure};
 use colltune_decision_tables::{Bytes, Cell, Choice, Collective};
 use colltune_models::sampling::CellRequest;
 
-use super::lists::NumberList;
-use super::{Excluded, GridFlags};
+use super::lists::{Counts, NumberList};
+use super::{Excluded, GridSettings};
 use crate::cluster::Runtime;
 use crate::library::Library;
 use crate::protocol::{Layout, PINGPONG};
@@ -29,7 +29,7 @@ pub struct SweepPlan {
 }
 
 impl SweepPlan {
-    pub fn new(grid: &GridFlags, runtime: &Runtime, layouts: &[Layout]) -> Result<Self> {
+    pub fn new(grid: &GridSettings, runtime: &Runtime, layouts: &[Layout]) -> Result<Self> {
         let collectives = if grid.collectives.is_empty() {
             &DEFAULT_COLLECTIVES[..]
         } else {
@@ -101,17 +101,19 @@ impl SweepPlan {
     }
 
     /// The part of a recording's grid that the flags name.
-    pub fn of_recording(grid: &GridFlags, mut asks: Vec<CellRequest>) -> Result<Self> {
-        let within = |series: &Option<NumberList>, value: u64| {
-            series.as_ref().is_none_or(|series| series.contains(value))
+    pub fn of_recording(grid: &GridSettings, mut asks: Vec<CellRequest>) -> Result<Self> {
+        let within = |counts: &Option<Counts>, count: u32| {
+            counts
+                .as_ref()
+                .is_none_or(|counts| counts.0.contains(count.into()))
         };
         asks.retain(|ask| {
             let layout = Layout::of(ask.cell);
             (grid.collectives.is_empty() || grid.collectives.contains(&ask.collective))
-                && within(&grid.sizes, ask.cell.bytes.0)
-                && within(&grid.procs, layout.procs.0.into())
-                && within(&grid.nodes, layout.nodes.0.into())
-                && within(&grid.ranks_per_node, layout.ranks_per_node().into())
+                && (grid.sizes.as_ref()).is_none_or(|sizes| sizes.contains(ask.cell.bytes.0))
+                && within(&grid.procs, layout.procs.0)
+                && within(&grid.nodes, layout.nodes.0)
+                && within(&grid.ranks_per_node, layout.ranks_per_node())
         });
         ensure!(
             !asks.is_empty(),
@@ -152,7 +154,7 @@ fn push(asks: &mut Vec<CellRequest>, collective: &Collective, cell: Cell, choice
     }
 }
 
-impl GridFlags {
+impl GridSettings {
     /// Applies `--algorithms` and `--exclude`, and returns what the latter barred.
     fn select(&self, offered: &mut BTreeMap<Collective, Vec<Choice>>) -> Result<Vec<Excluded>> {
         for pattern in self.algorithms.iter().chain(&self.exclude) {

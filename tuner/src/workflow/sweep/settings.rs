@@ -1,77 +1,129 @@
 //! A run's settings: flags, over a `--config` file or an earlier `run.yaml`.
-//!
-//! A file's keys are turned into flags, so both are read by the same code and cannot drift apart.
 
+use std::fmt::Display;
 use std::path::Path;
+use std::str::FromStr;
 
 use anyhow::{Result, bail};
-use clap::Parser;
-use clap::error::{ContextKind, ErrorKind};
 use colltune_decision_tables::files::{ReadError, read_text};
 use colltune_decision_tables::{Collective, yaml};
 use colltune_models::run::RECORD_KEYS;
 use serde::Serialize;
 use serde_json::{Map, Value};
 
-use super::lists::{NumberList, SweepBudget};
-use crate::cli::fit::FitFlags;
-use crate::cluster::RuntimeFlags;
+use super::lists::{Counts, NumberList, SweepBudget};
+use crate::cluster::RuntimeSettings;
+use crate::workflow::fit::FitSettings;
 
-#[derive(clap::Args, Clone, Debug, Default, Serialize)]
-#[command(next_help_heading = "Grid")]
+/// What a sweep measures.
+#[derive(Clone, Debug, Default, Serialize)]
 #[serde(rename_all = "kebab-case")]
-pub struct GridFlags {
-    /// Of bcast, reduce, allreduce, allgather, alltoall, reduce_scatter, reduce_scatter_block,
-    /// gather, scatter, barrier and pingpong [default: the first three]
-    #[arg(long, value_name = "LIST", value_delimiter = ',')]
+pub struct GridSettings {
     pub collectives: Vec<Collective>,
-    /// Measure only these, such as default,binomial or bcast:chain [default: all]
-    #[arg(long, value_name = "LIST", value_delimiter = ',')]
     pub algorithms: Vec<String>,
-    /// Never measure or choose these, such as ring or allreduce:ring
-    #[arg(long, value_name = "LIST", value_delimiter = ',')]
     pub exclude: Vec<String>,
-    /// Process counts: a list such as 2,6,8, or a range that doubles, such as 2:64
-    /// [default: a spread over the hosts]
-    #[arg(long, value_name = "COUNTS", value_parser = NumberList::parse_counts)]
-    pub procs: Option<NumberList>,
-    /// Node counts, in the same forms
-    #[arg(long, value_name = "COUNTS", value_parser = NumberList::parse_counts)]
-    pub nodes: Option<NumberList>,
-    /// Ranks on each node, in the same forms
-    #[arg(long, visible_alias = "ppn", value_name = "COUNTS", value_parser = NumberList::parse_counts)]
-    pub ranks_per_node: Option<NumberList>,
-    /// Message sizes: a list such as 8,100,4K, or a range that doubles [default: 4:4M]
-    #[arg(long, value_name = "SIZES")]
+    pub procs: Option<Counts>,
+    pub nodes: Option<Counts>,
+    pub ranks_per_node: Option<Counts>,
     pub sizes: Option<NumberList>,
-    /// Stop measuring after this time (10m), or this share of the grid (25%)
-    #[arg(long, value_name = "TIME|SHARE")]
     pub budget: Option<SweepBudget>,
 }
 
-#[derive(Parser, Clone, Debug, Default, Serialize)]
-#[command(
-    no_binary_name = true,
-    args_override_self = true,
-    disable_help_flag = true
-)]
+#[derive(Clone, Debug, Default, Serialize)]
 pub struct RunSettings {
-    #[command(flatten)]
     #[serde(flatten)]
-    pub runtime: RuntimeFlags,
-    #[command(flatten)]
+    pub runtime: RuntimeSettings,
     #[serde(flatten)]
-    pub grid: GridFlags,
-    #[command(flatten)]
+    pub grid: GridSettings,
     #[serde(flatten)]
-    pub fit: FitFlags,
+    pub fit: FitSettings,
+}
+
+/// A setting that may be unset: one value, or a list with commas.
+trait SettingValue: Sized {
+    fn parse(text: &str) -> Result<Self, String>;
+    fn is_set(&self) -> bool;
+}
+
+impl<T: FromStr<Err: Display>> SettingValue for Option<T> {
+    fn parse(text: &str) -> Result<Self, String> {
+        text.parse().map(Some).map_err(|cause| format!("{cause}"))
+    }
+
+    fn is_set(&self) -> bool {
+        self.is_some()
+    }
+}
+
+impl<T: FromStr<Err: Display>> SettingValue for Vec<T> {
+    fn parse(text: &str) -> Result<Self, String> {
+        let values = text.split(',').map(str::parse);
+        values
+            .collect::<Result<_, T::Err>>()
+            .map_err(|cause| cause.to_string())
+    }
+
+    fn is_set(&self) -> bool {
+        !self.is_empty()
+    }
+}
+
+/// Lists each setting once: its key in a file, its value's name in messages, and its field.
+macro_rules! settings {
+    ($($key:literal $value:literal $part:ident.$field:ident,)*) => {
+        impl RunSettings {
+            pub const KEYS: &[&str] = &[$($key),*];
+
+            /// These settings, with `other`'s wherever these are unset.
+            pub fn over(mut self, other: &Self) -> Self {
+                $(if !self.$part.$field.is_set() {
+                    self.$part.$field.clone_from(&other.$part.$field);
+                })*
+                self
+            }
+
+            pub(super) fn set(&mut self, key: &str, text: &str) -> Result<(), String> {
+                match if key == "ppn" { "ranks-per-node" } else { key } {
+                    $($key => self.$part.$field = SettingValue::parse(text).map_err(|cause| {
+                        format!("invalid value '{text}' for '--{} <{}>': {cause}", $key, $value)
+                    })?,)*
+                    _ => return Err(unknown(key)),
+                }
+                Ok(())
+            }
+        }
+    };
+}
+
+settings! {
+    "runtime" "NAME" runtime.runtime,
+    "launcher" "CMD" runtime.launcher,
+    "library" "PATH" runtime.library,
+    "transport" "NAME" runtime.transport,
+    "hostfile" "FILE" runtime.hostfile,
+    "timeout" "TIME" runtime.timeout,
+    "collectives" "LIST" grid.collectives,
+    "algorithms" "LIST" grid.algorithms,
+    "exclude" "LIST" grid.exclude,
+    "procs" "COUNTS" grid.procs,
+    "nodes" "COUNTS" grid.nodes,
+    "ranks-per-node" "COUNTS" grid.ranks_per_node,
+    "sizes" "SIZES" grid.sizes,
+    "budget" "TIME|SHARE" grid.budget,
+    "model" "MODEL" fit.model,
+    "max-leaves" "N" fit.max_leaves,
+    "max-depth" "N" fit.max_depth,
+    "min-gain" "PERCENT" fit.min_gain,
+    "for" "TARGET" fit.target,
+    "assume" "PROMISES" fit.assume,
+    "seed" "N" fit.seed,
 }
 
 impl RunSettings {
     pub fn read(path: &Path) -> Result<Self> {
         let text = read_text(path)?;
         let entries = yaml::parse::<Option<Map<String, Value>>>(&text, path)?.unwrap_or_default();
-        let mut flags = Vec::new();
+        let mut settings = Self::default();
         for (key, value) in entries
             .iter()
             .filter(|(key, _)| !RECORD_KEYS.contains(&key.as_str()))
@@ -82,11 +134,12 @@ impl RunSettings {
             let fault = |cause| {
                 ReadError::new(path, line.map(|index| index + 1), format!("{key}: {cause}"))
             };
-            let flag = as_flag(key, value).map_err(|error| fault(error.to_string()))?;
-            Self::try_parse_from(&flag).map_err(|error| fault(cause_of(&error)))?;
-            flags.extend(flag);
+            let name = key.to_lowercase().replace('_', "-");
+            if let Some(text) = as_text(&name, value).map_err(|error| fault(error.to_string()))? {
+                settings.set(&name, &text).map_err(fault)?;
+            }
         }
-        Ok(Self::try_parse_from(flags)?)
+        Ok(settings)
     }
 
     pub fn seed(&self) -> u64 {
@@ -103,26 +156,16 @@ impl RunSettings {
         });
         entries
     }
-
-    /// These settings, with `other`'s wherever these are unset.
-    pub fn over(&self, other: &Self) -> Result<Self> {
-        let mut entries = other.entries();
-        entries.extend(self.entries());
-        let flags: Result<Vec<_>> = entries
-            .iter()
-            .map(|(key, value)| as_flag(key, value))
-            .collect();
-        Ok(Self::try_parse_from(flags?.into_iter().flatten())?)
-    }
 }
 
-fn as_flag(key: &str, value: &Value) -> Result<Option<String>> {
+/// A file's value as it would be typed after its flag. `None` if it is empty.
+fn as_text(key: &str, value: &Value) -> Result<Option<String>> {
     let word = |value: &Value| match value {
         Value::String(text) => Ok(text.clone()),
         Value::Number(_) | Value::Bool(_) => Ok(value.to_string()),
         _ => bail!("expected a value or a list of values"),
     };
-    let text = match value {
+    Ok(Some(match value {
         Value::Null => return Ok(None),
         Value::Array(list) if list.is_empty() => return Ok(None),
         Value::Array(list) if key == "launcher" => {
@@ -131,19 +174,15 @@ fn as_flag(key: &str, value: &Value) -> Result<Option<String>> {
         }
         Value::Array(list) => list.iter().map(word).collect::<Result<Vec<_>>>()?.join(","),
         _ => word(value)?,
-    };
-    Ok(Some(format!(
-        "--{}={text}",
-        key.to_lowercase().replace('_', "-")
-    )))
+    }))
 }
 
-fn cause_of(error: &clap::Error) -> String {
-    match (error.kind(), error.get(ContextKind::SuggestedArg)) {
-        (ErrorKind::UnknownArgument, Some(similar)) => {
-            format!("there is no such setting; did you mean `{}`?", similar.to_string().trim_start_matches('-'))
-        }
-        (ErrorKind::UnknownArgument, None) => "there is no such setting; the keys are the runtime, grid and fit flags of `colltune tune`".into(),
-        _ => error.to_string().lines().next().unwrap_or_default().trim_start_matches("error: ").into(),
+fn unknown(key: &str) -> String {
+    let scored = RunSettings::KEYS
+        .iter()
+        .map(|known| (strsim::jaro(key, known), known));
+    match scored.max_by(|a, b| a.0.total_cmp(&b.0)) {
+        Some((0.7.., similar)) => format!("there is no such setting; did you mean `{similar}`?"),
+        _ => "there is no such setting; the keys are the runtime, grid and fit flags of `colltune tune`".into(),
     }
 }

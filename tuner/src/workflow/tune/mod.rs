@@ -1,11 +1,12 @@
-//! What `tune` does after the sweep: fit, try on fresh launches, and ship what holds.
+//! `tune`: sweep, fit, try on fresh launches, and ship what holds.
 
 mod summary;
 mod trial;
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::path::Path;
 
-use anyhow::Result;
+use anyhow::{Result, bail};
 use colltune_decision_tables::Collective;
 use colltune_decision_tables::files::write_atomically;
 use colltune_decision_tables::formats::export::{UNNAMEABLE, can_name};
@@ -13,20 +14,77 @@ use colltune_decision_tables::formats::mpich::Installed;
 use colltune_decision_tables::target::Target;
 use colltune_models::grid::Grid;
 use colltune_models::timings::Row;
+use colltune_reports::{PlotOptions, RunReport, StoredRun};
 
-use crate::cli::fit::{Fitting, fit_rows};
+use self::trial::{TuneOutcome, ship_what_holds};
+use crate::cluster::Stop;
 use crate::protocol::Layout;
+use crate::workflow::fit::{Fitting, fit_rows, limits_for};
 use crate::workflow::safety;
 use crate::workflow::sweep::{Excluded, SweepRun, TimingSource};
 
 pub use summary::TuneSummary;
-pub use trial::{TuneOutcome, ship_what_holds};
 
 /// Faults in trees and rings show only from a few ranks up, and at odd counts.
 const SAFETY_RANKS: u32 = 5;
 
+/// Sweeps, fits, verifies, ships and reports.
+pub fn tune(run: &mut SweepRun) -> Result<TuneSummary> {
+    let swept = run.sweep().inspect_err(|error| {
+        // What was measured already makes a table, though an unverified one.
+        let first_table = error.is::<Stop>() && !run.folder.ship().exists();
+        if first_table && fit(run, &Default::default()).is_ok() {
+            log::info!(
+                "{} is fitted to the timings so far, and not verified.",
+                run.folder.table().display()
+            );
+        }
+    })?;
+    let checked = check_unlisted(run)?;
+    let fitting = fit(run, &checked)?;
+    let outcome = match &mut run.timing_source {
+        TimingSource::Live(live) => {
+            if let Some(library) = live
+                .cluster
+                .runtime
+                .library()
+                .filter(|library| library.release.target().is_none())
+            {
+                write_report(&run.folder.0)?;
+                bail!(
+                    "{} and the report are written, but nothing can be shipped for {library}\n  \
+                     cause: it misreads the classic rules file, and colltune's tests cannot run its JSON form",
+                    run.folder.table().display()
+                );
+            }
+            Some(ship_what_holds(
+                live,
+                &run.folder,
+                run.journal.rows(),
+                &fitting.table,
+            )?)
+        }
+        TimingSource::Replay(_) | TimingSource::Simulated(_) => None,
+    };
+    write_report(&run.folder.0)?;
+    Ok(TuneSummary::new(
+        &run.folder,
+        swept,
+        &fitting.table,
+        fitting.summary.assume_hint(),
+        outcome,
+    ))
+}
+
+/// Writes the report on the run in `folder` into that folder.
+fn write_report(folder: &Path) -> Result<()> {
+    let runs = StoredRun::load_all(&[folder.into()], limits_for)?;
+    RunReport::new(&runs).write(folder, &PlotOptions::default())?;
+    Ok(())
+}
+
 /// Fits the run's timings, and writes `table.yaml`. Algorithms outside the catalogue need to be in `checked`.
-pub fn fit(run: &SweepRun, checked: &BTreeMap<Collective, BTreeSet<String>>) -> Result<Fitting> {
+fn fit(run: &SweepRun, checked: &BTreeMap<Collective, BTreeSet<String>>) -> Result<Fitting> {
     let allowed = |row: &&Row| {
         !run.settings.grid.bars(&row.collective, &row.choice)
             && !row.collective.name().eq(crate::protocol::PINGPONG)
@@ -54,7 +112,7 @@ pub fn fit(run: &SweepRun, checked: &BTreeMap<Collective, BTreeSet<String>>) -> 
 
 /// Runs the safety cases on each winner that the catalogue lacks, and returns those that pass.
 /// It also records in `run.yaml` what the table may not choose.
-pub fn check_unlisted(run: &mut SweepRun) -> Result<BTreeMap<Collective, BTreeSet<String>>> {
+fn check_unlisted(run: &mut SweepRun) -> Result<BTreeMap<Collective, BTreeSet<String>>> {
     let mut checked = BTreeMap::<_, BTreeSet<_>>::new();
     let TimingSource::Live(live) = &run.timing_source else {
         return Ok(checked);

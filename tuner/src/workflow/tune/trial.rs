@@ -12,9 +12,9 @@ use colltune_models::run::Verification;
 use colltune_models::score;
 use colltune_models::timings::Row;
 
-use crate::cli::ship;
 use crate::cluster::Cluster;
 use crate::library::Library;
+use crate::workflow::export;
 use crate::workflow::sweep::{LiveSweep, RunFolder};
 use crate::workflow::verify::prune::{Strictness, prune, prune_unsafe};
 use crate::workflow::verify::{PairedResults, ShippedTable, UNPIN, Verifier};
@@ -104,7 +104,7 @@ pub fn ship_what_holds(
             String::new()
         };
         activation = Some(
-            unpin + &ship::source_line(live.cluster.runtime.target(), &shipped.shipment.folder),
+            unpin + &export::source_line(live.cluster.runtime.target(), &shipped.shipment.folder),
         );
     } else if folder.ship().exists() {
         fs::remove_dir_all(folder.ship())?;
@@ -124,7 +124,7 @@ fn pack(cluster: &Cluster, table: &Table, folder: &Path) -> Result<ShippedTable>
     let kept = library
         .and_then(Library::site_file)
         .filter(|file| file.is_file());
-    let mut shipped = ShippedTable::new(ship::ship(
+    let mut shipped = ShippedTable::new(export::ship(
         table,
         cluster.runtime.target(),
         library,

@@ -4,6 +4,7 @@ mod checks;
 mod paired;
 mod probes;
 pub mod prune;
+mod run;
 mod shipped;
 
 use std::time::Instant;
@@ -20,6 +21,7 @@ use crate::protocol::Layout;
 use crate::workflow::sweep::Capacity;
 
 pub use paired::PairedResults;
+pub use run::{VerifyOutcome, verify};
 pub use shipped::{ShippedTable, UNPIN};
 
 /// More cells than this are thinned evenly, which bounds the cost of a large table.

@@ -16,8 +16,8 @@ use super::ShippedTable;
 use super::probes::Probe;
 use crate::cluster::{Cluster, Job, LaunchLost, Stop};
 use crate::protocol::{Environment, Layout, MeasureCell, Switch};
+use crate::workflow::progress::TaskProgress;
 use crate::workflow::sweep::check_time_limit;
-use crate::workflow::sweep::progress::TaskProgress;
 
 const PAIRS: usize = 5;
 /// With fewer pairs an interval is too wide to show anything.

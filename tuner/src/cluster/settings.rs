@@ -1,4 +1,4 @@
-//! The flags that say what to run ranks on.
+//! The settings that say what to run ranks on.
 
 use std::fmt;
 use std::path::PathBuf;
@@ -10,31 +10,15 @@ use serde::{Serialize, Serializer};
 
 use crate::library::Family;
 
-#[derive(clap::Args, Clone, Debug, Default, PartialEq, Serialize)]
-#[command(next_help_heading = "Runtime")]
-pub struct RuntimeFlags {
-    /// auto, builtin, openmpi, mpich or intel; a sweep also takes replay:CSV and
-    /// simgrid:PLATFORM.xml [default: auto, the MPI whose launcher is on PATH, else builtin]
-    #[arg(long, value_name = "NAME")]
+/// Which runtime to start, how and where.
+#[derive(Clone, Debug, Default, Serialize)]
+#[serde(rename_all = "kebab-case")]
+pub struct RuntimeSettings {
     pub runtime: Option<RuntimeName>,
-    /// The launcher with any flags of its own, such as "mpirun --mca btl tcp,self" or srun;
-    /// colltune adds the rank counts
-    #[arg(long, value_name = "CMD")]
     pub launcher: Option<String>,
-    /// The MPI library [default: beside the launcher, where the loaded module points, or on
-    /// the system's path]
-    #[arg(long, value_name = "PATH")]
     pub library: Option<PathBuf>,
-    /// For builtin: shm, tcp or verbs for every pair of ranks [default: shared memory within a
-    /// node, the best fabric between nodes]
-    #[arg(long, value_name = "NAME")]
     pub transport: Option<Transport>,
-    /// The hosts to use, one a line, as NAME, NAME:SLOTS or NAME slots=SLOTS [default: the
-    /// Slurm allocation, else this machine]
-    #[arg(long, value_name = "FILE")]
     pub hostfile: Option<PathBuf>,
-    /// How long ranks may stay silent before they count as hung [default: 20s]
-    #[arg(long, value_name = "TIME")]
     pub timeout: Option<TimeSpan>,
 }
 

@@ -1,0 +1,96 @@
+//! Fits a table that its target can run safely.
+
+mod limits;
+mod settings;
+mod summary;
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::path::PathBuf;
+
+use colltune_decision_tables::target::Assumption;
+use colltune_decision_tables::{Collective, Table};
+use colltune_models::fit::{self, FitOptions, Limits, Unlimited};
+use colltune_models::grid::Grid;
+use colltune_models::timings::{self, Row};
+
+use self::limits::TargetLimits;
+pub use self::limits::limits_for;
+pub use self::settings::{FitSettings, Percent};
+use self::summary::MissedGain;
+pub use self::summary::{FitSummary, figure};
+
+/// Reads timings files and logs their warnings.
+pub fn read_rows(paths: &[PathBuf]) -> anyhow::Result<Vec<Row>> {
+    let timings = timings::read(paths)?;
+    timings
+        .warnings
+        .iter()
+        .for_each(|line| log::warn!("{line}"));
+    Ok(timings.rows)
+}
+
+pub struct Fitting {
+    pub table: Table,
+    pub summary: FitSummary,
+}
+
+/// Fits a table and logs the warnings. `checked` names the algorithms outside the catalogue
+/// that passed the safety checks.
+pub fn fit_rows(
+    rows: &[Row],
+    settings: &FitSettings,
+    checked: &BTreeMap<Collective, BTreeSet<String>>,
+) -> anyhow::Result<Fitting> {
+    let mut source = fit::source(rows)?;
+    source.assume = settings.assume.iter().copied().collect();
+    source.checked = checked.clone();
+    let target = limits::target(&source, settings.target)?;
+    let limits = target.map(|target| TargetLimits::new(target, source.clone()));
+    let options = settings.options(limits.as_ref().map_or(&Unlimited, |l| l as &dyn Limits));
+
+    let grids = Grid::all(rows);
+    let fit = fit::fit_grids(&grids, source, &options)?;
+    let mut summary = FitSummary::new(&fit, target);
+    if let Some(limits) = &limits {
+        for grid in &grids {
+            summary.exclude(grid, limits.refusals(grid));
+            let gains = forgone(grid, &fit.table, limits, options);
+            summary.forgone.extend(gains);
+        }
+    }
+    summary
+        .warnings
+        .iter()
+        .for_each(|line| log::warn!("{line}"));
+    Ok(Fitting {
+        table: fit.table,
+        summary,
+    })
+}
+
+/// What promises would have gained for one collective, if anything.
+fn forgone(
+    grid: &Grid,
+    table: &Table,
+    limits: &TargetLimits,
+    options: FitOptions,
+) -> Option<MissedGain> {
+    let needed = limits.promises_for(&grid.collective, grid.choices.iter());
+    if needed.is_empty() {
+        return None;
+    }
+    let safe = table.trees().get(&grid.collective)?;
+    let promising = limits.assuming(Assumption::ALL);
+    let limits_lifted = FitOptions {
+        limits: &promising,
+        ..options
+    };
+    let mut assuming = fit::tree_only(grid, &limits_lifted)?;
+    let chosen = assuming
+        .root
+        .choices_mut()
+        .into_iter()
+        .map(|choice| &*choice);
+    let assume = limits.promises_for(&grid.collective, chosen);
+    MissedGain::between(grid, safe, &assuming, assume)
+}
