@@ -63,7 +63,8 @@ impl Collective {
     }
 
     /// Whether the MPI standard has a collective of this name.
-    pub(crate) fn is_standard(&self) -> bool {
+    #[doc(hidden)]
+    pub fn is_standard(&self) -> bool {
         const UNSWEPT: [&str; 7] = [
             "allgatherv",
             "alltoallv",

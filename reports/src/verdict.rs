@@ -2,8 +2,8 @@
 
 use std::path::Path;
 
-use colltune_decision_tables::target::Target;
 use colltune_decision_tables::{Cell, Collective};
+use colltune_libraries::Target;
 use colltune_models::run::{SpeedUp, Verification};
 use colltune_models::stats::geometric_mean;
 use serde::Serialize;

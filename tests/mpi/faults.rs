@@ -5,8 +5,8 @@ use std::os::unix::fs::PermissionsExt;
 use std::path::PathBuf;
 
 use colltune_decision_tables::Collective;
-use colltune_decision_tables::ship::tuning_file_name;
-use colltune_decision_tables::target::Target;
+
+use colltune_libraries::intel::INTEL;
 
 use crate::obeyed::{ship_threshold, unlike_reduces};
 use crate::rig::{Rig, expect, outcome};
@@ -14,7 +14,7 @@ use crate::rig::{Rig, expect, outcome};
 /// Ships a table for reduce, and returns the library's file.
 fn ship(rig: &Rig) -> PathBuf {
     ship_threshold(rig, Collective::Reduce, unlike_reduces(rig));
-    rig.path("ship").join(tuning_file_name(rig.target))
+    rig.path("ship").join(rig.target.file_name())
 }
 
 /// Hides the launcher in a site's script, which runs `first`. Rank 1 runs `on_rank_one`, with
@@ -57,7 +57,7 @@ on_each!(an_intact_table_is_proven_obeyed: openmpi4 openmpi5 mpich4 mpich5 mvapi
 fn an_intact_table_is_proven_obeyed(rig: Rig) {
     ship(&rig);
     let evidence = match rig.target {
-        Target::Intel => "fingerprints",
+        INTEL => "fingerprints",
         _ => "reached a canary",
     };
     let text = verify_but_for_speed(&rig);
@@ -85,11 +85,7 @@ fn a_malformed_or_missing_file_is_named(rig: Rig) {
     let file = ship(&rig);
     let text = fs::read_to_string(&file).unwrap();
     fs::write(&file, &text[..text.len() * 9 / 10]).unwrap();
-    expect(
-        &mut rig.colltune("verify ship"),
-        1,
-        tuning_file_name(rig.target),
-    );
+    expect(&mut rig.colltune("verify ship"), 1, rig.target.file_name());
     fs::remove_file(file).unwrap();
     expect(&mut rig.colltune("verify ship"), 1, "missing");
 }

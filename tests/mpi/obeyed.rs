@@ -4,17 +4,18 @@ use std::collections::BTreeSet;
 use std::fs;
 use std::process::Command;
 
-use colltune_decision_tables::target::Target;
 use colltune_decision_tables::tree::{Node, Test};
 use colltune_decision_tables::{Bytes, Choice, Collective};
+use colltune_libraries::intel::INTEL;
+use colltune_libraries::mpich::MPICH;
 
 use crate::rig::{Rig, succeed};
 
 /// Two reduce algorithms that add five ranks' operands in different orders.
 pub fn unlike_reduces(rig: &Rig) -> [&'static str; 2] {
     match rig.target {
-        Target::Mpich => ["reduce_scatter_gather", "binomial"],
-        Target::Intel => ["preset5", "preset2"],
+        MPICH => ["reduce_scatter_gather", "binomial"],
+        INTEL => ["preset5", "preset2"],
         _ => ["linear", "in-order_binary"],
     }
 }

@@ -6,11 +6,15 @@ use std::path::{Path, PathBuf};
 use std::process::{Command, Output};
 use std::sync::{Mutex, MutexGuard, PoisonError};
 
-use colltune_decision_tables::catalogue::{Catalogue, Library};
 use colltune_decision_tables::table::{Source, Swept, Tree};
-use colltune_decision_tables::target::Target;
 use colltune_decision_tables::tree::Node;
 use colltune_decision_tables::{Bytes, Collective, Procs, Table};
+use colltune_libraries::LibraryVersion;
+use colltune_libraries::Target;
+use colltune_libraries::catalogue::Catalogue;
+use colltune_libraries::intel::INTEL;
+use colltune_libraries::mpich::MPICH;
+use colltune_libraries::openmpi::{OPENMPI4, OPENMPI5};
 use tempfile::TempDir;
 
 use crate::common;
@@ -74,7 +78,7 @@ impl Rig {
     fn new(release: &'static str, launcher: String, compiler: Vec<String>) -> Self {
         Self {
             launcher,
-            target: Library::parse(release).and_then(Library::target).unwrap(),
+            target: LibraryVersion::parse(release).unwrap().target().unwrap(),
             release,
             compiler,
             folder: TempDir::new().unwrap(),
@@ -87,11 +91,11 @@ impl Rig {
     }
 
     pub fn is_open_mpi(&self) -> bool {
-        matches!(self.target, Target::OpenMpi4 | Target::OpenMpi5)
+        matches!(self.target, OPENMPI4 | OPENMPI5)
     }
 
     pub fn catalogue(&self) -> Catalogue {
-        Catalogue::new(self.target, Some(self.release))
+        Catalogue::new(self.target, LibraryVersion::parse(self.release))
     }
 
     /// colltune, with no word of the library.
@@ -126,7 +130,7 @@ impl Rig {
             ..Source::default()
         };
         let mut table = Table::new(source, trees.collect());
-        if self.target == Target::Mpich {
+        if self.target == MPICH {
             let device =
                 |collective: &Collective| (collective.clone(), BTreeSet::from(["device".into()]));
             table.source_mut().switch_off = table.trees().keys().map(device).collect();
@@ -182,11 +186,11 @@ impl Rig {
     pub fn pin(&self, collective: &Collective, algorithm: &str) -> Vec<(String, String)> {
         let upper = collective.name().to_uppercase();
         match self.target {
-            Target::Intel => vec![(
+            INTEL => vec![(
                 format!("I_MPI_ADJUST_{upper}"),
                 algorithm.replace("preset", ""),
             )],
-            Target::Mpich => vec![
+            MPICH => vec![
                 (
                     format!("MPIR_CVAR_{upper}_INTRA_ALGORITHM"),
                     algorithm.into(),

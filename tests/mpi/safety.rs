@@ -4,9 +4,9 @@ use std::collections::BTreeSet;
 use std::fmt::Write;
 use std::fs;
 
-use colltune_decision_tables::catalogue::Refusal;
 use colltune_decision_tables::tree::Node;
 use colltune_decision_tables::{Choice, Collective};
+use colltune_libraries::catalogue::Refusal;
 
 use crate::common;
 use crate::faults::verify_but_for_speed;

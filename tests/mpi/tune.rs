@@ -3,8 +3,8 @@
 use std::collections::BTreeSet;
 use std::fs;
 
-use colltune_decision_tables::target::Target;
 use colltune_decision_tables::{Collective, Table};
+use colltune_libraries::intel::INTEL;
 
 use crate::common;
 use crate::rig::{Rig, expect, succeed};
@@ -16,7 +16,7 @@ fn all_ten_collectives_are_tuned(rig: Rig) {
     let mut tune = rig.colltune(&format!(
         "tune --out run --procs 2 --sizes 64,16K --collectives {names}"
     ));
-    if rig.target == Target::Intel && !common::full() {
+    if rig.target == INTEL && !common::full() {
         tune.args(["--algorithms", "default,preset2"]);
     }
     let summary = succeed(&mut tune);

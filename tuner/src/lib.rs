@@ -4,8 +4,6 @@
 
 mod cli;
 mod cluster;
-mod library;
-mod mpi;
 mod protocol;
 mod worker;
 mod workflow;

@@ -2,7 +2,6 @@
 
 use std::path::Path;
 
-use colltune_decision_tables::target::Target;
 use colltune_decision_tables::{Choice, Collective, Nodes, Procs, Table};
 
 use super::error::{Cause, Error};
@@ -55,9 +54,7 @@ impl RuntimeTable {
         let name = path.display().to_string();
         // Another library's binomial tree says nothing about this one's.
         if let Some(runtime) = &table.source().runtime
-            && runtime
-                .parse()
-                .is_ok_and(|target: Target| target != Target::Builtin)
+            && !runtime.trim().eq_ignore_ascii_case("builtin")
         {
             let runtime = runtime.clone();
             return Err(Cause::ForeignTable { name, runtime }.into());

@@ -42,6 +42,13 @@ pub struct Decision<'a> {
     pub rule: &'a str,
 }
 
+impl<'a> Decision<'a> {
+    #[doc(hidden)]
+    pub fn new(choice: &'a Choice, rule: &'a str) -> Self {
+        Self { choice, rule }
+    }
+}
+
 /// A leaf of a tree, with the calls that reach it.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Leaf {
@@ -141,7 +148,8 @@ impl Table {
     }
 
     /// The sizes at which the deciding rule can change, rising from 0.
-    pub(crate) fn size_cuts(&self, collective: &Collective) -> impl Iterator<Item = Bytes> {
+    #[doc(hidden)]
+    pub fn size_cuts(&self, collective: &Collective) -> impl Iterator<Item = Bytes> {
         self.index.size_cuts(collective)
     }
 
@@ -169,8 +177,8 @@ impl Table {
     }
 
     /// This table, and the collectives that only `older` has.
-    #[cfg(feature = "mpi-formats")]
-    pub(crate) fn over(&self, older: &Self) -> Self {
+    #[doc(hidden)]
+    pub fn over(&self, older: &Self) -> Self {
         let mut trees = older.trees.clone();
         trees.extend(self.trees.clone());
         Self::new(self.source.clone(), trees)

@@ -4,8 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use serde::{Deserialize, Serialize};
 
-use crate::Collective;
-use crate::target::Assumption;
+use crate::{Assumption, Collective};
 
 /// Where a table's timings came from.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]

@@ -1,11 +1,5 @@
-//! Tables and tuning formats, through the crate's interface.
+//! Tables, through the crate's interface.
 
-#[cfg(feature = "mpi-formats")]
-mod export;
-#[cfg(feature = "mpi-formats")]
-mod lint;
-#[cfg(feature = "mpi-formats")]
-mod mpich;
 mod random;
 mod table;
 

@@ -11,9 +11,9 @@ use std::collections::BTreeSet;
 use std::fmt;
 use std::sync::Arc;
 
-use colltune_decision_tables::catalogue::Catalogue;
-use colltune_decision_tables::target::Target;
 use colltune_decision_tables::{Bytes, Choice, Collective, Nodes, Parameters, Procs};
+use colltune_libraries::Target;
+use colltune_libraries::catalogue::Catalogue;
 use serde::Serialize;
 
 pub use columns::ColumnMapping;
@@ -212,7 +212,10 @@ fn name_for(target: Target, rows: &mut [Row]) {
     /// How Open MPI, MPICH and Intel MPI are told to choose for themselves.
     const UNFORCED: [&str; 3] = ["0", "ignore", "auto"];
     let library = rows.first().and_then(|row| row.origin.library.as_deref());
-    let catalogue = Catalogue::new(target, library);
+    let catalogue = Catalogue::new(
+        target,
+        library.and_then(colltune_libraries::LibraryVersion::parse),
+    );
     let alike = |a: &Row, b: &Row| {
         (&a.collective, &a.choice, &a.origin) == (&b.collective, &b.choice, &b.origin)
     };

@@ -4,8 +4,8 @@
 use std::collections::BTreeSet;
 use std::sync::Arc;
 
-use colltune_decision_tables::catalogue::key_factor;
 use colltune_decision_tables::{Bytes, Choice, Procs};
+use colltune_libraries::catalogue::key_factor;
 
 use super::columns::scale_time;
 use super::{ImportOptions, Imported, InputFormat, Note, TimeUnit};

@@ -4,7 +4,7 @@ use std::fmt::Write as _;
 use std::path::PathBuf;
 
 use anyhow::Result;
-use colltune_decision_tables::formats::diff::{Difference, diff};
+use colltune_libraries::formats::diff::{Difference, diff};
 use serde_json::{Value, json};
 
 use super::lookup::TuningFileFlags;

@@ -4,15 +4,15 @@ use std::fmt::Write as _;
 use std::path::PathBuf;
 
 use anyhow::Result;
-use colltune_decision_tables::formats::export::ExportError;
-use colltune_decision_tables::target::{Assumption, Target};
+use colltune_decision_tables::Assumption;
 use colltune_decision_tables::{Collective, Table};
+use colltune_libraries::formats::export::names;
+use colltune_libraries::{Installation, Target, TargetName};
 use serde_json::json;
 
 use super::flags::RuntimeFlags;
 use crate::cli::output::{Output, Status};
-use crate::library::{Family, Library};
-use crate::workflow::export::{named_library, write_file};
+use crate::workflow::export::{resolve, write_file};
 
 #[derive(clap::Args)]
 pub struct ExportArgs {
@@ -29,9 +29,9 @@ pub struct ExportFlags {
     /// A table that `fit` wrote, or one written by hand
     #[arg(value_name = "YAML")]
     table: PathBuf,
-    /// openmpi4, openmpi5, mpich (also for MVAPICH), intel or builtin
-    #[arg(long, value_name = "TARGET", value_parser = target)]
-    pub to: Target,
+    /// builtin, or a library: openmpi, openmpi4, openmpi5, mpich, mvapich or intel
+    #[arg(long, value_name = "TARGET")]
+    to: TargetName,
     /// Promises about the site's programs besides the table's own: commutative, same-datatypes
     #[arg(long, value_name = "LIST", value_delimiter = ',')]
     assume: Vec<Assumption>,
@@ -39,35 +39,21 @@ pub struct ExportFlags {
     runtime: RuntimeFlags,
 }
 
-/// Parses a target's name, and says why Open MPI 6 is none.
-pub fn target(name: &str) -> Result<Target, String> {
-    name.parse()
-        .map_err(|error| match name.eq_ignore_ascii_case("openmpi6") {
-            true => ExportError::OpenMpi6("there is no target for Open MPI 6".into()).to_string(),
-            false => format!("{error}"),
-        })
-}
-
 impl ExportFlags {
-    /// The table, and the installed library if the flags name one or the format needs it.
-    pub fn open(&self) -> Result<(Table, Option<Library>)> {
+    /// The table, its target, and the installed library if the flags name one or it is needed.
+    pub fn open(&self) -> Result<(Table, Target, Option<Installation>)> {
         let mut table = Table::load(&self.table)?;
         table.source_mut().assume.extend(&self.assume);
-        let needed = (self.to == Target::Mpich).then_some(Family::Mpich);
-        let library = match self.to {
-            Target::Builtin => None,
-            _ => named_library(&self.runtime.clone().into(), needed)?,
-        };
-        Ok((table, library))
+        let (target, library) = resolve(&table, self.to, &self.runtime.clone().into())?;
+        Ok((table, target, library))
     }
 }
 
 /// `rules for bcast, reduce`, or that there are none.
 pub fn rules_for<'a>(tuned: impl IntoIterator<Item = &'a Collective>) -> String {
-    let names: Vec<_> = tuned.into_iter().map(Collective::name).collect();
-    match names.is_empty() {
-        true => "no rule that replaces a default".into(),
-        false => format!("rules for {}", names.join(", ")),
+    match names(tuned).as_str() {
+        "" => "no rule that replaces a default".into(),
+        names => format!("rules for {names}"),
     }
 }
 
@@ -78,8 +64,8 @@ pub fn report_losses(losses: &[String]) {
 }
 
 pub fn run(args: ExportArgs, output: &Output) -> Result<Status> {
-    let (table, library) = args.export.open()?;
-    let (target, out) = (args.export.to, &*args.out);
+    let (table, target, library) = args.export.open()?;
+    let out = &*args.out;
     let exported = write_file(&table, target, library.as_ref(), out)?;
     report_losses(&exported.losses);
 

@@ -4,8 +4,9 @@ use std::num::NonZeroUsize;
 use std::path::PathBuf;
 
 use colltune_algorithms::Transport;
+use colltune_decision_tables::Assumption;
 use colltune_decision_tables::Collective;
-use colltune_decision_tables::target::{Assumption, Target};
+use colltune_libraries::TargetName;
 use colltune_models::fit::Model;
 
 use crate::cluster::hosts::BatchOptions;
@@ -16,7 +17,8 @@ use crate::workflow::sweep::{Counts, GridSettings, NumberList, RunOptions, Sweep
 #[derive(clap::Args, Clone)]
 #[command(next_help_heading = "Runtime")]
 pub struct RuntimeFlags {
-    /// auto, builtin, openmpi, mpich or intel; a sweep also takes replay:CSV and
+    /// auto, builtin, openmpi, openmpi4, openmpi5, mpich, mvapich or intel;
+    /// a sweep also takes replay:CSV and
     /// simgrid:PLATFORM.xml [default: auto, the MPI whose launcher is on PATH, else builtin]
     #[arg(long, value_name = "NAME")]
     runtime: Option<RuntimeName>,
@@ -119,10 +121,10 @@ pub struct FitFlags {
     /// [default: follows the noise]
     #[arg(long, value_name = "PERCENT")]
     min_gain: Option<Percent>,
-    /// Choose only what this target can run safely and its format can say: builtin, openmpi4,
-    /// openmpi5, mpich or intel [default: the timings' runtime]
+    /// Choose only what this target can run safely and its format can say: builtin, openmpi,
+    /// openmpi4, openmpi5, mpich, mvapich or intel [default: the timings' runtime]
     #[arg(long = "for", value_name = "TARGET")]
-    target: Option<Target>,
+    target: Option<TargetName>,
     /// The site's promises about its programs, which admit more algorithms: commutative,
     /// same-datatypes
     #[arg(long, value_delimiter = ',', value_name = "PROMISES")]

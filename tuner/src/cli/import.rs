@@ -6,8 +6,8 @@ use std::{fmt, fs, io};
 
 use anyhow::{Context, ensure};
 use colltune_decision_tables::files::write_atomically;
-use colltune_decision_tables::target::Target;
 use colltune_decision_tables::{Bytes, Collective, Nodes, Parameters, Procs};
+use colltune_libraries::Target;
 use colltune_models::effect::no_effect;
 use colltune_models::fit::FitWarning;
 use colltune_models::grid::Grid;

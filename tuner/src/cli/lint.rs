@@ -4,14 +4,13 @@ use std::fmt::Write as _;
 use std::path::PathBuf;
 
 use anyhow::Result;
-use colltune_decision_tables::formats::lint::{Options, Severity, lint};
-use colltune_decision_tables::target::Assumption;
+use colltune_decision_tables::Assumption;
+use colltune_libraries::formats::lint::{Options, Severity, lint};
 use serde_json::json;
 
 use super::lookup::TuningFileFlags;
 use crate::cli::output::{Output, Status};
-use crate::library::Library;
-use crate::workflow::export::{builtin_refuses, named_library};
+use crate::workflow::export::named_library;
 
 /// The text shows no more findings than this. `--json` has them all.
 const SHOWN: usize = 50;
@@ -29,14 +28,13 @@ pub struct LintArgs {
 }
 
 pub fn run(args: LintArgs, output: &Output) -> Result<Status> {
-    let library = named_library(&args.reading.runtime.into(), None)?;
-    let release = library.as_ref().map(Library::to_string);
+    let library = named_library(&args.reading.runtime.clone().into(), None)?;
+
     let options = Options {
-        target: args.reading.target,
-        library: release.as_deref(),
+        target: args.reading.target(library.as_ref()),
+        library: library.as_ref().map(|library| library.version),
         library_file: library.as_ref().map(|library| &*library.path),
         assume: &args.assume.into_iter().collect(),
-        builtin_refuses,
     };
     let report = lint(&args.file, options)?;
     let (file, faults) = (args.file.display().to_string(), report.faults().count());

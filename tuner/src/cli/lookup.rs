@@ -5,13 +5,12 @@ mod batch;
 use std::path::{Path, PathBuf};
 
 use anyhow::Result;
-use colltune_decision_tables::formats::Tuning;
-use colltune_decision_tables::formats::mpich::Installed;
-use colltune_decision_tables::target::Target;
+use colltune_libraries::formats::Tuning;
+
 use colltune_decision_tables::{Bytes, Cell, Choice, Collective, Nodes, Procs};
+use colltune_libraries::{Installation, Target, TargetName};
 use serde::Serialize;
 
-use super::export::target;
 use super::flags::RuntimeFlags;
 use crate::cli::output::{Output, Status};
 use crate::workflow::export::named_library;
@@ -42,24 +41,24 @@ pub struct LookupArgs {
 /// The flags that say how to read a library's own tuning file.
 #[derive(clap::Args)]
 pub struct TuningFileFlags {
-    /// Whose file it is: openmpi4, openmpi5, mpich, intel or builtin [default: told from its content]
-    #[arg(long = "for", value_name = "TARGET", value_parser = target)]
-    pub target: Option<Target>,
+    /// Whose file it is: builtin, openmpi, openmpi4, openmpi5, mpich, mvapich or intel [default: told from its content]
+    #[arg(long = "for", value_name = "TARGET")]
+    target: Option<TargetName>,
     #[command(flatten)]
     pub runtime: RuntimeFlags,
 }
 
 impl TuningFileFlags {
-    /// Reads our YAML or a library's file. Given the library, the collectives that an MPICH tree
-    /// leaves as they are read as `default`.
+    pub fn target(&self, library: Option<&Installation>) -> Option<Target> {
+        self.target
+            .map(|name| name.target(library.map(Installation::target)))
+    }
+
+    /// Reads our YAML or a library's file.
     pub fn load(&self, path: &Path) -> Result<Tuning> {
-        let mut tuning = Tuning::load(path, self.target)?;
-        if let Tuning::Mpich(selection) = &mut tuning
-            && let Some(library) = named_library(&self.runtime.clone().into(), None)?
-        {
-            selection.forget_defaults(&Installed::read(&library.path)?);
-        }
-        Ok(tuning)
+        let library = named_library(&self.runtime.clone().into(), None)?;
+        let file = library.as_ref().map(|library| &*library.path);
+        Ok(Tuning::load(path, self.target(library.as_ref()), file)?)
     }
 }
 

@@ -129,7 +129,7 @@ impl Command {
                 pin,
             } => worker::serve(library.as_deref(), transport, pin).map(|()| Status::Done),
             Self::Inspect { library } => {
-                let inspection = crate::library::inspect::in_process(&library)?;
+                let inspection = colltune_libraries::Inspection::of(&library)?;
                 output.result(&inspection, serde_json::to_string(&inspection)?)?;
                 Ok(Status::Done)
             }

@@ -5,9 +5,9 @@ use std::fmt::{self, Display, Formatter};
 use std::path::PathBuf;
 
 use anyhow::{Context, Result};
-use colltune_decision_tables::formats::Tuning;
 use colltune_decision_tables::table::Caveat;
 use colltune_decision_tables::{Choice, Collective};
+use colltune_libraries::formats::Tuning;
 use colltune_models::grid::Grid;
 use colltune_models::score::{Scored, score};
 use serde::Serialize;

@@ -4,7 +4,7 @@ use std::fmt::Write as _;
 use std::path::PathBuf;
 
 use anyhow::Result;
-use colltune_decision_tables::ship::{MODULE, MODULES, SITE_WIDE};
+use colltune_libraries::ship::{MODULE, MODULES, SITE_WIDE};
 use serde_json::json;
 
 use super::export::{ExportFlags, report_losses, rules_for};
@@ -24,8 +24,7 @@ pub struct ShipArgs {
 }
 
 pub fn run(args: ShipArgs, output: &Output) -> Result<Status> {
-    let (table, library) = args.export.open()?;
-    let target = args.export.to;
+    let (table, target, library) = args.export.open()?;
     let shipment = ship(
         &table,
         target,

@@ -4,9 +4,9 @@ use std::time::Duration;
 
 use anyhow::{Context, Result, bail, ensure};
 
-use super::{Cluster, Launcher, Runtime, RuntimeName, RuntimeSettings, WrongLauncher};
+use super::{Cluster, Launcher, Runtime, RuntimeName, RuntimeSettings, WrongLauncher, library};
 use crate::cluster::hosts::Pool;
-use crate::library::{Family, Library};
+use colltune_libraries::TargetName;
 
 const DEFAULT_TIMEOUT: Duration = Duration::from_secs(20);
 
@@ -26,11 +26,12 @@ impl Cluster {
             .map_or_else(|| usual_launcher(&runtime, &pool), |words| Ok(Some(words)))?
             .map(Launcher::new);
         if let (Some(library), Some(launcher)) = (runtime.library(), &launcher)
-            && let Some(family) = launcher.family()
-            && !family.launches(library.family)
+            && let Some(owner) = launcher.library()
+            && owner.description().process_manager
+                != library.library().description().process_manager
         {
             bail!(WrongLauncher(format!(
-                "`{launcher}` belongs to {family}, and would start {library} as N separate jobs of one rank each"
+                "`{launcher}` belongs to {owner}, and would start {library} as N separate jobs of one rank each"
             )));
         }
         let timeout = settings
@@ -52,13 +53,13 @@ impl Runtime {
         let builtin = Self::Builtin {
             transport: settings.transport,
         };
-        let mpi = |family, launcher: &[String]| {
-            Library::find(family, launcher, settings.library.as_deref())
+        let mpi = |name, launcher: &[String]| {
+            library::find(name, launcher, settings.library.as_deref())
                 .map(|library| Self::Mpi(Box::new(library)))
         };
         match settings.runtime.clone().unwrap_or_default() {
-            RuntimeName::Builtin => Ok(builtin),
-            RuntimeName::Mpi(family) => {
+            RuntimeName::Target(name) if name == TargetName::BUILTIN => Ok(builtin),
+            RuntimeName::Target(name) => {
                 if settings
                     .transport
                     .is_some_and(|transport| transport != colltune_algorithms::Transport::Tcp)
@@ -67,13 +68,11 @@ impl Runtime {
                         "--transport steers only the built-in runtime; give an MPI its own flags in --launcher",
                     );
                 }
-                mpi(Some(family), launcher)
+                mpi(Some(name), launcher)
             }
             RuntimeName::Auto => {
-                let launchers = [launcher.to_vec()].into_iter().chain(launchers_on_path());
-                let found = launchers
-                    .filter_map(|words| Some((Family::of_launcher(&words)?, words)))
-                    .next();
+                let mut launchers = [launcher.to_vec()].into_iter().chain(launchers_on_path());
+                let found = launchers.find(|words| library::of_launcher(words).is_some());
                 let (runtime, why) = match found {
                     _ if settings.library.is_some() => {
                         (mpi(None, launcher)?, "which --library names".into())
@@ -81,14 +80,18 @@ impl Runtime {
                     _ if settings.transport.is_some() && launcher.is_empty() => {
                         (builtin, "as --transport is its flag".into())
                     }
-                    Some((family, words)) if launcher.is_empty() => (
-                        mpi(Some(family), &words)?,
-                        format!("whose launcher is {}", words[0]),
-                    ),
-                    Some((family, words)) => (
-                        mpi(Some(family), launcher)?,
-                        format!("whose launcher is {}", words[0]),
-                    ),
+                    Some(words) => {
+                        let beside = if launcher.is_empty() {
+                            &words
+                        } else {
+                            launcher
+                        };
+                        let name = library::of_launcher(&words).map(TargetName::of);
+                        (
+                            mpi(name, beside)?,
+                            format!("whose launcher is {}", words[0]),
+                        )
+                    }
                     None => (builtin, "as no MPI's launcher is on PATH".into()),
                 };
                 log::info!("Using {runtime}, {why}.");
@@ -123,7 +126,7 @@ fn launchers_on_path() -> impl Iterator<Item = Vec<String>> {
 /// `None` where colltune starts the ranks itself.
 fn usual_launcher(runtime: &Runtime, pool: &Pool) -> Result<Option<Vec<String>>> {
     let srun = || pool.is_allocation().then(|| vec!["srun".to_owned()]);
-    Ok(Some(match runtime.library().map(Library::launcher) {
+    Ok(Some(match runtime.library().map(library::launcher_for) {
         Some(Ok(path)) => vec![path.to_string_lossy().into_owned()],
         Some(Err(error)) => srun().ok_or(error)?,
         None if pool.is_this_machine() => return Ok(None),

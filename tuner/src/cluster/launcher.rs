@@ -4,16 +4,16 @@ use std::fmt;
 use std::path::Path;
 use std::process::Command;
 
-use colltune_decision_tables::target::Target;
+use colltune_libraries::launcher::LaunchRequest;
+use colltune_libraries::{Library, Target};
 
 use crate::cluster::hosts::{Host, Pool};
-use crate::library::Family;
 use crate::protocol::Environment;
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq)]
 enum Dialect {
     Srun,
-    Mpi(Family),
+    Mpi(&'static dyn Library),
     /// Understands `-n`, as the MPI standard suggests, and nothing else that we know of.
     Unknown,
 }
@@ -31,7 +31,7 @@ impl Launcher {
         let dialect = if words.iter().any(|word| Path::new(word).ends_with("srun")) {
             Dialect::Srun
         } else {
-            Family::of_launcher(&words).map_or(Dialect::Unknown, Dialect::Mpi)
+            super::library::of_launcher(&words).map_or(Dialect::Unknown, Dialect::Mpi)
         };
         Self { words, dialect }
     }
@@ -41,9 +41,9 @@ impl Launcher {
     }
 
     /// `None` for a launcher that serves any MPI.
-    pub fn family(&self) -> Option<Family> {
+    pub fn library(&self) -> Option<&'static dyn Library> {
         match self.dialect {
-            Dialect::Mpi(family) => Some(family),
+            Dialect::Mpi(library) => Some(library),
             Dialect::Srun | Dialect::Unknown => None,
         }
     }
@@ -71,34 +71,14 @@ impl Launcher {
             .iter()
             .map(|host| format!("{}:{}", host.name, host.slots))
             .collect();
-        let hosts = (!pool.is_this_machine()).then(|| named.join(","));
-        match self.dialect {
-            Dialect::Mpi(Family::OpenMpi) => {
-                // The ranks are colltune itself, which the user has already chosen to run as root.
-                command.envs([
-                    ("OMPI_ALLOW_RUN_AS_ROOT", "1"),
-                    ("OMPI_ALLOW_RUN_AS_ROOT_CONFIRM", "1"),
-                ]);
-                if pool.is_oversubscribed(placement) && !self.mentions("oversubscribe") {
-                    command.arg("--oversubscribe");
-                }
-                command.args(hosts.iter().flat_map(|hosts| ["--host", hosts]));
-                // Only Open MPI's own variables reach other hosts unasked.
-                let set = environment
-                    .iter()
-                    .filter(|(name, value)| value.is_some() && !name.starts_with("OMPI_"));
-                command.args(set.flat_map(|(name, _)| ["-x", name]));
-            }
-            Dialect::Mpi(family) => {
-                command.args(hosts.iter().flat_map(|hosts| ["-hosts", hosts]));
-                if family == Family::Mpich
-                    && !pool.is_oversubscribed(placement)
-                    && !self.mentions("bind")
-                {
-                    command.args(["-bind-to", "core"]);
-                }
-            }
-            Dialect::Srun | Dialect::Unknown => {}
+        if let Some(library) = self.library() {
+            let request = LaunchRequest {
+                flags: &self.words[1..],
+                hosts: (!pool.is_this_machine()).then(|| named.join(",")),
+                oversubscribed: pool.is_oversubscribed(placement),
+                environment,
+            };
+            library.arrange_launch(&mut command, &request);
         }
         let ranks: u32 = placement.iter().map(|host| host.slots).sum();
         command.args(["-n", &ranks.to_string()]);

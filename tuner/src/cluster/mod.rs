@@ -4,6 +4,7 @@ mod discover;
 pub mod hosts;
 mod job;
 mod launcher;
+pub mod library;
 mod process;
 mod runtime;
 mod settings;
@@ -17,7 +18,6 @@ use colltune_algorithms::LocalJob;
 use colltune_decision_tables::Nodes;
 
 use crate::cluster::hosts::{Host, Pool};
-use crate::library::Family;
 use crate::protocol::{Environment, Layout};
 
 pub use discover::launcher_words;
@@ -81,12 +81,7 @@ impl Cluster {
             self.placement(*layout)
                 .is_some_and(|hosts| !self.pool.is_oversubscribed(&hosts))
         };
-        // Intel MPI and the built-in runtime set themselves up for the whole job's shape.
-        let divisible = self
-            .runtime
-            .library()
-            .is_some_and(|library| library.family != Family::Intel);
-        if !divisible || !fits(&layout) {
+        if self.runtime.is_fixed_at_launch() || !fits(&layout) {
             return layout;
         }
         let served = all.iter().copied().filter(fits).chain([layout]);

@@ -5,20 +5,20 @@ use std::fmt;
 use anyhow::{Result, bail};
 use colltune_algorithms::Transport;
 use colltune_algorithms::algo::{self, Algorithm, Kind};
-use colltune_decision_tables::target::Target;
 use colltune_decision_tables::{Bytes, Cell, Choice, Collective};
+use colltune_libraries::Target;
 
-use crate::library::{Family, Library};
 use crate::protocol::{Element, Forcing, Layout, Switch};
+use colltune_libraries::Installation;
 
 #[derive(Clone, Debug)]
 pub enum Runtime {
     Builtin { transport: Option<Transport> },
-    Mpi(Box<Library>),
+    Mpi(Box<Installation>),
 }
 
 impl Runtime {
-    pub fn library(&self) -> Option<&Library> {
+    pub fn library(&self) -> Option<&Installation> {
         match self {
             Self::Builtin { .. } => None,
             Self::Mpi(library) => Some(library),
@@ -26,7 +26,13 @@ impl Runtime {
     }
 
     pub fn target(&self) -> Target {
-        self.library().map_or(Target::Builtin, Library::target)
+        self.library().map_or(Target::BUILTIN, Installation::target)
+    }
+
+    /// Whether it sets itself up for the whole job's shape, so that each layout needs a launch.
+    pub fn is_fixed_at_launch(&self) -> bool {
+        self.library()
+            .is_none_or(|it| it.library().is_fixed_at_launch())
     }
 
     /// What a sweep measures besides `default`.
@@ -74,15 +80,16 @@ impl Runtime {
                 ..Forcing::default()
             });
         };
-        let mut forcing = library.forcing(collective, choice, layout.spans_nodes())?;
-        if library.family == Family::Intel {
-            // A preset costs a launch, so that launch takes it for every collective that has it.
+        let spans_nodes = layout.spans_nodes();
+        let mut forcing = Forcing::from(library.forcing(collective, choice, spans_nodes)?);
+        if library.library().is_fixed_at_launch() {
+            // An algorithm costs a launch, so that launch takes it for every collective that has it.
             let others = swept
                 .iter()
-                .filter_map(|other| library.forcing(other, choice, layout.spans_nodes()).ok());
+                .filter_map(|other| library.forcing(other, choice, spans_nodes).ok());
             forcing
                 .environment
-                .extend(others.flat_map(|other| other.environment));
+                .extend(others.flat_map(|(environment, _)| environment));
         }
         Ok(forcing)
     }

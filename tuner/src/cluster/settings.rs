@@ -6,9 +6,8 @@ use std::str::FromStr;
 use std::time::Duration;
 
 use colltune_algorithms::Transport;
+use colltune_libraries::TargetName;
 use serde::{Serialize, Serializer};
-
-use crate::library::Family;
 
 /// Which runtime to start, how and where.
 #[derive(Clone, Debug, Default, Serialize)]
@@ -27,8 +26,7 @@ pub struct RuntimeSettings {
 pub enum RuntimeName {
     #[default]
     Auto,
-    Builtin,
-    Mpi(Family),
+    Target(TargetName),
     Replay(PathBuf),
     SimGrid(PathBuf),
 }
@@ -39,27 +37,22 @@ impl RuntimeName {
     }
 }
 
-const NAMES: [(&str, RuntimeName); 6] = [
-    ("auto", RuntimeName::Auto),
-    ("builtin", RuntimeName::Builtin),
-    ("openmpi", RuntimeName::Mpi(Family::OpenMpi)),
-    ("mpich", RuntimeName::Mpi(Family::Mpich)),
-    ("mvapich", RuntimeName::Mpi(Family::Mpich)),
-    ("intel", RuntimeName::Mpi(Family::Intel)),
-];
-
 impl FromStr for RuntimeName {
-    type Err = &'static str;
+    type Err = String;
 
-    fn from_str(text: &str) -> Result<Self, Self::Err> {
+    fn from_str(text: &str) -> Result<Self, String> {
         let (name, path) = text.split_once(':').unwrap_or((text, ""));
-        match (name.to_lowercase().as_str(), path.is_empty()) {
-            ("replay", false) => Some(Self::Replay(path.into())),
-            ("simgrid", false) => Some(Self::SimGrid(path.into())),
-            (name, true) => NAMES.into_iter().find(|(known, _)| *known == name).map(|(_, runtime)| runtime),
-            _ => None,
-        }
-        .ok_or("the runtimes are auto, builtin, openmpi, mpich, intel, replay:CSV and simgrid:PLATFORM.xml")
+        Ok(match (name.to_lowercase().as_str(), path.is_empty()) {
+            ("replay", false) => Self::Replay(path.into()),
+            ("simgrid", false) => Self::SimGrid(path.into()),
+            ("auto", true) => Self::Auto,
+            _ => Self::Target(text.parse().map_err(|_| {
+                format!(
+                    "the runtimes are auto, {}, replay:CSV and simgrid:PLATFORM.xml",
+                    TargetName::list()
+                )
+            })?),
+        })
     }
 }
 
@@ -68,13 +61,8 @@ impl fmt::Display for RuntimeName {
         match self {
             Self::Replay(path) => write!(f, "replay:{}", path.display()),
             Self::SimGrid(path) => write!(f, "simgrid:{}", path.display()),
-            _ => f.write_str(
-                NAMES
-                    .iter()
-                    .find(|(_, runtime)| runtime == self)
-                    .ok_or(fmt::Error)?
-                    .0,
-            ),
+            Self::Auto => f.write_str("auto"),
+            Self::Target(name) => name.fmt(f),
         }
     }
 }

@@ -1,18 +1,29 @@
 //! How a launch is told which algorithm to run.
 
-use std::collections::BTreeMap;
-
 use colltune_decision_tables::Choice;
 use serde::{Deserialize, Serialize};
 
-/// Changes to a launch's environment. `None` removes a variable.
-pub type Environment = BTreeMap<String, Option<String>>;
+pub use colltune_libraries::Environment;
+use colltune_libraries::Values;
 
 /// How to make a runtime run one candidate. Candidates with equal environments share a launch.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Forcing {
     pub environment: Environment,
     pub switch: Switch,
+}
+
+impl From<(Environment, Values)> for Forcing {
+    fn from((environment, live): (Environment, Values)) -> Self {
+        let switch = match live.is_empty() {
+            true => Switch::Untouched,
+            false => Switch::Variables(live.into_iter().collect()),
+        };
+        Self {
+            environment,
+            switch,
+        }
+    }
 }
 
 /// The part of a [`Forcing`] that is done inside a launch.

@@ -3,33 +3,12 @@
 use std::collections::BTreeSet;
 use std::hash::{DefaultHasher, Hasher};
 
-use colltune_decision_tables::target::Target;
 use colltune_decision_tables::{Bytes, Collective};
+use colltune_libraries::Target;
+use colltune_libraries::proof::Sign;
 use serde::{Deserialize, Serialize};
 
 use super::{Environment, Switch, Task};
-
-#[derive(Clone, Copy, Serialize, Deserialize)]
-pub enum Sign {
-    /// Open MPI refuses an algorithm id that it does not have.
-    Refusal,
-    /// MPICH prints the schedule of a non-blocking algorithm, under [`schedule_printing`].
-    Schedule,
-    /// The lengths of the operands that a reduction hands to the user's operation.
-    Operands,
-}
-
-/// The control variable without which MPICH shows no [`Sign::Schedule`].
-pub const SCHEDULE_DUMP: &str = "MPIR_CVAR_COLL_SCHED_DUMP";
-
-/// The settings under which the algorithm `nb` prints, and no blocking one does.
-pub fn schedule_printing(collective: &Collective) -> Vec<(String, String)> {
-    let upper = collective.name().to_uppercase();
-    vec![
-        (SCHEDULE_DUMP.into(), "1".into()),
-        (format!("MPIR_CVAR_I{upper}_DEVICE_COLLECTIVE"), "0".into()),
-    ]
-}
 
 #[derive(Clone, Serialize, Deserialize)]
 pub struct ObserveCall {
@@ -74,8 +53,7 @@ pub fn digest(text: &[u8]) -> u64 {
 /// The environment variable that carries a [`Canary`] to the ranks, as JSON.
 pub const CANARY_VARIABLE: &str = "COLLTUNE_CANARY";
 
-/// In Open MPI's file each rule comes to name an algorithm that does not exist. In MPICH's, each
-/// leaf for one of `algorithms` comes to name the non-blocking one.
+/// Asks ranks to load a copy of their tuning file in which the rules for `algorithms` give a sign.
 #[derive(Debug, Serialize, Deserialize)]
 pub struct Canary {
     /// The environment variable that names the file.

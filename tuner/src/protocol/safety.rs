@@ -3,8 +3,8 @@
 use std::collections::BTreeSet;
 use std::fmt;
 
+use colltune_decision_tables::Assumption;
 use colltune_decision_tables::Collective;
-use colltune_decision_tables::target::Assumption;
 use serde::{Deserialize, Serialize};
 
 use super::{Switch, Task};

@@ -9,30 +9,10 @@ use std::io::Write;
 use std::os::fd::IntoRawFd;
 
 use anyhow::Result;
-use colltune_decision_tables::Collective;
-use colltune_decision_tables::formats::{mpich, openmpi};
-use colltune_decision_tables::target::Target;
+
 use rustix::fs::{MemfdFlags, memfd_create};
 
 use crate::protocol::{CANARY_VARIABLE, Canary};
-
-impl Canary {
-    fn mark(&self, text: String) -> Option<String> {
-        if self.target != Target::Mpich {
-            return openmpi::with_canaries(&text, self.target);
-        }
-        let key = |collective: &Collective, algorithm: &str| {
-            format!("\"{}\"", mpich::leaf_name(collective, algorithm))
-        };
-        Some(
-            self.algorithms
-                .iter()
-                .fold(text, |text, (collective, algorithm)| {
-                    text.replace(&key(collective, algorithm), &key(collective, "nb"))
-                }),
-        )
-    }
-}
 
 /// Points the library to the copy, if the launch asks for one. Call it before any thread starts.
 pub(super) fn install() -> Result<()> {
@@ -41,7 +21,11 @@ pub(super) fn install() -> Result<()> {
     };
     let canary: Canary = serde_json::from_str(&json)?;
     let text = std::env::var_os(&canary.file_variable).and_then(|path| std::fs::read(path).ok());
-    let marked = text.and_then(|text| canary.mark(String::from_utf8_lossy(&text).into_owned()));
+    let marked = text
+        .zip(canary.target.format(None)?)
+        .and_then(|(text, format)| {
+            format.with_canaries(&String::from_utf8_lossy(&text), &canary.algorithms)
+        });
     let Some(marked) = marked else { return Ok(()) };
     let mut copy = File::from(memfd_create(c"colltune-canary", MemfdFlags::empty())?);
     copy.write_all(marked.as_bytes())?;

@@ -8,8 +8,8 @@ use colltune_decision_tables::Collective;
 
 use super::yielding::YieldTimer;
 use super::{Backend, CollectiveCall, Prepared, Worker};
-use crate::mpi::{Comm, Exchange, Loaded, Mpi, Reduction, Tools, to_int};
 use crate::protocol::{Element, Switch};
+use colltune_mpi::{Comm, Exchange, Loaded, Mpi, Reduction, Tools, to_int};
 
 type Controls = Vec<(String, i32)>;
 
@@ -117,7 +117,10 @@ impl MpiBackend {
             Switch::Builtin(choice) => bail!("{choice} belongs to the built-in runtime"),
         };
         // MPICH makes a communicator with its own collectives, which must not be the forced ones.
-        let at_creation = self.mpi.is_open_mpi().then_some(&controls);
+        let at_creation = self
+            .mpi
+            .binds_controls_to_communicators()
+            .then_some(&controls);
         self.set(at_creation.unwrap_or(&Controls::new()))?;
         let members = self.members.as_ref().context("this rank is not selected")?;
         let everyone: Vec<_> = (0..members.size() as u32).collect();

@@ -7,19 +7,18 @@ use std::os::fd::AsFd;
 
 use anyhow::Result;
 use bytemuck::{cast_slice, cast_slice_mut};
-use colltune_decision_tables::catalogue::key_factor;
 use colltune_decision_tables::{Collective, Procs};
+use colltune_libraries::catalogue::key_factor;
 use nix::unistd::dup2_stderr;
 use rustix::fs::{MemfdFlags, memfd_create};
 
 use super::{Backend, CollectiveCall, MpiBackend, RankGroup, Serve, Worker};
-use crate::mpi::{MpiError, Operation, Reduction};
-use crate::protocol::{Element, Observation, ObserveCall, Sign};
+use crate::protocol::{Element, Observation, ObserveCall, Switch};
+use colltune_libraries::proof::Sign;
+use colltune_mpi::{MpiError, Operation, Reduction};
 
 /// MPICH's device layer may take over from the fifth call on a communicator.
 const CALLS: usize = 8;
-/// `MPI_ERR_ARG` in Open MPI.
-const UNKNOWN_ALGORITHM: i32 = 13;
 
 thread_local! {
     static OPERANDS: RefCell<Vec<usize>> = const { RefCell::new(Vec::new()) };
@@ -42,7 +41,14 @@ impl Operation for WatchedSum {
 impl Serve for ObserveCall {
     fn run(self, worker: &mut Worker) -> Result<Option<Self::Reply>> {
         let backend = MpiBackend::of(worker)?;
-        if !backend.enter(&self.members, &self.switch)? {
+        let switch = match (&self.sign, &self.switch) {
+            (Sign::Prints(more), Switch::Variables(forced)) => {
+                Switch::Variables([&forced[..], more].concat())
+            }
+            (Sign::Prints(controls), _) => Switch::Variables(controls.clone()),
+            (Sign::Refusal(_) | Sign::Operands, switch) => switch.clone(),
+        };
+        if !backend.enter(&self.members, &switch)? {
             return Ok(None);
         }
         let blocks = key_factor(&self.collective, Procs(self.members.len() as u32));
@@ -76,18 +82,16 @@ impl ObserveCall {
             root: 0,
         };
         match self.sign {
-            Sign::Refusal => {
+            Sign::Refusal(wanted) => {
                 let error = backend.call(&call, input, output).err();
                 let error = error.as_ref().and_then(|error| error.downcast_ref());
                 Ok(matches!(
                     error,
                     Some(MpiError::Call {
-                        class: UNKNOWN_ALGORITHM,
-                        ..
-                    })
+                        class, .. }) if *class == wanted
                 ))
             }
-            Sign::Schedule => prints(|| backend.call(&call, input, output)),
+            Sign::Prints(_) => prints(|| backend.call(&call, input, output)),
             Sign::Operands => {
                 let (comm, count) = (backend.comm(), input.len() / 4);
                 let shares = vec![(count / comm.size()) as i32; comm.size()];

@@ -2,88 +2,68 @@
 
 use std::path::Path;
 
-use anyhow::{Result, bail, ensure};
-use colltune_algorithms::algo::Algorithm;
-use colltune_decision_tables::formats::export::{
-    Destination, ExportError, Exported, check_origin, export,
-};
-use colltune_decision_tables::ship::{ENV, Shipment};
-use colltune_decision_tables::target::Target;
-use colltune_decision_tables::{Choice, Collective, Table, files};
+use anyhow::{Result, bail};
+use colltune_decision_tables::{Table, files};
+use colltune_libraries::formats::export::{Destination, Exported, export};
+use colltune_libraries::ship::{ENV, Shipment};
+use colltune_libraries::{Identity, Installation, Target, TargetName};
 
-use crate::cluster::{RuntimeName, RuntimeSettings, launcher_words};
-use crate::library::{Family, Library};
+use crate::cluster::{RuntimeName, RuntimeSettings, launcher_words, library};
 
-/// The library that the settings name, or else one of the `needed` family.
+/// The library that the settings name, or else the one that is `needed`.
 pub fn named_library(
     settings: &RuntimeSettings,
-    needed: Option<Family>,
-) -> Result<Option<Library>> {
-    let family = match &settings.runtime {
-        Some(RuntimeName::Mpi(family)) => Some(*family),
-        None | Some(RuntimeName::Auto | RuntimeName::Builtin) => {
-            needed.filter(|_| settings.library.is_none())
-        }
-        Some(other) => bail!("--runtime {other} names no library"),
+    needed: Option<TargetName>,
+) -> Result<Option<Installation>> {
+    let name = match settings.runtime.clone().unwrap_or_default() {
+        RuntimeName::Target(name) if name != TargetName::BUILTIN => Some(name),
+        RuntimeName::Auto | RuntimeName::Target(_) => needed.filter(|_| settings.library.is_none()),
+        other => bail!("--runtime {other} names no library"),
     };
     let launcher = settings
         .launcher
         .as_deref()
         .map(launcher_words)
         .transpose()?;
-    if family.is_none() && launcher.is_none() && settings.library.is_none() {
+    if name.is_none() && launcher.is_none() && settings.library.is_none() {
         return Ok(None);
     }
-    Library::find(
-        family,
+    library::find(
+        name,
         &launcher.unwrap_or_default(),
         settings.library.as_deref(),
     )
     .map(Some)
 }
 
-/// Why the built-in runtime would not load a table with this choice.
-pub fn builtin_refuses(collective: &Collective, choice: &Choice) -> Option<String> {
-    Algorithm::resolve(collective, choice)
-        .err()
-        .map(|why| why.to_string())
-}
-
-/// Runs `write` with the destination, once the table is known to suit a built-in target.
-fn deliver<T, E: Into<anyhow::Error>>(
+/// The target that `to` stands for, and the installed library if the settings name one or it is needed.
+pub fn resolve(
     table: &Table,
-    target: Target,
-    library: Option<&Library>,
-    existing: Option<&Path>,
-    write: impl FnOnce(Destination) -> Result<T, E>,
-) -> Result<T> {
-    let release = library.map(Library::to_string);
-    let destination = Destination {
-        target,
-        library: release.as_deref(),
-        library_file: library.map(|library| &*library.path),
-        existing,
+    to: TargetName,
+    settings: &RuntimeSettings,
+) -> Result<(Target, Option<Installation>)> {
+    let measured = Identity::of(table.source());
+    let version_is_known =
+        measured.version.is_some() || matches!(measured.name, Some(Ok(TargetName::Target(_))));
+    let needed =
+        to.target(None).needs_library_file() || to.targets().len() > 1 && !version_is_known;
+    let library = match to.library() {
+        Some(_) => named_library(settings, needed.then_some(to))?,
+        None => None,
     };
-    check_origin(table.source(), destination)?;
-    let builtin_rules = table.rules().filter(|_| target == Target::Builtin);
-    let refusals = builtin_rules.filter_map(|(collective, leaf)| {
-        let why = builtin_refuses(collective, &leaf.choice)?;
-        Some(format!("{} uses {}: {why}", leaf.rule, leaf.choice))
-    });
-    let rules: Vec<_> = refusals.collect();
-    ensure!(rules.is_empty(), ExportError::Refused { target, rules });
-    write(destination).map_err(Into::into)
+    let likely = library.as_ref().map(Installation::target);
+    Ok((to.target(likely.or(measured.target())), library))
 }
 
 /// Writes the tuning file `out`. If it exists, the collectives that the table lacks are kept.
 pub fn write_file(
     table: &Table,
     target: Target,
-    library: Option<&Library>,
+    library: Option<&Installation>,
     out: &Path,
 ) -> Result<Exported> {
     let existing = Some(out).filter(|out| out.exists());
-    let exported = deliver(table, target, library, existing, |to| export(table, to))?;
+    let exported = export(table, Destination::new(target, library, existing))?;
     files::write_atomically(out, &exported.text)?;
     Ok(exported)
 }
@@ -92,18 +72,20 @@ pub fn write_file(
 pub fn ship(
     table: &Table,
     target: Target,
-    library: Option<&Library>,
+    library: Option<&Installation>,
     keep: Option<&Path>,
     folder: &Path,
 ) -> Result<Shipment> {
-    deliver(table, target, library, keep, |to| {
-        Shipment::write(table, to, folder)
-    })
+    Ok(Shipment::write(
+        table,
+        Destination::new(target, library, keep),
+        folder,
+    )?)
 }
 
 /// The one line that makes a shell's jobs use the table in `folder`.
 pub fn source_line(target: Target, folder: &Path) -> String {
-    let size = if target == Target::Intel {
+    let size = if target.file_variable().is_none() {
         " RANKS"
     } else {
         ""

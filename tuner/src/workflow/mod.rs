@@ -7,6 +7,7 @@ pub mod progress;
 pub mod proof;
 pub mod replay;
 pub mod safety;
+mod shipped_rules;
 pub mod simulate;
 pub mod sweep;
 pub mod tune;

@@ -5,7 +5,7 @@ use std::process::Command;
 use std::sync::LazyLock;
 use std::{env, iter};
 
-use colltune_decision_tables::target::Target;
+use colltune_libraries::Target;
 
 use super::{Host, Pool};
 
@@ -78,11 +78,7 @@ pub fn shape(placement: &[Host], named: bool) -> Vec<String> {
 
 /// The first process manager that suits the library and that this Slurm offers.
 fn plugin(target: Target, offered: &str) -> Option<&'static str> {
-    let suitable: &[&str] = match target {
-        Target::Builtin => &[],
-        Target::OpenMpi4 | Target::OpenMpi5 => &["pmix", "pmi2"],
-        Target::Mpich | Target::Intel => &["cray_shasta", "pmi2"],
-    };
+    let suitable = target.library()?.description().srun_plugins;
     // Slurm 22.05 and later list Cray's plugin everywhere.
     let is_cray = env::var_os("CRAYPE_VERSION").is_some();
     let usable = |name: &&str| {
@@ -100,6 +96,9 @@ fn is_given<'a>(option: &str, given: impl Iterator<Item = &'a OsStr>) -> bool {
 
 #[cfg(test)]
 mod tests {
+    use colltune_libraries::mpich::MPICH;
+    use colltune_libraries::openmpi::OPENMPI4;
+
     use super::super::pool_of;
     use super::*;
 
@@ -118,9 +117,9 @@ mod tests {
     #[test]
     fn the_plugin_suits_the_library_unless_the_user_chose_one() {
         let offered = "MPI plugin types are...\n\tnone\n\tpmix\n\tpmi2\n";
-        assert_eq!(plugin(Target::OpenMpi4, offered), Some("pmix"));
-        assert_eq!(plugin(Target::OpenMpi4, "srun: pmi2"), Some("pmi2"));
-        assert_eq!(plugin(Target::Mpich, offered), Some("pmi2"));
+        assert_eq!(plugin(OPENMPI4, offered), Some("pmix"));
+        assert_eq!(plugin(OPENMPI4, "srun: pmi2"), Some("pmi2"));
+        assert_eq!(plugin(MPICH, offered), Some("pmi2"));
         assert!(is_given("--mpi=pmix", [OsStr::new("--mpi")].into_iter()));
         assert!(!is_given(
             "--mpi=pmix",

@@ -7,8 +7,8 @@ use bytemuck::{cast_slice, cast_slice_mut};
 use colltune_decision_tables::Collective;
 
 use super::pattern::{Compose, Pattern};
-use crate::mpi::{Comm, Datatype, Exchange, Mpi, Op, Operation, Reduction};
 use crate::protocol::safety::{Arguments, Case, Kind};
+use colltune_mpi::{Comm, Datatype, Exchange, Mpi, Op, Operation, Reduction};
 
 const POISON: u32 = 0xa5a5_a5a5;
 /// Words after a buffer that no call may touch.

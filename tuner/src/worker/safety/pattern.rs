@@ -1,6 +1,6 @@
 //! The data of the cases, and what a reduction must make of it.
 
-use crate::mpi::Operation;
+use colltune_mpi::Operation;
 
 /// Data repeats after this many words, so that the expected result costs little at any scale.
 /// It is a prime that no count or segment size shares.

@@ -67,7 +67,9 @@ impl Watch {
         root: PathBuf,
     ) -> Result<Self> {
         // The ranks only read counters, so they need no MPI.
-        settings.runtime.get_or_insert(RuntimeName::Builtin);
+        settings
+            .runtime
+            .get_or_insert(RuntimeName::Target(colltune_libraries::TargetName::BUILTIN));
         let job = Cluster::open(&settings)?.start_on_living(nodes, |nodes| nodes)?;
         let (task, started) = (ReadCounters { root }, Instant::now());
         let mut watch = Self {

@@ -3,30 +3,26 @@
 use std::collections::BTreeSet;
 
 use anyhow::bail;
-use colltune_algorithms::algo::Algorithm;
-use colltune_decision_tables::catalogue::{Abilities, Catalogue, Fallback, Library, Refusal};
+
+use colltune_decision_tables::Assumption;
 use colltune_decision_tables::table::Source;
-use colltune_decision_tables::target::{Assumption, Target};
 use colltune_decision_tables::{Bytes, Cell, Choice, Collective, Procs};
+use colltune_libraries::catalogue::{Catalogue, Fallback, Refusal};
+use colltune_libraries::{Identity, Target, TargetName};
 use colltune_models::fit::{FormatLimits, Limits, Unlimited};
 use colltune_models::grid::Grid;
 
 /// The target that `--for` or the timings name.
-pub fn target(source: &Source, asked: Option<Target>) -> anyhow::Result<Option<Target>> {
-    let runtime = source.runtime.as_deref();
-    let library = source.library.as_deref().and_then(Library::parse);
-    let named = runtime.and_then(|runtime| runtime.parse().ok());
-    match (named.or(library.and_then(Library::target)), asked) {
-        (Some(named), Some(asked)) if named != asked => bail!(
+pub fn target(source: &Source, asked: Option<TargetName>) -> anyhow::Result<Option<Target>> {
+    let measured = Identity::of(source);
+    let named = measured.target();
+    match (named, asked.map(|asked| asked.target(named))) {
+        (Some(named), Some(asked)) if !measured.suits(asked, None) => bail!(
             "the timings are of {named}, not of {asked}\n  \
              cause: one library's timings say nothing about another's\n  \
              remedy: leave out --for, or sweep {asked}"
         ),
-        // This spelling of `--runtime` names no release. All that 4 can do safely, 5 can too.
-        (None, None) if runtime.is_some_and(|name| name.eq_ignore_ascii_case("openmpi")) => {
-            Ok(Some(Target::OpenMpi4))
-        }
-        (named, asked) => Ok(named.or(asked)),
+        (named, asked) => Ok(asked.or(named)),
     }
 }
 
@@ -54,7 +50,7 @@ pub struct Refused {
 
 impl TargetLimits {
     pub fn new(target: Target, source: Source) -> Self {
-        let catalogue = Catalogue::new(target, source.library.as_deref());
+        let catalogue = Catalogue::new(target, Identity::of(&source).version);
         Self { catalogue, source }
     }
 
@@ -66,14 +62,9 @@ impl TargetLimits {
     }
 
     fn refusal(&self, collective: &Collective, choice: &Choice) -> Option<Refusal> {
-        match self.catalogue.target() {
-            _ if choice.is_default() => None,
-            Target::Builtin => {
-                let error = Algorithm::resolve(collective, choice).err()?;
-                Some(Refusal::Parameter(error.to_string()))
-            }
-            _ => (self.catalogue.admit_from(&self.source, collective, choice)).err(),
-        }
+        self.catalogue
+            .admit_from(&self.source, collective, choice)
+            .err()
     }
 
     /// The candidates of `grid` that are admitted nowhere.
@@ -117,7 +108,7 @@ impl Limits for TargetLimits {
     }
 
     fn format(&self, collective: &Collective) -> FormatLimits {
-        let abilities = Abilities::of(self.catalogue.target(), collective);
+        let abilities = self.catalogue.target().abilities(collective);
         FormatLimits {
             sizes: abilities.sizes,
             layouts: abilities.layouts,

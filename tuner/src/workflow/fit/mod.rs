@@ -7,7 +7,7 @@ mod summary;
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::PathBuf;
 
-use colltune_decision_tables::target::Assumption;
+use colltune_decision_tables::Assumption;
 use colltune_decision_tables::{Collective, Table};
 use colltune_models::fit::{self, FitOptions, Limits, Unlimited};
 use colltune_models::grid::Grid;

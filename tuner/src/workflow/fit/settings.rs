@@ -3,8 +3,9 @@
 use std::num::NonZeroUsize;
 use std::str::FromStr;
 
+use colltune_decision_tables::Assumption;
 use colltune_decision_tables::ParseError;
-use colltune_decision_tables::target::{Assumption, Target};
+use colltune_libraries::TargetName;
 use colltune_models::fit::{FitOptions, Limits, Model};
 use serde::{Serialize, Serializer};
 
@@ -17,7 +18,7 @@ pub struct FitSettings {
     pub max_depth: Option<usize>,
     pub min_gain: Option<Percent>,
     #[serde(rename = "for")]
-    pub target: Option<Target>,
+    pub target: Option<TargetName>,
     pub assume: Vec<Assumption>,
     pub seed: Option<u64>,
 }

@@ -3,9 +3,10 @@
 use std::collections::BTreeSet;
 use std::fmt::{self, Display, Formatter};
 
+use colltune_decision_tables::Assumption;
 use colltune_decision_tables::table::{Caveat, Score, Tree};
-use colltune_decision_tables::target::{Assumption, Target};
 use colltune_decision_tables::{Cell, Collective, Nodes, Table};
+use colltune_libraries::Target;
 use colltune_models::fit::{Fit, Fitted, SizeScore};
 use colltune_models::grid::Grid;
 use colltune_models::{score, stats};

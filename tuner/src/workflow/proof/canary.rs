@@ -1,32 +1,37 @@
-//! Proof for Open MPI and MPICH: a marked copy of the file makes each rule give itself away.
+//! Proof by a marked copy of the tuning file, in which each rule gives a sign when it is reached.
 
 use std::path::Path;
 
-use anyhow::Result;
-use colltune_decision_tables::formats::Tuning;
+use anyhow::{Context, Result};
+use colltune_decision_tables::Collective;
+use colltune_libraries::formats::Tuning;
+use colltune_libraries::proof::Sign;
 
 use super::{Proof, environment};
 use crate::cluster::{Cluster, Job, LaunchLost};
-use crate::library::{Family, Library, Rule, Shipped};
-use crate::protocol::{
-    CANARY_VARIABLE, Canary, Environment, Layout, ObserveCall, SCHEDULE_DUMP, Sign, Switch,
-    schedule_printing, spread,
-};
+use crate::protocol::{CANARY_VARIABLE, Canary, Environment, Layout, ObserveCall, Switch, spread};
+use crate::workflow::shipped_rules::{Rule, Shipped};
+use colltune_libraries::Installation;
 
 pub fn prove(
     cluster: &Cluster,
     layout: Layout,
-    library: &Library,
+    library: &Installation,
     shipped: &Shipped,
     mut rules: Vec<Rule>,
+    sign: Option<fn(&Collective) -> Sign>,
+    needs_file_to_start: bool,
 ) -> Result<Proof> {
-    let file_variable = library.file_variable();
+    let file_variable = library
+        .target()
+        .file_variable()
+        .context("a canary needs a tuning file")?;
     let refuted = |cause: String| {
         Ok(Proof::refuted(vec![format!(
             "{cause}\n  remedy: ship the table again"
         )]))
     };
-    let Some(path) = shipped.variable(&file_variable) else {
+    let Some(path) = shipped.variable(file_variable) else {
         return match rules.is_empty() {
             true => Ok(Proof::shown("there is no rule to obey".into())),
             false => refuted(format!("env.sh does not set {file_variable}")),
@@ -52,25 +57,21 @@ pub fn prove(
             )]));
         }
     };
-    rules.retain(|rule| rule.is_in(&tuning));
+    rules.retain(|rule| sign.is_some() && rule.is_in(&tuning));
 
     let file = Some((path.as_str(), &text[..]));
-    if library.family == Family::Mpich {
-        // MPICH does not even start on a rank that lacks the file.
+    if needs_file_to_start {
         let mut untuned = Job::start(cluster, layout, &Environment::new())?;
         let faults = environment::faults(&mut untuned, &Environment::new(), file)?;
         if !faults.is_empty() {
             return Ok(Proof::refuted(faults));
-        }
-        if library.value(SCHEDULE_DUMP).is_none() {
-            rules.clear();
         }
     }
     let algorithms = rules
         .iter()
         .map(|rule| (rule.collective.clone(), rule.choice.algorithm.clone()));
     let canary = Canary {
-        file_variable,
+        file_variable: file_variable.into(),
         target: library.target(),
         algorithms: algorithms.collect(),
     };
@@ -81,10 +82,9 @@ pub fn prove(
     );
     let outcome = Job::start(cluster, layout, &environment).and_then(|mut job| {
         let faults = environment::faults(&mut job, shipped.environment, file)?;
-        if faults.is_empty() {
-            unreached(&mut job, library.family, &rules)
-        } else {
-            Ok(faults)
+        match sign.filter(|_| faults.is_empty()) {
+            Some(sign) => unreached(&mut job, sign, &rules),
+            None => Ok(faults),
         }
     });
     let faults = match outcome.map_err(anyhow::Error::downcast::<LaunchLost>) {
@@ -103,23 +103,16 @@ pub fn prove(
 }
 
 /// A fault for the first rule whose canary some rank does not reach.
-fn unreached(job: &mut Job, family: Family, rules: &[Rule]) -> Result<Vec<String>> {
+fn unreached(job: &mut Job, sign: fn(&Collective) -> Sign, rules: &[Rule]) -> Result<Vec<String>> {
     for rule in rules {
-        let (sign, switch) = match family {
-            Family::Mpich => (
-                Sign::Schedule,
-                Switch::Variables(schedule_printing(&rule.collective)),
-            ),
-            _ => (Sign::Refusal, Switch::Untouched),
-        };
         let members = spread(rule.procs.0, job.rank_infos().len() as u32);
         let (collective, bytes) = (rule.collective.clone(), rule.bytes);
         let observations = job.ask(&ObserveCall {
             members: members.clone(),
-            switch,
+            switch: Switch::Untouched,
+            sign: sign(&collective),
             collective,
             bytes,
-            sign,
         })?;
         let unmarked = members
             .iter()

@@ -2,17 +2,19 @@
 
 mod canary;
 mod environment;
+mod fingerprints;
 mod forcing;
-mod intel;
 
 use std::collections::BTreeSet;
 
 use anyhow::Result;
 use serde::Serialize;
 
-use crate::cluster::Cluster;
-use crate::library::{Family, Library, Rule, Shipped};
+use crate::cluster::{self, Cluster};
 use crate::protocol::Layout;
+use crate::workflow::shipped_rules::{Rule, Shipped};
+use colltune_libraries::Installation;
+use colltune_libraries::proof::ProofMethod;
 
 pub use forcing::forcing_works;
 
@@ -44,23 +46,34 @@ impl Proof {
 /// under it: a library may crash on a file that is missing or malformed.
 pub fn obeyed(
     cluster: &Cluster,
-    library: &Library,
+    library: &Installation,
     layout: Layout,
     shipped: &Shipped,
 ) -> Result<Proof> {
     let rules = shipped.rules(&library.catalogue, layout);
     let obstacles = obstacles(library, layout, shipped, &rules)?;
-    match library.family {
+    match library.library().proof_method(library) {
         _ if !obstacles.is_empty() => Ok(Proof::refuted(obstacles)),
-        Family::Intel => intel::prove(cluster, layout, library, shipped, rules),
-        Family::OpenMpi | Family::Mpich => canary::prove(cluster, layout, library, shipped, rules),
+        ProofMethod::Fingerprints => fingerprints::prove(cluster, layout, library, shipped, rules),
+        ProofMethod::Canary {
+            sign,
+            needs_file_to_start,
+        } => canary::prove(
+            cluster,
+            layout,
+            library,
+            shipped,
+            rules,
+            sign,
+            needs_file_to_start,
+        ),
     }
 }
 
 /// The settings that keep calls from reaching the rules. A canary alone could miss a component
 /// that outranks the table, since the component's inner steps may consult it.
 fn obstacles(
-    library: &Library,
+    library: &Installation,
     layout: Layout,
     shipped: &Shipped,
     rules: &[Rule],
@@ -68,10 +81,10 @@ fn obstacles(
     let mut faults: Vec<_> = (library.overridden(shipped.environment).iter())
         .map(|flag| format!("{flag} overrides the shipped setting\n  remedy: remove that flag"))
         .collect();
-    if rules.is_empty() || library.family == Family::Intel {
+    if rules.is_empty() || library.target().file_variable().is_none() {
         return Ok(faults);
     }
-    let library = library.under(shipped.environment)?;
+    let library = cluster::library::under(library, shipped.environment)?;
     let pins = library.site_tuning();
     for collective in rules
         .iter()

@@ -5,16 +5,17 @@ mod trial;
 use std::collections::BTreeSet;
 
 use anyhow::Result;
-use colltune_decision_tables::catalogue::key_factor;
-use colltune_decision_tables::target::Assumption;
+use colltune_decision_tables::Assumption;
 use colltune_decision_tables::{Choice, Collective, Procs};
+use colltune_libraries::catalogue::key_factor;
 use colltune_models::run::Verification;
 
 use self::trial::{Ranks, Symptom};
 use crate::cluster::Cluster;
-use crate::library::{LARGEST_BUFFER, Library, Shipped, communicator_sizes};
 use crate::protocol::safety::{COUNTS, Case, Kind};
 use crate::protocol::{Forcing, Layout, Switch};
+use crate::workflow::shipped_rules::{LARGEST_BUFFER, Shipped, communicator_sizes};
+use colltune_libraries::Installation;
 
 #[derive(Debug, Default)]
 pub struct Safety {
@@ -39,7 +40,7 @@ impl Safety {
 /// Runs the cases under a shipped table on `layout`, and on smaller communicators of its ranks.
 pub fn check(
     cluster: &Cluster,
-    library: &Library,
+    library: &Installation,
     layout: Layout,
     shipped: &Shipped,
 ) -> Result<Safety> {
@@ -88,12 +89,12 @@ pub fn check(
 /// since a tuning file has no fallback. Only a `layout` of at least five ranks is a fair test.
 pub fn objection(
     cluster: &Cluster,
-    library: &Library,
+    library: &Installation,
     layout: Layout,
     (collective, choice): (&Collective, &Choice),
     assume: &BTreeSet<Assumption>,
 ) -> Result<Option<String>> {
-    let forcing = library.forcing(collective, choice, layout.spans_nodes())?;
+    let forcing = Forcing::from(library.forcing(collective, choice, layout.spans_nodes())?);
     let mut ranks = Ranks::new(cluster, layout, forcing);
     for kind in Kind::all(collective, assume) {
         for procs in communicator_sizes(layout) {

@@ -15,8 +15,8 @@ use colltune_algorithms::algo::trace::{TooLong, Trace};
 use colltune_algorithms::algo::{Algorithm, Kind};
 use colltune_algorithms::steps::{Call, Placement};
 use colltune_decision_tables::table::Caveat;
-use colltune_decision_tables::target::Target;
 use colltune_decision_tables::{Choice, files};
+use colltune_libraries::Target;
 use colltune_models::cost::{self, Mapping};
 use colltune_models::sampling::CellRequest;
 use colltune_models::timings::{Failure, Micros, Origin, Row};
@@ -57,7 +57,7 @@ impl Simulator {
             platform.display()
         );
         let origin = Origin {
-            runtime: Some(Target::Builtin.name().into()),
+            runtime: Some(Target::BUILTIN.name().into()),
             caveats: [Caveat::Simulated].into(),
             ..Origin::default()
         };

@@ -4,8 +4,8 @@ use std::collections::BTreeSet;
 use std::fmt;
 use std::time::Duration;
 
-use colltune_decision_tables::catalogue::key_factor;
 use colltune_decision_tables::{Bytes, Collective};
+use colltune_libraries::catalogue::key_factor;
 use colltune_models::sampling::{self, CellRequest};
 use serde::Serialize;
 

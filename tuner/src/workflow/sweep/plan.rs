@@ -9,8 +9,8 @@ use colltune_models::sampling::CellRequest;
 use super::lists::{Counts, NumberList};
 use super::{Excluded, GridSettings};
 use crate::cluster::Runtime;
-use crate::library::Library;
 use crate::protocol::{Layout, PINGPONG};
+use colltune_libraries::Installation;
 
 /// Stands for the algorithm where a whole collective is left out.
 pub const EVERY_ALGORITHM: &str = "all";
@@ -37,7 +37,7 @@ impl SweepPlan {
         };
         let pins = runtime
             .library()
-            .map(Library::site_tuning)
+            .map(Installation::site_tuning)
             .unwrap_or_default();
         let (mut offered, mut pinned) = (BTreeMap::new(), Vec::new());
         for collective in collectives {

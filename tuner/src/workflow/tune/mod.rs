@@ -9,9 +9,8 @@ use std::path::Path;
 use anyhow::{Result, bail};
 use colltune_decision_tables::Collective;
 use colltune_decision_tables::files::write_atomically;
-use colltune_decision_tables::formats::export::{UNNAMEABLE, can_name};
-use colltune_decision_tables::formats::mpich::Installed;
-use colltune_decision_tables::target::Target;
+use colltune_libraries::formats::export::UNNAMEABLE;
+
 use colltune_models::grid::Grid;
 use colltune_models::timings::Row;
 use colltune_reports::{PlotOptions, RunReport, StoredRun};
@@ -48,7 +47,7 @@ pub fn tune(run: &mut SweepRun) -> Result<TuneSummary> {
                 .cluster
                 .runtime
                 .library()
-                .filter(|library| library.release.target().is_none())
+                .filter(|library| library.version.target().is_err())
             {
                 write_report(&run.folder.0)?;
                 bail!(
@@ -127,10 +126,7 @@ fn check_unlisted(run: &mut SweepRun) -> Result<BTreeMap<Collective, BTreeSet<St
         .copied()
         .find(|layout| layout.procs.0 >= SAFETY_RANKS && live.cluster.holds(*layout));
     let layout = large.unwrap_or(Layout::new(SAFETY_RANKS, 1));
-    let has_tree = library.target() == Target::Mpich;
-    let installed = has_tree
-        .then(|| Installed::read(&library.path))
-        .transpose()?;
+    let format = library.target().format(Some(&library.path))?;
     for grid in Grid::all(run.rows()) {
         let collective = &grid.collective;
         let winners: BTreeSet<_> = grid
@@ -148,7 +144,10 @@ fn check_unlisted(run: &mut SweepRun) -> Result<BTreeMap<Collective, BTreeSet<St
                 .is_some()
             {
                 Some(refusal.to_string())
-            } else if !can_name(&library.catalogue, installed.as_ref(), collective, choice) {
+            } else if !format
+                .iter()
+                .all(|it| it.can_name(&library.catalogue, collective, &choice.algorithm))
+            {
                 Some(UNNAMEABLE.into())
             } else if winners.contains(&index) {
                 safety::objection(

@@ -13,11 +13,11 @@ use colltune_models::score;
 use colltune_models::timings::Row;
 
 use crate::cluster::Cluster;
-use crate::library::Library;
 use crate::workflow::export;
 use crate::workflow::sweep::{LiveSweep, RunFolder};
 use crate::workflow::verify::prune::{Strictness, prune, prune_unsafe};
 use crate::workflow::verify::{PairedResults, ShippedTable, UNPIN, Verifier};
+use colltune_libraries::Installation;
 
 pub struct TuneOutcome {
     pub table: Table,
@@ -120,9 +120,9 @@ pub fn ship_what_holds(
 /// Writes a ship folder. A file that the site loads today lives on in it, but for the retuned collectives.
 fn pack(cluster: &Cluster, table: &Table, folder: &Path) -> Result<ShippedTable> {
     let library = cluster.runtime.library();
-    let site = library.map(Library::site_tuning).unwrap_or_default();
+    let site = library.map(Installation::site_tuning).unwrap_or_default();
     let kept = library
-        .and_then(Library::site_file)
+        .and_then(Installation::site_file)
         .filter(|file| file.is_file());
     let mut shipped = ShippedTable::new(export::ship(
         table,

@@ -3,16 +3,16 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use anyhow::Result;
-use colltune_decision_tables::target::Target;
+
 use colltune_models::run::Verification;
 
 use super::probes::Probe;
 use super::{ShippedTable, Verifier};
 use crate::cluster::{Job, LaunchLost};
-use crate::library;
 use crate::protocol::{CheckBuiltin, Layout};
 use crate::workflow::proof;
 use crate::workflow::safety::{self, Safety};
+use crate::workflow::shipped_rules;
 
 impl Verifier<'_> {
     /// Shows that every rank follows the table, or says why not.
@@ -30,7 +30,7 @@ impl Verifier<'_> {
                     .faults
                     .push(format!("env.sh sets nothing: {said}"));
             } else if let Some(library) = self.cluster.runtime.library() {
-                let shipped = library::Shipped {
+                let shipped = shipped_rules::Shipped {
                     environment: &environment,
                     table: shipped.table(),
                 };
@@ -65,7 +65,7 @@ impl Verifier<'_> {
                 self.cluster,
                 library,
                 layout,
-                &library::Shipped {
+                &shipped_rules::Shipped {
                     environment: &environment,
                     table: shipped.table(),
                 },
@@ -80,9 +80,9 @@ impl Verifier<'_> {
     /// The largest layout, whose sub-communicators stand for the smaller ones where they can.
     fn layouts_to_check(&self, probes: &[Probe]) -> Vec<Layout> {
         let layouts: BTreeSet<_> = probes.iter().map(|probe| Layout::of(probe.cell)).collect();
-        match self.cluster.runtime.target() {
-            Target::Builtin | Target::Intel => layouts.into_iter().rev().collect(),
-            _ => Vec::from_iter(layouts.last().copied()),
+        match self.cluster.runtime.is_fixed_at_launch() {
+            true => layouts.into_iter().rev().collect(),
+            false => Vec::from_iter(layouts.last().copied()),
         }
     }
 

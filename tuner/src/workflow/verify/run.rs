@@ -7,15 +7,14 @@ use std::process::Command;
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result};
-use colltune_decision_tables::ship::{MANIFEST, Shipment};
 use colltune_decision_tables::table::Caveat;
-use colltune_decision_tables::target::Target;
+use colltune_libraries::TargetName;
+use colltune_libraries::ship::{MANIFEST, Shipment};
 use colltune_models::run::Verification;
 use colltune_models::timings;
 
 use super::{ShippedTable, Verifier};
 use crate::cluster::{self, Cluster, RuntimeName, RuntimeSettings};
-use crate::library::Family;
 use crate::protocol::{Environment, Layout};
 use crate::workflow::doctor;
 use crate::workflow::sweep::{Capacity, RunFolder, RunSettings};
@@ -64,7 +63,11 @@ pub fn verify(
         .as_ref()
         .is_none_or(|name| *name == RuntimeName::Auto || !name.has_ranks())
     {
-        settings.runtime = Some(runtime_of(shipment.manifest.target));
+        // Another version of the library is found too, and the table is then named stale.
+        let library = shipment.manifest.target.library();
+        settings.runtime = Some(RuntimeName::Target(
+            library.map_or(TargetName::BUILTIN, TargetName::of),
+        ));
     }
     let mut cluster = Cluster::open(&settings)?;
     let library_file = cluster.runtime.library().map(|library| &*library.path);
@@ -128,15 +131,6 @@ fn examine(
         results.record(verification);
     }
     Ok(())
-}
-
-fn runtime_of(target: Target) -> RuntimeName {
-    match target {
-        Target::Builtin => RuntimeName::Builtin,
-        Target::OpenMpi4 | Target::OpenMpi5 => RuntimeName::Mpi(Family::OpenMpi),
-        Target::Mpich => RuntimeName::Mpi(Family::Mpich),
-        Target::Intel => RuntimeName::Mpi(Family::Intel),
-    }
 }
 
 /// Compares today's library, fabric and processors with those that the table was made on.

@@ -6,14 +6,14 @@ use std::path::Path;
 use std::process::Command;
 
 use anyhow::{Context, Result};
-use colltune_decision_tables::formats::Tuning;
-use colltune_decision_tables::ship::{ENV, Shipment};
-use colltune_decision_tables::target::Target;
+use colltune_libraries::formats::Tuning;
+use colltune_libraries::ship::{ENV, Shipment};
+
 use colltune_decision_tables::{Cell, Choice, Collective, Procs, Table};
 
-use crate::library::Library;
-use crate::library::inspect::capture;
+use crate::cluster::library::inspect::capture;
 use crate::protocol::Environment;
+use colltune_libraries::Installation;
 
 /// Prints the environment before and after sourcing `$1` with the job size `$2`, with an empty entry between.
 const SOURCE: &str = r#"env -0 && printf '\0' && { . "$1" "$2" >&2; env -0; }"#;
@@ -50,7 +50,7 @@ impl ShippedTable {
 
     /// Whether shipping also changes the calls that the table leaves to the default.
     pub fn reaches_beyond_rules(&self, collective: &Collective) -> bool {
-        let device_is_off = self.shipment.manifest.target == Target::Mpich;
+        let device_is_off = self.shipment.manifest.target.has_component("device");
         self.unpin || device_is_off || self.table.source().switch_off.contains_key(collective)
     }
 
@@ -60,7 +60,7 @@ impl ShippedTable {
     }
 
     /// If today's jobs already load this very table, the changes that make them stop.
-    pub fn undoing(&self, library: Option<&Library>) -> Result<Option<Environment>> {
+    pub fn undoing(&self, library: Option<&Installation>) -> Result<Option<Environment>> {
         let mut bare = Command::new("bash");
         bare.env_clear()
             .envs(std::env::var_os("PATH").map(|path| ("PATH", path)))
@@ -74,7 +74,7 @@ impl ShippedTable {
         let (own, _) = self.source_in(bare, largest.unwrap_or(Procs(2)))?;
         let file = self.shipment.tuning_file();
         let loaded = library
-            .and_then(Library::site_file)
+            .and_then(Installation::site_file)
             .is_some_and(|site| fs::read(site).ok() == fs::read(&file).ok());
         let inherited = own
             .iter()

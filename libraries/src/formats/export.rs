@@ -1,0 +1,303 @@
+//! A table as one library's tuning file.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::path::Path;
+
+use super::lint::{Context, Severity};
+
+use super::plan::{Block, Plan};
+use super::{Format, format_of};
+use crate::Target;
+use crate::catalogue::Catalogue;
+use crate::{Identity, Installation, LibraryVersion};
+use colltune_decision_tables::files::{self, ReadError};
+use colltune_decision_tables::table::Source;
+use colltune_decision_tables::{Collective, Table};
+
+/// Where a table is going.
+#[derive(Clone, Copy, Debug)]
+pub struct Destination<'a> {
+    pub target: Target,
+    /// The installed version. Unset, the table's own.
+    pub library: Option<LibraryVersion>,
+    /// The installed library's file, for a target that needs it.
+    pub library_file: Option<&'a Path>,
+    /// A tuning file whose other collectives are kept.
+    pub existing: Option<&'a Path>,
+}
+
+impl<'a> Destination<'a> {
+    pub fn new(
+        target: Target,
+        installed: Option<&'a Installation>,
+        existing: Option<&'a Path>,
+    ) -> Self {
+        Self {
+            target,
+            library: installed.map(|it| it.version),
+            library_file: installed.map(|it| &*it.path),
+            existing,
+        }
+    }
+
+    pub fn of(target: Target) -> Self {
+        Self::new(target, None, None)
+    }
+}
+
+#[derive(Clone, Debug, Default)]
+pub struct Exported {
+    pub text: String,
+    /// The collectives for which the table's rules replace a default.
+    pub tuned: BTreeSet<Collective>,
+    /// The variables that switch components off. Jobs need them besides the file.
+    pub switches: BTreeMap<String, String>,
+    /// Where the file chooses otherwise than the table, and why.
+    pub losses: Vec<String>,
+    /// What else a site should know, such as how far a switch reaches.
+    pub notes: Vec<String>,
+}
+
+#[derive(Debug, thiserror::Error)]
+pub enum ExportError {
+    #[error("{0}\n  cause: {1}\n  remedy: keep the defaults there, or tune an earlier version")]
+    NoTarget(String, &'static str),
+    #[error(
+        "the table was fitted to timings of {measured}, not of {wanted}\n  cause: one runtime's timings say nothing about another's algorithms\n  remedy: sweep {wanted} itself, and fit those timings"
+    )]
+    OtherRuntime { measured: String, wanted: String },
+    #[error(
+        "the library is {library}, but the target is {target}\n  remedy: name the right one with --library, or change --to"
+    )]
+    OtherLibrary { library: String, target: Target },
+    #[error("{target} cannot take these rules:\n  {}\n  remedy: edit them, or fit again with `--for {target}`", rules.join("\n  "))]
+    Refused { target: Target, rules: Vec<String> },
+    #[error("the table's `switch_off` names `{component}`, which {target} does not have")]
+    Component { component: String, target: Target },
+    #[error(
+        "a tuning file replaces the library's whole tree, so it must start from the library's own\n  remedy: name the library with --library"
+    )]
+    NeedsLibrary,
+    #[error(
+        "{0}\n  The existing file was left as it is; mend it, remove it or choose another name."
+    )]
+    Existing(ReadError),
+    #[error(transparent)]
+    Read(#[from] ReadError),
+}
+
+/// The retuned collectives. A plan without rules removes what an existing file holds.
+pub type Plans = BTreeMap<Collective, Vec<Block>>;
+
+/// Writes `table` in the destination's format.
+pub fn export(table: &Table, to: Destination) -> Result<Exported, ExportError> {
+    let (source, target) = (table.source(), to.target);
+    check_origin(source, to)?;
+    if target.needs_library_file() && to.library_file.is_none() {
+        return Err(ExportError::NeedsLibrary);
+    }
+    let catalogue = Catalogue::new(target, to.library.or(Identity::of(source).version));
+    let format = target.format(to.library_file)?;
+    check_rules(table, &catalogue, format.as_deref())?;
+    let mut exported = Exported::default();
+    let Some(format) = format else {
+        let existing = to
+            .existing
+            .map(Table::load)
+            .transpose()
+            .map_err(ExportError::Existing)?;
+        existing
+            .iter()
+            .try_for_each(|old| check_origin(old.source(), to))?;
+        exported.text = existing.map_or_else(|| table.to_yaml(), |old| table.over(&old).to_yaml());
+        exported.tuned = table
+            .rules()
+            .map(|(collective, _)| collective.clone())
+            .collect();
+        return Ok(exported);
+    };
+    let mut plans = Plans::new();
+    for collective in table
+        .trees()
+        .keys()
+        .filter(|c| Collective::SWEPT.contains(c))
+    {
+        let plan = Plan::new(table, collective, &catalogue, &*format);
+        if !plan.blocks.iter().all(Block::is_default) {
+            exported.tuned.insert(collective.clone());
+        }
+        exported.losses.extend(plan.losses);
+        plans.insert(collective.clone(), plan.blocks);
+    }
+    let switched = exported
+        .tuned
+        .iter()
+        .filter_map(|it| source.switch_off.get(it));
+    if let Some(component) = switched.flatten().find(|it| !target.has_component(it)) {
+        return Err(ExportError::Component {
+            component: component.clone(),
+            target,
+        });
+    }
+    target.add_switches(table, &mut exported)?;
+    let existing = to
+        .existing
+        .map(|path| read_existing(path, target))
+        .transpose()?;
+    let existing = existing.as_deref().filter(|text| !text.trim().is_empty());
+    let written = format.write(&plans, &catalogue, source, existing);
+    let path = to.existing.unwrap_or(Path::new(""));
+    let Written {
+        text,
+        kept,
+        replaced,
+    } = written.map_err(|fatal| ExportError::Existing(fatal.in_file(path)))?;
+    for (verb, collectives) in [("kept", &kept), ("replaced", &replaced)] {
+        if !collectives.is_empty() {
+            exported.notes.push(format!(
+                "{verb} the rules that {} had for {}",
+                path.display(),
+                names(collectives)
+            ));
+        }
+    }
+    if !kept.is_empty() {
+        let context = Context {
+            catalogue: &catalogue,
+            assume: &source.assume,
+        };
+        let faults = format
+            .lint(&text, &context)
+            .into_iter()
+            .filter(|f| f.severity == Severity::Fault);
+        exported
+            .notes
+            .extend(faults.map(|fault| format!("a kept rule has a fault: {}", fault.cause)));
+    }
+    exported.text = text;
+    Ok(exported)
+}
+
+/// A format's text, and what became of an existing file's collectives.
+#[derive(Default)]
+pub struct Written {
+    pub text: String,
+    pub kept: BTreeSet<Collective>,
+    pub replaced: BTreeSet<Collective>,
+}
+
+fn read_existing(path: &Path, target: Target) -> Result<String, ExportError> {
+    let text = files::read_text(path).map_err(ExportError::Existing)?;
+    if format_of(&text, path, Some(target)) != target && !text.trim().is_empty() {
+        let cause = format!("this is a colltune table, not a tuning file for {target}");
+        return Err(ExportError::Existing(ReadError::new(path, None, cause)));
+    }
+    Ok(text)
+}
+
+/// Refuses timings of another runtime, and libraries that would misread the file.
+pub fn check_origin(source: &Source, to: Destination) -> Result<(), ExportError> {
+    let (measured, target) = (Identity::of(source), to.target);
+    for (library, role) in [
+        (measured.version, "the table comes from"),
+        (to.library, "the library is"),
+    ] {
+        if let Some((library, Err(cause))) = library.map(|library| (library, library.target())) {
+            return Err(ExportError::NoTarget(format!("{role} {library}"), cause));
+        }
+    }
+    if let Some(library) = to.library.filter(|library| library.target() != Ok(target)) {
+        return Err(ExportError::OtherLibrary {
+            library: library.to_string(),
+            target,
+        });
+    } else if measured.suits(target, to.library) {
+        return Ok(());
+    }
+    Err(ExportError::OtherRuntime {
+        measured: source
+            .library
+            .clone()
+            .or(source.runtime.clone())
+            .unwrap_or_default(),
+        wanted: to
+            .library
+            .map_or(target.to_string(), |library| library.to_string()),
+    })
+}
+
+/// The collectives' names, with commas between.
+pub fn names<'a>(collectives: impl IntoIterator<Item = &'a Collective>) -> String {
+    Vec::from_iter(collectives.into_iter().map(Collective::name)).join(", ")
+}
+
+pub const UNNAMEABLE: &str = "this library's tuning file has no way to name it";
+
+fn check_rules(
+    table: &Table,
+    catalogue: &Catalogue,
+    format: Option<&dyn Format>,
+) -> Result<(), ExportError> {
+    let refusals = table.rules().filter_map(|(collective, leaf)| {
+        let algorithm = catalogue.canonical(collective, &leaf.choice).algorithm;
+        let why = match catalogue.admit_from(table.source(), collective, &leaf.choice) {
+            Err(refusal) => refusal.to_string(),
+            Ok(()) if format.is_none_or(|it| it.can_name(catalogue, collective, &algorithm)) => {
+                return None;
+            }
+            Ok(()) => UNNAMEABLE.into(),
+        };
+        Some(format!("{} uses {}: {why}", leaf.rule, leaf.choice))
+    });
+    let rules: Vec<_> = refusals.take(20).collect();
+    match rules.is_empty() {
+        true => Ok(()),
+        false => Err(ExportError::Refused {
+            target: catalogue.target(),
+            rules,
+        }),
+    }
+}
+
+/// Where a table came from, in lines that are safe inside a comment.
+pub(crate) fn provenance(source: &Source, target: Target) -> Vec<String> {
+    let writer = format!(
+        "written by colltune {} for {target}",
+        env!("CARGO_PKG_VERSION")
+    );
+    let caveats = source
+        .caveats
+        .iter()
+        .map(|caveat| format!("the timings were {}", caveat.name()));
+    let fingerprint = source
+        .fingerprint
+        .iter()
+        .map(|(name, value)| commented(&format!("{name}: {value}")));
+    [writer]
+        .into_iter()
+        .chain(origin(source))
+        .chain(caveats)
+        .chain(fingerprint)
+        .collect()
+}
+
+/// What was measured, and what is assumed.
+pub(crate) fn origin(source: &Source) -> [String; 2] {
+    let measured = source.library.as_ref().or(source.runtime.as_ref());
+    let assumed: Vec<_> = source.assume.iter().map(|promise| promise.name()).collect();
+    [
+        format!(
+            "from timings of {}",
+            commented(measured.map_or("an unnamed runtime", String::as_str))
+        ),
+        match assumed.is_empty() {
+            true => "assumes: nothing about the programs".to_owned(),
+            false => format!("assumes: {}", assumed.join(", ")),
+        },
+    ]
+}
+
+/// In Tcl, a backslash would continue a comment, and a brace counts even there.
+fn commented(text: &str) -> String {
+    text.replace(|c: char| c.is_control() || "\\{}".contains(c), " ")
+}

@@ -1,0 +1,284 @@
+//! Faults in a table or in a library's tuning file.
+
+use std::collections::{BTreeSet, HashMap};
+use std::fmt::Display;
+use std::path::Path;
+
+use serde::Serialize;
+
+use super::export::{self, Destination};
+
+use super::format_of;
+use super::plan::Plan;
+use crate::Target;
+use crate::catalogue::Catalogue;
+use crate::{Identity, LibraryVersion};
+use colltune_decision_tables::Assumption;
+use colltune_decision_tables::files::{self, ReadError};
+use colltune_decision_tables::table::Leaf;
+use colltune_decision_tables::{Collective, Table};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Severity {
+    /// The library would ignore or misread the file, or a legal program would fail under it.
+    Fault,
+    Warning,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
+pub struct Finding {
+    /// `None` for the file as a whole.
+    pub line: Option<usize>,
+    pub severity: Severity,
+    pub cause: String,
+    pub remedy: String,
+}
+
+impl Finding {
+    pub(crate) fn fault(
+        line: impl Into<Option<usize>>,
+        cause: impl Display,
+        remedy: impl Display,
+    ) -> Self {
+        Self {
+            line: line.into(),
+            severity: Severity::Fault,
+            cause: cause.to_string(),
+            remedy: remedy.to_string(),
+        }
+    }
+
+    pub(crate) fn warning(
+        line: impl Into<Option<usize>>,
+        cause: impl Display,
+        remedy: impl Display,
+    ) -> Self {
+        Self {
+            severity: Severity::Warning,
+            ..Self::fault(line, cause, remedy)
+        }
+    }
+
+    pub(crate) fn in_file(self, path: &Path) -> ReadError {
+        ReadError::new(
+            path,
+            self.line,
+            format!("{}\n  remedy: {}", self.cause, self.remedy),
+        )
+    }
+}
+
+/// What is known besides the file.
+#[derive(Clone, Copy)]
+pub struct Options<'a> {
+    pub target: Option<Target>,
+    /// The installed version.
+    pub library: Option<LibraryVersion>,
+    /// The installed library's file, which tells MPICH's own branches from the site's.
+    pub library_file: Option<&'a Path>,
+    pub assume: &'a BTreeSet<Assumption>,
+}
+
+#[derive(Clone, Debug, Serialize)]
+pub struct Report {
+    /// What the file was checked for. `None` for a table that names no runtime.
+    pub target: Option<Target>,
+    /// Sorted by line.
+    pub findings: Vec<Finding>,
+}
+
+impl Report {
+    pub fn faults(&self) -> impl Iterator<Item = &Finding> {
+        self.findings
+            .iter()
+            .filter(|finding| finding.severity == Severity::Fault)
+    }
+}
+
+/// What a format's checks draw on.
+pub struct Context<'a> {
+    pub catalogue: &'a Catalogue,
+    pub assume: &'a BTreeSet<Assumption>,
+}
+
+/// Checks a file. It fails only if the file or the library cannot be read at all.
+pub fn lint(path: &Path, options: Options) -> Result<Report, ReadError> {
+    let content = files::read_bytes(path)?;
+    let text = files::decode(&content);
+    let given = options
+        .target
+        .or(options.library.and_then(|library| library.target().ok()));
+    let target = format_of(&text, path, given);
+    let mut report = match target.format(options.library_file)? {
+        None => own_table(
+            path,
+            Options {
+                target: given,
+                ..options
+            },
+        )?,
+        Some(format) => {
+            let context = Context {
+                catalogue: &Catalogue::new(target, options.library),
+                assume: options.assume,
+            };
+            let misread = options.library.and_then(|library| library.target().err());
+            let mut findings = format.lint(&text, &context);
+            findings.extend(
+                misread.map(|cause| Finding::fault(None, cause, "do not use this file there")),
+            );
+            // Libraries read bytes.
+            if !content.first().is_none_or(u8::is_ascii)
+                && (content.contains(&0) || !format.skips_mark_before(&text))
+            {
+                let cause = "the library cannot read past the file's byte-order mark";
+                findings.push(Finding::fault(1, cause, "save the file as plain ASCII"));
+            }
+            Report {
+                target: Some(target),
+                findings,
+            }
+        }
+    };
+    report.findings.sort();
+    report.findings.dedup();
+    Ok(report)
+}
+
+fn own_table(path: &Path, options: Options) -> Result<Report, ReadError> {
+    let loaded = files::read_text(path).and_then(|text| Ok((Table::from_yaml(&text, path)?, text)));
+    let (mut table, text) = match loaded {
+        Ok(loaded) => loaded,
+        Err(error) => {
+            let fault = Finding::fault(
+                error.line,
+                error.cause,
+                "mend the file; nothing loads it as it is",
+            );
+            return Ok(Report {
+                target: options.target,
+                findings: vec![fault],
+            });
+        }
+    };
+    table.source_mut().assume.extend(options.assume);
+    let source = table.source();
+    let measured = Identity::of(source);
+    let target = options.target.or(measured.target());
+    let format = target.map_or(Ok(None), |target| target.format(None))?;
+    let mut findings = Vec::new();
+    match target.map(|target| Destination {
+        library: options.library,
+        ..Destination::of(target)
+    }) {
+        None => findings.push(Finding::warning(
+            None,
+            "the table names no target, so its algorithms were not checked",
+            "pass --for TARGET",
+        )),
+        Some(to) => {
+            if let Err(error) = export::check_origin(source, to) {
+                let cause = error.to_string();
+                let cause = cause.lines().next().unwrap_or_default();
+                findings.push(Finding::fault(
+                    None,
+                    cause,
+                    "fit a table to this runtime's own timings",
+                ));
+            }
+        }
+    }
+    let catalogue = target.map(|t| Catalogue::new(t, options.library.or(measured.version)));
+    let mut lines = RuleLines::new(&text);
+    for (collective, tree) in table.trees() {
+        for leaf in table.leaves(collective) {
+            let (
+                line,
+                Leaf {
+                    rule,
+                    choice,
+                    region,
+                },
+            ) = (lines.find(collective, leaf), leaf);
+            if region.is_empty() && tree.score.is_none() {
+                let cause = format!(
+                    "no call reaches {rule}: earlier rules take them all, or they were not swept"
+                );
+                findings.push(Finding::warning(
+                    line,
+                    cause,
+                    "remove the rule, or move it up",
+                ));
+            }
+            if region.is_empty() || choice.is_default() {
+                continue;
+            }
+            let refusal = catalogue
+                .as_ref()
+                .and_then(|it| it.admit_from(source, collective, choice).err());
+            if let Some(why) = refusal {
+                findings.push(Finding::fault(
+                    line,
+                    format!("{rule} uses {choice}: {why}"),
+                    "choose another algorithm",
+                ));
+            }
+            if region.procs.end().0 == u32::MAX {
+                let cause = format!("{rule} reaches every larger job");
+                findings.push(Finding::warning(
+                    line,
+                    cause,
+                    "bound it with `swept`, or with a test of `procs`",
+                ));
+            }
+        }
+        if let (Some(catalogue), Some(format)) = (&catalogue, &format) {
+            let losses = Plan::new(&table, collective, catalogue, &**format)
+                .losses
+                .into_iter();
+            findings.extend(losses.map(|loss| {
+                Finding::warning(None, loss, "`verify` judges what is really shipped")
+            }));
+        }
+    }
+    Ok(Report { target, findings })
+}
+
+/// Finds rules in a table's text, since the YAML parser keeps no lines.
+struct RuleLines {
+    /// The lines of each `name:` value, and of each `use:` value under a collective, last first.
+    found: HashMap<(Option<Collective>, String), Vec<usize>>,
+}
+
+impl RuleLines {
+    fn new(text: &str) -> Self {
+        let mut found = HashMap::<_, Vec<usize>>::new();
+        let mut section = None;
+        for (line, content) in (1..).zip(text.lines()) {
+            let code = content.split('#').next().unwrap_or_default();
+            for field in code.split([',', '{', '}', '[', ']']) {
+                let Some((key, value)) = field.split_once(':') else {
+                    continue;
+                };
+                let value = value.trim_matches([' ', '"', '\'']).to_owned();
+                match key.trim_matches([' ', '-', '"', '\'']) {
+                    "name" => found.entry((None, value)).or_default().push(line),
+                    "use" => found
+                        .entry((section.clone(), value))
+                        .or_default()
+                        .push(line),
+                    key => section = key.parse().ok().filter(Collective::is_standard).or(section),
+                }
+            }
+        }
+        found.values_mut().for_each(|lines| lines.reverse());
+        Self { found }
+    }
+
+    fn find(&mut self, collective: &Collective, leaf: &Leaf) -> Option<usize> {
+        let mut next = |key| self.found.get_mut(&key)?.pop();
+        let by_use = next((Some(collective.clone()), leaf.choice.algorithm.clone()));
+        next((None, leaf.rule.clone())).or(by_use)
+    }
+}

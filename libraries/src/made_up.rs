@@ -1,0 +1,280 @@
+//! A made-up library, which shows all that adding one takes: this file and a line in the registry.
+//!
+//! It has two broadcasts. Its tuning file has a line for each rule, and the last that fits decides:
+//! `example COLLECTIVE FROM_PROCS FROM_BYTES ALGORITHM`.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::path::Path;
+use std::process::Command;
+
+use anyhow::Result;
+use colltune_decision_tables::files::ReadError;
+use colltune_decision_tables::table::Source;
+use colltune_decision_tables::{Bytes, Cell, Choice, Collective, Procs, Table};
+use colltune_mpi::Variable;
+
+use crate::catalogue::{Catalogue, Entry, Hazard};
+use crate::formats::diff::diff;
+use crate::formats::export::{Destination, Plans, Written, export};
+use crate::formats::lint::{Context, Finding};
+use crate::formats::{Format, Outcome, Tuning, TuningFile};
+use crate::launcher::{LaunchRequest, library_of};
+use crate::library::Forced;
+use crate::proof::{ForcingCheck, ProofMethod};
+use crate::ship::{Activation, Scripts, Shipment};
+use crate::*;
+
+const EXAMPLE: Target = Target("example");
+
+pub struct MadeUp;
+
+impl Library for MadeUp {
+    fn description(&self) -> &'static Description {
+        &Description {
+            title: "Example MPI",
+            products: &[Product {
+                name: "example",
+                title: "Example MPI",
+            }],
+            deliveries: &[&MadeUp],
+            file_names: &["libexample.so"],
+            module_roots: &[],
+            launchers: &["examplerun"],
+            launcher_banners: &["examplerun"],
+            process_manager: "example",
+            setting_flags: &[],
+            srun_plugins: &["pmix"],
+            file_controls: &["EXAMPLE_FILE"],
+            transport: TransportSettings {
+                controls: &[],
+                variables: &[],
+                to_use_rdma: "",
+                to_use_memory: "",
+            },
+        }
+    }
+
+    fn target_for(&self, _: [u32; 3]) -> Result<Target, &'static str> {
+        Ok(EXAMPLE)
+    }
+
+    fn arrange_launch(&self, command: &mut Command, request: &LaunchRequest) {
+        command.args(&request.hosts);
+    }
+
+    fn inspects(&self, control: &str) -> bool {
+        control.starts_with("EXAMPLE_")
+    }
+
+    fn debug_build(&self, _: &Installation) -> Option<String> {
+        None
+    }
+
+    fn environment_names(&self, _: &Installation, control: &str) -> Vec<String> {
+        vec![control.into()]
+    }
+
+    fn selector(&self, collective: &Collective) -> String {
+        format!("EXAMPLE_{collective}")
+    }
+
+    fn algorithms(
+        &self,
+        _: &Installation,
+        _: &Collective,
+        selector: &Variable,
+    ) -> Result<BTreeMap<i32, String>> {
+        Ok(selector.names.clone())
+    }
+
+    fn pin_outranks_table(&self, _: LibraryVersion) -> bool {
+        true
+    }
+
+    fn force(&self, _: &Installation, _: &Forced, _: &mut Controls) {}
+
+    fn forcing_check(&self, _: &Installation, _: &[Collective], _: u32) -> ForcingCheck {
+        ForcingCheck::Calls(Vec::new())
+    }
+
+    fn proof_method(&self, _: &Installation) -> ProofMethod {
+        ProofMethod::Fingerprints
+    }
+}
+
+impl Delivery for MadeUp {
+    fn target(&self) -> Target {
+        EXAMPLE
+    }
+
+    fn file_name(&self) -> &'static str {
+        "example.txt"
+    }
+
+    fn file_variable(&self) -> Option<&'static str> {
+        Some("EXAMPLE_FILE")
+    }
+
+    fn entries(&self, collective: &Collective, _: Option<LibraryVersion>) -> Vec<Entry> {
+        let entries = [
+            Entry::new("star", None),
+            Entry::new("wheel", None).hazard(Hazard::MixedTypes),
+        ];
+        entries
+            .into_iter()
+            .filter(|_| *collective == Collective::Bcast)
+            .collect()
+    }
+
+    fn likeness(&self, text: &str) -> u8 {
+        u8::MAX * u8::from(text.starts_with("example "))
+    }
+
+    fn format(&self, _: Option<&Path>) -> Result<Option<Box<dyn Format>>, ReadError> {
+        Ok(Some(Box::new(Self)))
+    }
+
+    fn activation(&self, scripts: &Scripts) -> Activation {
+        scripts.by_file("EXAMPLE_FILE", Vec::new())
+    }
+}
+
+impl Format for MadeUp {
+    fn parse(&self, text: &str) -> Result<Box<dyn TuningFile>, Finding> {
+        let rule = |(line, text): (usize, &str)| {
+            let words = Vec::from_iter(text.split(' '));
+            let read = || {
+                Some((
+                    words.get(1)?.parse().ok()?,
+                    words.get(2)?.parse().ok()?,
+                    words.get(3)?.parse().ok()?,
+                    Outcome::new(Choice::named(*words.get(4)?), line),
+                ))
+            };
+            read().ok_or_else(|| Finding::fault(line, "this is no rule", "mend it"))
+        };
+        Ok(Box::new(Lines(
+            (1..)
+                .zip(text.lines())
+                .map(rule)
+                .collect::<Result<_, _>>()?,
+        )))
+    }
+
+    fn lint(&self, text: &str, _: &Context) -> Vec<Finding> {
+        Vec::from_iter(self.parse(text).err())
+    }
+
+    fn write(
+        &self,
+        plans: &Plans,
+        _: &Catalogue,
+        _: &Source,
+        _: Option<&str>,
+    ) -> Result<Written, Finding> {
+        let mut written = Written::default();
+        for (collective, blocks) in plans {
+            for block in blocks {
+                for (bytes, choice) in &block.steps {
+                    written.text +=
+                        &format!("example {collective} {} {bytes} {choice}\n", block.from);
+                }
+            }
+        }
+        Ok(written)
+    }
+
+    fn can_name(&self, _: &Catalogue, _: &Collective, _: &str) -> bool {
+        true
+    }
+
+    fn largest_key(&self) -> u64 {
+        u64::MAX
+    }
+}
+
+#[derive(Debug)]
+struct Lines(Vec<(Collective, Procs, Bytes, Outcome)>);
+
+impl TuningFile for Lines {
+    fn collectives(&self) -> BTreeSet<Collective> {
+        self.0.iter().map(|rule| rule.0.clone()).collect()
+    }
+
+    fn lookup(&self, collective: &Collective, cell: Cell) -> Option<&Outcome> {
+        let mut rules = self.0.iter();
+        Some(
+            &rules
+                .rfind(|rule| {
+                    rule.0 == *collective && rule.1 <= cell.procs && rule.2 <= cell.bytes
+                })?
+                .3,
+        )
+    }
+
+    fn count_cuts(&self, _: &Collective) -> Vec<u32> {
+        self.0.iter().map(|rule| rule.1.0).collect()
+    }
+
+    fn size_cuts(&self, _: &Collective, _: Procs) -> Vec<u64> {
+        self.0.iter().map(|rule| rule.2.0).collect()
+    }
+
+    fn scales_with_procs(&self, _: &Collective) -> bool {
+        false
+    }
+}
+
+fn table(algorithm: &str) -> Table {
+    let text = format!(
+        "version: 1\nsource: {{runtime: example}}\ncollectives:\n  bcast:\n    \
+         swept: {{procs: 2 to 8, bytes: 8 to 4K}}\n    rules: [{{use: {algorithm}}}]\n"
+    );
+    Table::from_yaml(&text, Path::new("t.yaml")).unwrap()
+}
+
+#[test]
+fn it_is_recognised_and_swept() -> Result<()> {
+    let selector = Variable {
+        names: [(1, "star".into()), (2, "new".into())].into(),
+        ..Variable::default()
+    };
+    let inspection = Inspection {
+        version_text: "Example MPI 1.2".into(),
+        controls: [("EXAMPLE_bcast".into(), selector)].into(),
+    };
+    let installed = Installation::new(Path::new("libexample.so"), inspection, Values::new())?;
+    assert_eq!(library_of("examplerun 1.2"), Some(installed.library()));
+    assert!(
+        "Example"
+            .parse::<TargetName>()
+            .unwrap()
+            .covers(installed.version)
+    );
+    assert_eq!(
+        installed.candidates(&Collective::Bcast)?,
+        ["star", "new"].map(Choice::named)
+    );
+    let (_, live) = installed.forcing(&Collective::Bcast, &Choice::named("star"), false)?;
+    assert_eq!(live["EXAMPLE_bcast"], "1");
+    Ok(())
+}
+
+#[test]
+fn its_safe_tables_are_shipped_and_read_back() -> Result<()> {
+    let refusal = |table, target| {
+        export(&table, Destination::of(target))
+            .unwrap_err()
+            .to_string()
+    };
+    assert!(refusal(table("wheel"), EXAMPLE).contains("--assume same-datatypes"));
+    assert!(refusal(table("star"), openmpi::OPENMPI4).contains("timings of example"));
+
+    let folder = tempfile::tempdir()?;
+    let shipment = Shipment::write(&table("star"), Destination::of(EXAMPLE), folder.path())?;
+    assert!(shipment.faults(None).is_empty());
+    let file = Tuning::load(&shipment.tuning_file(), None, None)?;
+    assert!(matches!(file, Tuning::File(EXAMPLE, _)));
+    assert_eq!(diff(&Tuning::Table(table("star").into()), &file), []);
+    Ok(())
+}

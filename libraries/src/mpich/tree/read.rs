@@ -1,0 +1,177 @@
+//! Reads the tree's JSON, keeping order, repeats and lines.
+
+use std::cell::Cell;
+use std::fmt;
+use std::io::{self, Read};
+
+use serde::de::{DeserializeSeed, Deserializer, Error, MapAccess, Visitor};
+
+use super::key::{Key, Measure};
+use super::{Branch, DEFAULT_MARK, Selection, leaf_prefix, parameter_keys};
+use crate::catalogue::Catalogue;
+use crate::formats::Outcome;
+use crate::formats::lint::Finding;
+use crate::mpich::MPICH;
+use colltune_decision_tables::{Choice, Collective};
+
+/// The limit of MPICH's JSON parser.
+const MAX_NESTING: usize = 32;
+
+impl Selection {
+    pub(super) fn parse(text: &str) -> Result<Self, Finding> {
+        let line = Cell::new(1);
+        let mut json = serde_json::Deserializer::from_reader(Lines {
+            rest: text.as_bytes(),
+            line: &line,
+        });
+        let parsed = Object {
+            line: &line,
+            nesting: 1,
+        }
+        .deserialize(&mut json);
+        let mut branches = parsed
+            .and_then(|branches| json.end().map(|()| branches))
+            .map_err(|error| {
+                let cause =
+                    format!("this is no selection tree, so MPICH would crash on it: {error}");
+                Finding::fault(
+                    error.line(),
+                    cause,
+                    "mend the JSON, in which every value is an object",
+                )
+            })?;
+        if branches.iter().all(|branch| branch.collective().is_none()) {
+            let cause = "this is no selection tree: it has no `collective=` at the top";
+            return Err(Finding::fault(
+                1,
+                cause,
+                "start from the library's own tree, as `export` does",
+            ));
+        }
+        let catalogue = Catalogue::new(MPICH, None);
+        for branch in &mut branches {
+            if let Some(collective) = branch.collective().cloned() {
+                interpret(&mut branch.branches, &collective, &catalogue, true);
+            }
+        }
+        Ok(Self { branches })
+    }
+}
+
+/// Gives leaves their choices, and each `comm_size<N` its real meaning: once a test of the call
+/// has been met, MPICH takes it for `<=`.
+fn interpret(
+    branches: &mut [Branch],
+    collective: &Collective,
+    catalogue: &Catalogue,
+    mut settled: bool,
+) {
+    let alone = branches.len() == 1;
+    for branch in branches {
+        settled &= branch.key.is_of_communicator();
+        match &mut branch.key {
+            Key::Leaf => {
+                let choice = catalogue.canonical(collective, &choice_of(branch, collective));
+                branch.outcome = Some(Outcome::new(choice, branch.line));
+                continue;
+            }
+            Key::Below(Measure::Procs, limit) if !settled && !branch.text.contains('=') => {
+                *limit += 1
+            }
+            _ if alone && branch.text == DEFAULT_MARK => {
+                branch.outcome = Some(Outcome::new(Choice::default(), branch.line));
+            }
+            _ => {}
+        }
+        interpret(&mut branch.branches, collective, catalogue, settled);
+    }
+}
+
+fn choice_of(leaf: &Branch, collective: &Collective) -> Choice {
+    let text = leaf.text.replace(' ', "");
+    let own = text
+        .strip_prefix(&leaf_prefix(collective))
+        .and_then(|rest| rest.split_once('_'));
+    let name = own.map_or(text.trim_start_matches("algorithm="), |(_, name)| name);
+    let mut choice = Choice::named(name);
+    for (name, key) in parameter_keys() {
+        if let Some(value) = leaf.setting(key) {
+            choice = choice.with(name, value);
+        }
+    }
+    choice
+}
+
+impl Branch {
+    /// The value of a leaf's parameter.
+    pub(super) fn setting(&self, key: &str) -> Option<&str> {
+        let mut pairs = self
+            .branches
+            .iter()
+            .filter_map(|branch| branch.text.split_once('='));
+        pairs
+            .rfind(|pair| pair.0.trim() == key)
+            .map(|pair| pair.1.trim())
+    }
+}
+
+/// Counts the lines that the parser, which reads byte by byte, has passed.
+struct Lines<'a> {
+    rest: &'a [u8],
+    line: &'a Cell<usize>,
+}
+
+impl Read for Lines<'_> {
+    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
+        let count = self.rest.read(buffer)?;
+        let ends = buffer[..count]
+            .iter()
+            .filter(|&&byte| byte == b'\n')
+            .count();
+        self.line.set(self.line.get() + ends);
+        Ok(count)
+    }
+}
+
+#[derive(Clone, Copy)]
+struct Object<'a> {
+    line: &'a Cell<usize>,
+    nesting: usize,
+}
+
+impl<'de> DeserializeSeed<'de> for Object<'_> {
+    type Value = Vec<Branch>;
+
+    fn deserialize<D: Deserializer<'de>>(self, deserializer: D) -> Result<Vec<Branch>, D::Error> {
+        deserializer.deserialize_map(self)
+    }
+}
+
+impl<'de> Visitor<'de> for Object<'_> {
+    type Value = Vec<Branch>;
+
+    fn expecting(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        f.write_str("an object")
+    }
+
+    fn visit_map<A: MapAccess<'de>>(self, mut entries: A) -> Result<Vec<Branch>, A::Error> {
+        if self.nesting > MAX_NESTING {
+            return Err(A::Error::custom(format!(
+                "objects are nested more than {MAX_NESTING} deep"
+            )));
+        }
+        let mut branches = Vec::new();
+        while let Some(text) = entries.next_key::<String>()? {
+            let line = self.line.get();
+            let inner = entries.next_value_seed(Self {
+                nesting: self.nesting + 1,
+                ..self
+            })?;
+            branches.push(Branch {
+                line,
+                ..Branch::new(text, inner)
+            });
+        }
+        Ok(branches)
+    }
+}

@@ -1,0 +1,215 @@
+//! Writes the library's whole tree, with the table's rules grafted on.
+
+use std::ops::Range;
+
+use serde::{Serialize, Serializer};
+
+use super::key::{Flag, Key, Measure};
+use super::{Branch, DEFAULT_MARK, Installed, Selection, leaf_name, parameter_keys};
+use crate::catalogue::{Catalogue, Guard};
+use crate::formats::export::{Plans, Written};
+use crate::formats::lint::Finding;
+use crate::formats::plan::Block;
+use colltune_decision_tables::{Choice, Collective};
+
+const INTRA: Key = Key::Is(Flag::Intra, true);
+
+pub(super) fn write(
+    plans: &Plans,
+    catalogue: &Catalogue,
+    installed: &Installed,
+    existing: Option<&str>,
+) -> Result<Written, Finding> {
+    let existing = existing.map(Selection::parse).transpose()?;
+    let mut written = Written::default();
+    let mut tree = installed.default.branches.clone();
+    for branch in &mut tree {
+        let Some(collective) = branch.collective().cloned() else {
+            continue;
+        };
+        let theirs = existing.as_ref().map(|existing| existing.of(&collective));
+        let theirs = theirs.filter(|theirs| !theirs.is_empty() && **theirs != *branch.branches);
+        let Some(blocks) = plans.get(&collective) else {
+            if let Some(theirs) = theirs {
+                branch.branches = theirs.to_vec();
+                written.kept.insert(collective);
+            }
+            continue;
+        };
+        if !blocks.iter().all(Block::is_default) {
+            let graft = |default: &[Branch]| {
+                Graft {
+                    collective: &collective,
+                    catalogue,
+                    default,
+                }
+                .blocks(blocks)
+            };
+            match branch
+                .branches
+                .iter_mut()
+                .find(|branch| branch.key == INTRA)
+            {
+                Some(intra) => intra.branches = graft(&intra.branches),
+                None => {
+                    let inter = Branch::new("comm_type=inter", branch.branches.clone());
+                    branch.branches = vec![
+                        Branch::new("comm_type=intra", graft(&branch.branches)),
+                        inter,
+                    ];
+                }
+            }
+        }
+        written.replaced.extend(theirs.map(|_| collective));
+    }
+    written.text =
+        serde_json::to_string_pretty(&Json(&tree)).expect("text keys have a JSON form") + "\n";
+    // MPICH maps the file and reads up to a zero byte, which a full last page lacks.
+    if written.text.len().is_multiple_of(4096) {
+        written.text.push('\n');
+    }
+    Ok(written)
+}
+
+struct Json<'a>(&'a [Branch]);
+
+impl Serialize for Json<'_> {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        serializer.collect_map(
+            self.0
+                .iter()
+                .map(|branch| (&branch.text, Json(&branch.branches))),
+        )
+    }
+}
+
+struct Graft<'a> {
+    collective: &'a Collective,
+    catalogue: &'a Catalogue,
+    /// The library's own branches for communicators of one group.
+    default: &'a [Branch],
+}
+
+/// Tests in a row, each for the values from its start to the next one's.
+fn ladder<T>(
+    name: &str,
+    rungs: &[T],
+    start: impl Fn(&T) -> u64,
+    inner: impl Fn(&T, Range<u64>) -> Vec<Branch>,
+) -> Vec<Branch> {
+    if let [only] = rungs {
+        return inner(only, start(only)..u64::MAX);
+    }
+    let rung = |(at, rung): (usize, &T)| match rungs.get(at + 1).map(&start) {
+        Some(next) => Branch::new(
+            format!("{name}<={}", next - 1),
+            inner(rung, start(rung)..next),
+        ),
+        None => Branch::new(format!("{name}=any"), inner(rung, start(rung)..u64::MAX)),
+    };
+    rungs.iter().enumerate().map(rung).collect()
+}
+
+impl Graft<'_> {
+    fn blocks(&self, blocks: &[Block]) -> Vec<Branch> {
+        let size = match self.collective {
+            Collective::Bcast
+            | Collective::Reduce
+            | Collective::Allreduce
+            | Collective::Alltoall => "avg_msg_size",
+            _ => "total_msg_size",
+        };
+        ladder(
+            "comm_size",
+            blocks,
+            |block| block.from.0.into(),
+            |block, procs| {
+                let default = vec![Branch::new(DEFAULT_MARK, narrowed(self.default, &procs))];
+                ladder(
+                    size,
+                    &block.steps,
+                    |step| step.0,
+                    |step, _| self.guarded(&step.1, &default),
+                )
+            },
+        )
+    }
+
+    /// A leaf gets no fallback, so the tree itself sends the calls that do not fit to `default`.
+    fn guarded(&self, choice: &Choice, default: &[Branch]) -> Vec<Branch> {
+        if choice.is_default() {
+            return default.to_vec();
+        }
+        let entry = self.catalogue.entry(self.collective, &choice.algorithm);
+        let keys = parameter_keys();
+        let settings = entry.into_iter().flat_map(|entry| {
+            let given = entry
+                .settings(choice)
+                .map(|(p, value)| format!("{}={value}", keys[p.name]));
+            given.chain(entry.fixed.iter().map(|&setting| setting.to_owned()))
+        });
+        let settings = settings
+            .map(|setting| Branch::new(setting, Vec::new()))
+            .collect();
+        let leaf = Branch::new(leaf_name(self.collective, &choice.algorithm), settings);
+        let guards = entry.map_or(self.usual_guards(), |entry| entry.guards);
+        guards.iter().rev().fold(vec![leaf], |inner, guard| {
+            let (fits, otherwise) = match guard {
+                Guard::Commutative => ("is_commutative=yes", "is_commutative=no"),
+                Guard::BuiltInOperation => ("is_op_built_in=yes", "is_op_built_in=no"),
+                Guard::PowerOfTwo => ("comm_size=pow2", "comm_size=any"),
+                Guard::Parent => ("comm_hierarchy=parent", "comm_hierarchy=any"),
+                Guard::InPlace => ("is_sendbuf_inplace=yes", "is_sendbuf_inplace=no"),
+                Guard::NotInPlace => ("is_sendbuf_inplace=no", "is_sendbuf_inplace=yes"),
+                Guard::RegularBlocks => ("is_block_regular=yes", "is_block_regular=no"),
+                Guard::EnoughElements => {
+                    return vec![
+                        Branch::new("count<pow2", default.to_vec()),
+                        Branch::new("count=any", inner),
+                    ];
+                }
+            };
+            vec![
+                Branch::new(fits, inner),
+                Branch::new(otherwise, default.to_vec()),
+            ]
+        })
+    }
+
+    /// For an algorithm outside the catalogue. It was checked while forced, when the library
+    /// itself turned away the calls that do not fit.
+    fn usual_guards(&self) -> &'static [Guard] {
+        match self.collective {
+            Collective::Reduce | Collective::Allreduce => {
+                &[Guard::BuiltInOperation, Guard::EnoughElements]
+            }
+            Collective::ReduceScatter | Collective::ReduceScatterBlock => &[Guard::Commutative],
+            Collective::Alltoall => &[Guard::NotInPlace],
+            _ => &[],
+        }
+    }
+}
+
+/// The branches that `procs` can reach. Tests of the process count become `<=`, the only form
+/// that means the same wherever it stands.
+fn narrowed(branches: &[Branch], procs: &Range<u64>) -> Vec<Branch> {
+    let (mut kept, mut procs) = (Vec::new(), procs.clone());
+    for branch in branches {
+        let (key, inside) = match branch.key {
+            Key::Below(Measure::Procs, limit) if limit <= procs.start => continue,
+            Key::Below(Measure::Procs, limit) if limit < procs.end => {
+                let inside = std::mem::replace(&mut procs.start, limit)..limit;
+                (format!("comm_size<={}", limit - 1), inside)
+            }
+            Key::Below(Measure::Procs, _) => ("comm_size=any".to_owned(), procs.clone()),
+            _ => (branch.text.clone(), procs.clone()),
+        };
+        let next = Branch::new(key, narrowed(&branch.branches, &inside));
+        match next.key {
+            Key::Any if kept.is_empty() => return next.branches,
+            Key::Any => return [kept, vec![next]].concat(),
+            _ => kept.push(next),
+        }
+    }
+    kept
+}

@@ -1,0 +1,117 @@
+//! How a rules file reaches Open MPI.
+
+use std::collections::BTreeSet;
+use std::path::Path;
+
+use colltune_decision_tables::files::ReadError;
+use colltune_decision_tables::{Collective, Table};
+
+use super::components::{self, HAN};
+use super::{DYNAMIC_RULES, OPENMPI5, PREFIX, catalogue, rules};
+use crate::catalogue::Entry;
+use crate::formats::Format;
+use crate::formats::export::{ExportError, Exported, names};
+use crate::ship::{Activation, Scripts};
+use crate::{Delivery, LibraryVersion, Target};
+
+const FILE_VARIABLE: &str = "OMPI_MCA_coll_tuned_dynamic_rules_filename";
+
+#[derive(Clone, Copy)]
+pub struct RulesFile(pub Target);
+
+impl Delivery for RulesFile {
+    fn target(&self) -> Target {
+        self.0
+    }
+
+    fn file_name(&self) -> &'static str {
+        "rules.conf"
+    }
+
+    fn file_variable(&self) -> Option<&'static str> {
+        Some(FILE_VARIABLE)
+    }
+
+    fn entries(&self, collective: &Collective, _: Option<LibraryVersion>) -> Vec<Entry> {
+        catalogue::entries(collective, self.0)
+    }
+
+    fn likeness(&self, text: &str) -> u8 {
+        u8::from(rules::likely_target(text) == self.0)
+    }
+
+    fn format(&self, _: Option<&Path>) -> Result<Option<Box<dyn Format>>, ReadError> {
+        Ok(Some(Box::new(*self)))
+    }
+
+    fn has_component(&self, name: &str) -> bool {
+        !matches!(name, "" | "device" | "tuned") && name.bytes().all(|b| b.is_ascii_lowercase())
+    }
+
+    fn add_switches(&self, table: &Table, exported: &mut Exported) -> Result<(), ExportError> {
+        let Exported {
+            tuned,
+            switches,
+            notes,
+            ..
+        } = exported;
+        let off = |collective| {
+            table
+                .source()
+                .switch_off
+                .get(collective)
+                .into_iter()
+                .flatten()
+        };
+        for component in BTreeSet::from_iter(tuned.iter().flat_map(off)) {
+            let served = || {
+                tuned
+                    .iter()
+                    .filter(|it| off(it).any(|name| name == component))
+            };
+            let controls = served().map(|collective| components::switch_off(collective, component));
+            switches.extend(controls.map(|(name, value)| (format!("{PREFIX}{name}"), value)));
+            let (names, everywhere) = (names(served()), "at every job and message size");
+            notes.push(match component == HAN {
+                true => format!("HAN is switched off for {names}, {everywhere}"),
+                false => format!("{component} is switched off for all collectives, {everywhere}, for the sake of {names}"),
+            });
+        }
+        let outranked = || {
+            tuned.iter().filter(|it| {
+                self.0 == OPENMPI5 && components::han_takes(it) && off(it).all(|name| name != HAN)
+            })
+        };
+        notes.extend(outranked().next().map(|first| {
+            format!(
+                "on communicators that span hosts, HAN takes {} first, and the rules steer only its steps; \
+                 `switch_off: {{{first}: [han]}}` under the table's `source` hands the whole call to the rules",
+                names(outranked())
+            )
+        }));
+        Ok(())
+    }
+
+    fn activation(&self, scripts: &Scripts) -> Activation {
+        let mut scripts = scripts.clone();
+        scripts
+            .settings
+            .insert(0, (format!("{PREFIX}{DYNAMIC_RULES}"), "1".into()));
+        let verb = if self.0 == OPENMPI5 {
+            "outranks"
+        } else {
+            "stops"
+        };
+        let pins = scripts
+            .tuned()
+            .map(|it| format!("{verb} {PREFIX}coll_tuned_{it}_algorithm 0 ignore"));
+        let line = |(name, value): (String, String)| {
+            format!("{} = {value}\n", name.trim_start_matches(PREFIX))
+        };
+        Activation {
+            site_file: "$PREFIX/etc/openmpi-mca-params.conf (on Debian, under /etc/openmpi)",
+            site_lines: scripts.assignments(FILE_VARIABLE).map(line).collect(),
+            ..scripts.by_file(FILE_VARIABLE, pins.collect())
+        }
+    }
+}
