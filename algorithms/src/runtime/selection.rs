@@ -2,6 +2,7 @@
 
 use std::path::Path;
 
+use colltune_decision_tables::table::Source;
 use colltune_decision_tables::{Choice, Collective, Nodes, Procs, Table};
 
 use super::error::{Cause, Error};
@@ -38,6 +39,19 @@ impl Forced {
     }
 }
 
+/// What a table was tuned for, unless that is the built-in runtime or the table does not say.
+/// Another library's binomial tree says nothing about this one's, so an unknown name is foreign.
+fn foreign_runtime(source: &Source) -> Option<&str> {
+    let [runtime, library] = [&source.runtime, &source.library]
+        .map(|name| name.as_deref().map(str::trim).filter(|it| !it.is_empty()));
+    let is_builtin = |name: &str| {
+        let name = name.to_ascii_lowercase();
+        // The simulator runs only the built-in algorithms. A replay may hold anyone's timings.
+        name == "builtin" || name == "built-in" || name.starts_with("simgrid:")
+    };
+    runtime.filter(|name| !is_builtin(name)).or(library)
+}
+
 /// A table whose every rule the runtime can run.
 pub(super) struct RuntimeTable {
     table: Table,
@@ -52,11 +66,8 @@ impl RuntimeTable {
         };
         let table = Table::load(path).map_err(Cause::Unreadable)?;
         let name = path.display().to_string();
-        // Another library's binomial tree says nothing about this one's.
-        if let Some(runtime) = &table.source().runtime
-            && !runtime.trim().eq_ignore_ascii_case("builtin")
-        {
-            let runtime = runtime.clone();
+        if let Some(runtime) = foreign_runtime(table.source()) {
+            let runtime = runtime.into();
             return Err(Cause::ForeignTable { name, runtime }.into());
         }
         for (collective, leaf) in table.rules() {

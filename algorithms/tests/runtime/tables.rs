@@ -13,6 +13,10 @@ use crate::job::{Job, own_rank};
 
 /// Writes a table that defers below 1 KiB, and has allreduce use `algorithm` from there.
 fn write_table(path: &Path, runtime: &str, algorithm: &str) {
+    write_table_from(path, Some(runtime), None, algorithm);
+}
+
+fn write_table_from(path: &Path, runtime: Option<&str>, library: Option<&str>, algorithm: &str) {
     let (small, large) = (
         Node::Leaf(Choice::default()),
         Node::Leaf(Choice::named(algorithm)),
@@ -23,7 +27,8 @@ fn write_table(path: &Path, runtime: &str, algorithm: &str) {
         score: None,
     };
     let source = Source {
-        runtime: Some(runtime.into()),
+        runtime: runtime.map(String::from),
+        library: library.map(String::from),
         ..Source::default()
     };
     let table = Table::new(source, BTreeMap::from([(Collective::Allreduce, tree)]));
@@ -77,4 +82,43 @@ fn one_rank_with_a_wrong_table_stops_them_all() {
             assert!(log.contains(words), "{log}");
         }
     }
+}
+
+#[test]
+fn only_a_table_of_the_built_in_runtime_or_of_none_is_accepted() {
+    let job = Job::of(|folder| {
+        let path = Path::new(folder).join("table.yaml");
+        let join = |runtime, library| {
+            write_table_from(&path, runtime, library, "ring");
+            Options::new().table(&path).join()
+        };
+        join(None, None).unwrap();
+        join(Some(""), Some(" ")).unwrap();
+        for runtime in [
+            "builtin",
+            " BuiltIn ",
+            "Built-in",
+            "simgrid:torus.xml",
+            "SimGrid:a.xml",
+        ] {
+            join(Some(runtime), None).unwrap();
+        }
+        let expect_refusal = |runtime, library, named: &str| {
+            let error = join(runtime, library).unwrap_err().to_string();
+            assert!(
+                error.contains(&format!("was tuned for {named},")),
+                "{error}"
+            );
+        };
+        let spellings = "openmpi5,openmpi,OpenMPI,Open MPI 4.1.5,ompi,MPICH,mvapich,cray-mpich,\
+                         impi,Intel MPI,auto,simgrid,replay:builtin.csv,builtin+mpich,nccl";
+        for runtime in spellings.split(',') {
+            expect_refusal(Some(runtime), None, runtime);
+        }
+        for runtime in [None, Some(""), Some("builtin"), Some("simgrid:torus.xml")] {
+            expect_refusal(runtime, Some("Cray MPICH 8.1.29"), "Cray MPICH 8.1.29");
+        }
+    });
+    let folder = tempfile::tempdir().unwrap();
+    job.case(folder.path().display()).run(1);
 }
