@@ -148,12 +148,12 @@ fn a_single_node_job_listens_on_loopback_and_drops_strangers() {
         let _silent: Vec<_> = (0..300).map(|_| call()).collect();
         let mut forger = call();
         let request = format!("{{\"Link\":{}}}", 1 - world.rank());
-        let greeting = [
-            &[0; 16][..],
-            &(request.len() as u32).to_le_bytes(),
-            request.as_bytes(),
-        ];
-        forger.write_all(&greeting.concat()).unwrap();
+        forger.write_all(&[0; 16]).unwrap();
+        // The listener's nonce and proof.
+        forger.read_exact(&mut [0; 48]).unwrap();
+        let len = (request.len() as u32).to_le_bytes();
+        let forged = [&[0; 32][..], &len, request.as_bytes()];
+        forger.write_all(&forged.concat()).unwrap();
         assert_eq!(
             forger.read(&mut [0]).unwrap_or(0),
             0,

@@ -1,9 +1,12 @@
 //! Ranks find each other under real launchers.
 
+use std::ffi::c_int;
+use std::mem::ManuallyDrop;
 use std::path::PathBuf;
 use std::process::Command;
 
 use colltune_algorithms::Communicator;
+use libloading::os::unix::{Library, RTLD_GLOBAL, RTLD_NOW};
 
 use crate::cases::check_every_algorithm;
 use crate::job::{Job, rig};
@@ -12,12 +15,21 @@ fn job() -> Job {
     let job = Job::of(|_| {
         let mut world = Communicator::join().unwrap();
         check_every_algorithm(&mut world, 400);
+        // PMIx, unlike PMI-1, serves a process more than once.
+        if std::env::var_os("PMIX_RANK").is_some() {
+            world = Communicator::join().unwrap();
+            world.barrier().unwrap();
+        }
         if world.rank() == 0 {
             let (size, nodes) = (world.size(), world.placement().nodes().len());
             let (near, far) = (world.transport_to(1), world.transport_to(size - 1));
             println!("{size} ranks on {nodes} nodes by {near} and {far}");
         }
     });
+    as_root(job)
+}
+
+fn as_root(job: Job) -> Job {
     job.with("OMPI_ALLOW_RUN_AS_ROOT", 1)
         .with("OMPI_ALLOW_RUN_AS_ROOT_CONFIRM", 1)
 }
@@ -47,6 +59,30 @@ fn mpi_launchers_start_a_job_on_one_node() {
             "{launcher:?}: {log}"
         );
     }
+}
+
+#[test]
+#[ignore = "needs Debian's Open MPI"]
+#[allow(unsafe_code)]
+fn a_rank_under_pmix_can_also_start_mpi() {
+    let job = Job::of(|_| {
+        let mut world = Communicator::join().unwrap();
+        // SAFETY: the signatures are MPI's, which allows null arguments. The library stays loaded.
+        let statuses = unsafe {
+            let mpi = Library::open(Some("libmpi.so.40"), RTLD_NOW | RTLD_GLOBAL);
+            let mpi = ManuallyDrop::new(mpi.unwrap());
+            let init = mpi.get::<extern "C" fn(usize, usize) -> c_int>(b"MPI_Init");
+            let finalize = mpi.get::<extern "C" fn() -> c_int>(b"MPI_Finalize");
+            [init.unwrap()(0, 0), finalize.unwrap()()]
+        };
+        world.barrier().unwrap();
+        println!("{statuses:?} on one of {}", world.size());
+    });
+    let log = as_root(job).launch(
+        Command::new("mpirun.openmpi"),
+        ["--oversubscribe", "-n", "2"],
+    );
+    assert_eq!(log.matches("[0, 0] on one of 2").count(), 2, "{log}");
 }
 
 #[test]

@@ -1,9 +1,9 @@
 //! The thread that answers other ranks' requests, whatever the rank itself is doing.
 //!
-//! It never blocks on one caller, so a stranger that connects and says nothing disturbs no one.
+//! It never blocks on one caller, so a stranger that connects and says nothing stops no one.
 //! And since it stops when its process does, its silence tells a stopped rank from a late one.
 
-use std::collections::{HashMap, VecDeque};
+use std::collections::HashMap;
 use std::io::{self, ErrorKind, Read};
 use std::os::fd::AsFd;
 use std::sync::{Arc, Condvar, Mutex, MutexGuard, PoisonError};
@@ -13,14 +13,19 @@ use std::time::{Duration, Instant};
 use nix::poll::{PollFd, PollFlags, PollTimeout, poll};
 use socket2::{Domain, Socket, Type};
 
+use super::GRACE;
+use super::auth::{Handshake, NONCE, PROOF, Secret};
 use super::peer::PeerInfo;
 use super::thread::ServerThread;
-use super::wire::{self, ControlReply, ControlRequest, Secret};
+use super::wire::{self, ControlReply, ControlRequest};
 use crate::runtime::error::RankLoss;
 
-/// Past this many unfinished callers, the oldest one without the secret is dropped.
+/// With this many unfinished callers, the next ones wait until one finishes or is dropped.
 const MOST_CALLERS: usize = 256;
-const PREAMBLE: usize = size_of::<Secret>() + size_of::<u32>();
+/// What comes before a caller's request: its nonce, its proof and the request's length.
+const PREAMBLE: usize = NONCE + PROOF + size_of::<u32>();
+/// How soon to look again when no caller can be accepted.
+const RETRY_MS: u8 = 10;
 
 /// What the rank and its control thread tell each other.
 #[derive(Default)]
@@ -60,7 +65,7 @@ pub struct ControlThread {
 }
 
 impl ControlThread {
-    pub fn start(rank: u32, secret: Secret, listeners: Vec<Socket>) -> io::Result<Self> {
+    pub fn start(rank: u32, name: u64, secret: Secret, listeners: Vec<Socket>) -> io::Result<Self> {
         for listener in &listeners {
             listener.set_nonblocking(true)?;
         }
@@ -68,6 +73,7 @@ impl ControlThread {
         let shared = Arc::<Shared>::default();
         let server = ControlServer {
             rank,
+            name,
             secret,
             shared: shared.clone(),
         };
@@ -97,45 +103,57 @@ impl ControlThread {
 
 struct ControlServer {
     rank: u32,
+    /// Names this listener in handshakes.
+    name: u64,
     secret: Secret,
     shared: Arc<Shared>,
 }
 
 struct Caller {
     socket: Socket,
+    since: Instant,
     heard: Vec<u8>,
+    /// Set once the caller's nonce has been answered.
+    handshake: Option<Handshake>,
 }
 
 impl ControlServer {
     fn serve(&self, listeners: &[Socket], stopped: &Socket) {
-        let mut callers = VecDeque::<Caller>::new();
+        let mut callers = Vec::<Caller>::new();
         loop {
+            if callers.len() >= MOST_CALLERS {
+                // A rank needs a round trip for its proof, so a new caller is never dropped.
+                callers.retain(|it| it.heard.len() >= PREAMBLE || it.since.elapsed() < GRACE);
+            }
+            let (listeners, timeout) = match callers.len() < MOST_CALLERS {
+                true => (listeners, PollTimeout::NONE),
+                false => (&[][..], RETRY_MS.into()),
+            };
             let sockets = [stopped].into_iter().chain(listeners);
             let sockets = sockets.chain(callers.iter().map(|caller| &caller.socket));
             let watch = |socket| PollFd::new(Socket::as_fd(socket), PollFlags::POLLIN);
             let mut watched: Vec<_> = sockets.map(watch).collect();
-            if poll(&mut watched, PollTimeout::NONE).is_ok() && watched[0].any() == Some(true) {
+            if poll(&mut watched, timeout).is_ok() && watched[0].any() == Some(true) {
                 return;
             }
             for listener in listeners {
                 match listener.accept() {
                     Ok((socket, _)) if socket.set_nonblocking(true).is_ok() => {
-                        let heard = Vec::new();
-                        callers.push_back(Caller { socket, heard });
+                        callers.push(Caller {
+                            socket,
+                            since: Instant::now(),
+                            heard: Vec::new(),
+                            handshake: None,
+                        });
                     }
                     // Out of descriptors, the listener stays readable: do not spin on it.
                     Err(error) if error.kind() != ErrorKind::WouldBlock => {
-                        thread::sleep(Duration::from_millis(10));
+                        thread::sleep(Duration::from_millis(RETRY_MS.into()));
                     }
                     _ => {}
                 }
             }
             callers = callers.into_iter().filter_map(|c| self.attend(c)).collect();
-            if callers.len() > MOST_CALLERS
-                && let Some(stranger) = callers.iter().position(|c| c.heard.len() < PREAMBLE)
-            {
-                callers.remove(stranger);
-            }
         }
     }
 
@@ -150,13 +168,20 @@ impl ControlServer {
     }
 
     fn hear(&self, caller: &mut Caller) -> io::Result<ControlRequest> {
-        caller.hear_up_to(PREAMBLE)?;
-        let (secret, len) = caller.heard[..PREAMBLE].split_at(size_of::<Secret>());
-        // Every byte is compared, so that the time taken gives nothing away.
-        let pairs = secret.iter().zip(self.secret);
-        if pairs.fold(0, |wrong, (given, right)| wrong | (given ^ right)) != 0 {
-            return Err(ErrorKind::PermissionDenied.into());
+        if caller.handshake.is_none() {
+            caller.hear_up_to(NONCE)?;
+            let nonce = bytemuck::pod_read_unaligned(&caller.heard);
+            let (handshake, response) = Handshake::respond(self.secret, self.name, nonce)?;
+            caller.handshake = Some(handshake);
+            // It fits a new socket's buffer.
+            caller
+                .socket
+                .send_with_flags(&response, libc::MSG_NOSIGNAL)?;
         }
+        caller.hear_up_to(PREAMBLE)?;
+        let (proof, len) = caller.heard[NONCE..PREAMBLE].split_at(PROOF);
+        let handshake = caller.handshake.as_ref().expect("set above");
+        handshake.check_caller(proof)?;
         let len = u32::from_le(bytemuck::pod_read_unaligned(len));
         caller.hear_up_to(PREAMBLE + len as usize)?;
         Ok(serde_json::from_slice(&caller.heard[PREAMBLE..])?)

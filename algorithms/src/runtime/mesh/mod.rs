@@ -1,19 +1,25 @@
 //! Who is in the job, how to link to them, and which rank has caused a wait to fail.
 
+pub(super) mod auth;
 mod control;
 pub(super) mod peer;
+#[cfg(test)]
+mod tests;
 pub(super) mod thread;
 pub(super) mod wire;
 
 use std::io::{self, ErrorKind};
 use std::net::{Ipv4Addr, SocketAddr};
+use std::os::fd::AsFd;
 use std::time::{Duration, Instant};
 
+use nix::poll::{PollFd, PollFlags, ppoll};
 use socket2::{Domain, Socket, TcpKeepalive};
 
+use self::auth::{Handshake, Secret};
 use self::control::{ControlState, ControlThread, LinkState};
 use self::peer::PeerInfo;
-use self::wire::{Address, ControlReply, ControlRequest, Secret};
+use self::wire::{Address, ControlReply, ControlRequest};
 use super::error::{Cause, Error, IoContext, LossReason, RankLoss};
 use super::link::shm::ShmLink;
 use super::link::tcp::TcpLink;
@@ -65,9 +71,7 @@ impl Listeners {
 }
 
 pub(super) fn random<const N: usize>() -> Result<[u8; N], Error> {
-    let mut bytes = [0; N];
-    let filled = getrandom::fill(&mut bytes).map_err(|error| io::Error::other(error.to_string()));
-    filled.doing("get random bytes").map(|()| bytes)
+    auth::random().doing("get random bytes")
 }
 
 pub(super) struct Mesh {
@@ -87,7 +91,8 @@ impl Mesh {
         listeners: Listeners,
         verbs: Option<VerbsDevice>,
     ) -> Result<Self, Error> {
-        let control = ControlThread::start(rank, secret, listeners.sockets);
+        let control =
+            ControlThread::start(rank, listeners.address.local, secret, listeners.sockets);
         Ok(Self {
             rank,
             peers: Vec::new(),
@@ -201,13 +206,13 @@ impl Mesh {
         }
     }
 
-    fn call(
+    /// Connects, and begins the handshake without waiting for the other rank.
+    fn connect(
         &self,
         to: &Address,
         by_tcp: bool,
-        request: &ControlRequest,
         until: Instant,
-    ) -> io::Result<Socket> {
+    ) -> io::Result<(Socket, Handshake)> {
         let socket = if to.node != self.address.node {
             // A bridge for containers can have one address on every node.
             let (ours, theirs): (Vec<_>, Vec<_>) =
@@ -219,8 +224,19 @@ impl Mesh {
         } else {
             wire::connect(&wire::local_name(to.local)?, until)?
         };
-        let greeting = [&self.secret[..], &wire::frame(request)].concat();
-        wire::write(&socket, &greeting, until)?;
+        let handshake = Handshake::begin(&socket, self.secret, to.local, until)?;
+        Ok((socket, handshake))
+    }
+
+    fn call(
+        &self,
+        to: &Address,
+        by_tcp: bool,
+        request: &ControlRequest,
+        until: Instant,
+    ) -> io::Result<Socket> {
+        let (socket, handshake) = self.connect(to, by_tcp, until)?;
+        handshake.finish(&socket, &wire::frame(request), until)?;
         Ok(socket)
     }
 
@@ -286,17 +302,38 @@ impl Mesh {
             std::mem::take(&mut state.links)
         };
         let until = Instant::now() + GRACE;
-        let tell = |&peer: &u32| {
-            let address = &self.peers[peer as usize].address;
-            self.call(address, false, &ControlRequest::Leaving(loss), until)
+        let peers = links.keys().filter(|&&peer| peer != loss.rank);
+        let connect = |&peer: &u32| {
+            self.connect(&self.peers[peer as usize].address, false, until)
                 .ok()
         };
-        let peers = links.keys().filter(|&&peer| peer != loss.rank);
-        for call in peers.filter_map(tell).collect::<Vec<_>>() {
+        let mut pending: Vec<_> = peers.filter_map(connect).collect();
+        let (request, mut told) = (wire::frame(&ControlRequest::Leaving(loss)), Vec::new());
+        // Ranks are told as they answer, so that a stopped one keeps no other from hearing.
+        while let Some(place) = first_readable(pending.iter().map(|(socket, _)| socket), until) {
+            let (socket, handshake) = pending.swap_remove(place);
+            if handshake.finish(&socket, &request, until).is_ok() {
+                told.push(socket);
+            }
+        }
+        for call in told {
             // A rank that does not hear of this names its neighbour, which is gone too.
             let _ = wire::read::<ControlReply>(&call, until);
         }
     }
+}
+
+/// The place of a socket that has something to read, unless there is none before the deadline.
+fn first_readable<'a>(sockets: impl Iterator<Item = &'a Socket>, until: Instant) -> Option<usize> {
+    let watch = |socket: &'a Socket| PollFd::new(socket.as_fd(), PollFlags::POLLIN);
+    let mut watched: Vec<_> = sockets.map(watch).collect();
+    while !watched.is_empty() {
+        let left = wire::time_left(until).ok()?;
+        if ppoll(&mut watched, Some(left.into()), None).is_ok_and(|ready| ready > 0) {
+            return watched.iter().position(|it| it.any() != Some(false));
+        }
+    }
+    None
 }
 
 /// Bounds the waits of a link's set-up, and has the kernel notice a node that vanishes.

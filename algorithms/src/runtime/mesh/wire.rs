@@ -1,6 +1,6 @@
 //! How ranks reach each other, and what they say outside their links.
 //!
-//! A caller sends the job's secret and one request, and gets one reply. Each is a length and JSON.
+//! After the handshake, a caller sends one request and gets one reply. Each is a length and JSON.
 
 use std::io::{self, ErrorKind, Read};
 use std::net::{Ipv4Addr, SocketAddr};
@@ -12,9 +12,6 @@ use socket2::{Domain, SockAddr, Socket, Type};
 
 use super::peer::PeerInfo;
 use crate::runtime::error::RankLoss;
-
-/// Proves that a caller belongs to the job.
-pub type Secret = [u8; 16];
 
 /// Where a rank listens.
 #[derive(Clone, Debug, Serialize, Deserialize)]

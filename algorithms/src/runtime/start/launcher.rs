@@ -5,7 +5,7 @@ use std::os::fd::RawFd;
 use std::time::Instant;
 
 use super::{JoinInfo, local, pmi, pmix, slurm};
-use crate::runtime::error::{Cause, Error, IoContext};
+use crate::runtime::error::{Cause, Error};
 use crate::runtime::mesh::thread::ServerThread;
 use crate::runtime::message::digest;
 use crate::runtime::options::variable;
@@ -101,29 +101,25 @@ impl LaunchInfo {
     }
 
     /// On rank 0: offers the join info to the other ranks, at least until the result is dropped.
-    pub fn publish(
-        &self,
-        join_info: &JoinInfo,
-        until: Instant,
-    ) -> Result<Option<ServerThread>, Error> {
-        let text = serde_json::to_string(join_info).doing("write the job's address and secret")?;
+    pub fn publish(&self, info: JoinInfo, until: Instant) -> Result<Option<ServerThread>, Error> {
+        let place = (self.rank, self.size);
         match &self.bootstrap {
             Bootstrap::None => Ok(None),
-            Bootstrap::Local(name) => local::offer(*name, text).map(Some),
-            Bootstrap::Pmi(socket) => pmi::share(*socket, Some(text), until).map(|_| None),
-            Bootstrap::Pmix => pmix::with_client(until, |it| it.share(Some(text))).map(|_| None),
-            Bootstrap::Slurm(step) => step.offer(text).map(Some),
+            Bootstrap::Local(name) => local::offer(*name, info).map(Some),
+            Bootstrap::Pmi(socket) => pmi::share(*socket, place, Some(info), until).map(|_| None),
+            Bootstrap::Pmix => pmix::share(place, Some(info), until).map(|_| None),
+            Bootstrap::Slurm(step) => step.offer(info).map(Some),
         }
     }
 
     pub fn fetch(&self, until: Instant) -> Result<JoinInfo, Error> {
-        let text = match &self.bootstrap {
+        let place = (self.rank, self.size);
+        match &self.bootstrap {
             Bootstrap::None => unreachable!("a job of one has only rank 0"),
-            Bootstrap::Local(name) => local::fetch(*name, until)?,
-            Bootstrap::Pmi(socket) => pmi::share(*socket, None, until)?,
-            Bootstrap::Pmix => pmix::with_client(until, |it| it.share(None))?,
-            Bootstrap::Slurm(step) => step.fetch(until)?,
-        };
-        serde_json::from_str(&text).doing("read the job's address and secret")
+            Bootstrap::Local(name) => local::fetch(*name, until),
+            Bootstrap::Pmi(socket) => pmi::share(*socket, place, None, until),
+            Bootstrap::Pmix => pmix::share(place, None, until),
+            Bootstrap::Slurm(step) => step.fetch(until),
+        }
     }
 }

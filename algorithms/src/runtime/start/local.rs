@@ -10,8 +10,9 @@ use nix::sys::socket::{getsockopt, sockopt};
 use nix::unistd::geteuid;
 use socket2::Socket;
 
+use super::key_exchange::{self, EphemeralKey};
 use super::launcher::has_launcher;
-use super::server;
+use super::{JoinInfo, server};
 use crate::runtime::error::{Cause, Error, IoContext};
 use crate::runtime::mesh::{GRACE, random, thread::ServerThread, wire};
 use crate::runtime::sys;
@@ -127,20 +128,24 @@ fn is_own_user(socket: &Socket) -> bool {
     getsockopt(socket, sockopt::PeerCredentials).is_ok_and(|peer| peer.uid() == geteuid().as_raw())
 }
 
-pub(super) fn offer(name: u64, join_info: String) -> Result<ServerThread, Error> {
+pub(super) fn offer(name: u64, info: JoinInfo) -> Result<ServerThread, Error> {
     let listener = wire::local_name(name).and_then(|name| wire::listen(&name));
-    server::serve(
-        listener.doing("listen on the job's socket")?,
-        move |caller| is_own_user(caller).then(|| join_info.clone()),
-    )
+    let answer = move |caller: &Socket| {
+        let caller = Some(caller).filter(|caller| is_own_user(caller))?;
+        let request: String = wire::read(caller, Instant::now() + GRACE).ok()?;
+        key_exchange::seal(&info, &request).ok()
+    };
+    server::serve(listener.doing("listen on the job's socket")?, answer)
 }
 
-pub(super) fn fetch(name: u64, until: Instant) -> Result<String, Error> {
+pub(super) fn fetch(name: u64, until: Instant) -> Result<JoinInfo, Error> {
     server::fetch(until, || {
         let socket = wire::connect(&wire::local_name(name)?, until)?;
         if !is_own_user(&socket) {
             return Err(ErrorKind::PermissionDenied.into());
         }
-        wire::read(&socket, until)
+        let key = EphemeralKey::new()?;
+        wire::write(&socket, &wire::frame(&key.request()?), until)?;
+        key.open(&wire::read::<String>(&socket, until)?)
     })
 }

@@ -1,8 +1,9 @@
 //! Turns the processes that a launcher started into a job.
 //!
-//! Rank 0 makes up the job's secret. The launcher's only task is to carry that, with rank 0's
-//! address, to the other ranks. They send rank 0 their peer info, and get everyone's back.
+//! Rank 0 makes up the job's secret. The launcher's only task is to get that, encrypted, and rank
+//! 0's address to the other ranks. They send rank 0 their peer info, and get everyone's back.
 
+mod key_exchange;
 mod launcher;
 pub(super) mod local;
 mod munge;
@@ -20,13 +21,13 @@ use super::error::{Error, IoContext};
 use super::link::Transport;
 use super::link::verbs::VerbsDevice;
 use super::mesh::peer::{self, Cores, PeerInfo, PeerSetup};
-use super::mesh::wire::{Address, Secret};
 use super::mesh::{GRACE, ListenScope, Listeners, Mesh, random};
+use super::mesh::{auth::Secret, wire::Address};
 use super::options::Options;
 use super::selection::RuntimeTable;
 
 /// What a rank needs to join the job.
-#[derive(Serialize, Deserialize)]
+#[derive(Clone, Serialize, Deserialize)]
 struct JoinInfo {
     secret: Secret,
     first: Address,
@@ -97,7 +98,7 @@ fn connect_all(
     if launch.rank == 0 {
         let (secret, first) = (random()?, info.address.clone());
         mesh = Mesh::new(0, secret, listeners, verbs)?;
-        let _server = launch.publish(&JoinInfo { secret, first }, until)?;
+        let _server = launch.publish(JoinInfo { secret, first }, until)?;
         peers = mesh.gather(info, launch.size, until)?;
     } else {
         let join_info = launch.fetch(until)?;

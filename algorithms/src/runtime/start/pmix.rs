@@ -1,18 +1,20 @@
 //! PMIx, through the launcher's own client library, loaded at run time.
 #![allow(unsafe_code)]
 
-use std::ffi::{CStr, CString, c_char, c_int, c_void};
+use std::ffi::{CStr, CString, c_char, c_int};
 use std::sync::{OnceLock, mpsc};
 use std::time::Instant;
-use std::{fs, iter, process, ptr, thread};
+use std::{fs, io, iter, process, ptr, thread};
 
 use libc::RTLD_NODELETE;
 use libloading::os::unix::{Library, RTLD_GLOBAL, RTLD_NOW};
 
+use super::JoinInfo;
+use super::key_exchange::{self, KeyValueStore};
 use crate::runtime::error::{Cause, Error};
 
-const KEY: &CStr = c"colltune";
 const SCOPE_GLOBAL: u8 = 3;
+const TYPE_BOOL: u16 = 1;
 const TYPE_STRING: u16 = 3;
 const TYPE_UINT32: u16 = 14;
 const RANK_WILDCARD: u32 = u32::MAX - 1;
@@ -32,7 +34,15 @@ struct PmixValue {
     data: [*const c_char; 4],
 }
 
-type Infos = *const c_void;
+/// `pmix_info_t`.
+#[repr(C)]
+struct PmixInfo {
+    key: [u8; 512],
+    flags: u32,
+    value: PmixValue,
+}
+
+type Infos = *const PmixInfo;
 const NONE: Infos = ptr::null();
 type Init = unsafe extern "C" fn(*mut PmixProc, Infos, usize) -> c_int;
 type Put = unsafe extern "C" fn(u8, *const c_char, *mut PmixValue) -> c_int;
@@ -50,9 +60,9 @@ macro_rules! call {
         let status = unsafe {
             $library.get::<$function>(name.as_bytes()).map(|call| call($($argument),*))
         };
-        match status.map_err(|error| error.to_string())? {
+        match status.map_err(io::Error::other)? {
             0 => {}
-            status => return Err(format!("{name} failed with status {status}")),
+            status => return Err(io::Error::other(format!("{name} failed with status {status}"))),
         }
     }};
 }
@@ -60,17 +70,27 @@ macro_rules! call {
 /// Makes calls on this process's client. They block, so the deadline is kept from outside.
 pub fn with_client<T: Send + 'static>(
     until: Instant,
-    calls: impl FnOnce(&PmixClient) -> Result<T, String> + Send + 'static,
+    calls: impl FnOnce(&PmixClient) -> io::Result<T> + Send + 'static,
 ) -> Result<T, Error> {
     let (sender, result) = mpsc::channel();
-    let client = || CLIENT.get_or_init(PmixClient::init).as_ref();
-    thread::spawn(move || sender.send(client().map_err(String::clone).and_then(calls)));
+    thread::spawn(move || {
+        let client = CLIENT.get_or_init(PmixClient::init).as_ref();
+        let client = client.map_err(|error| error.to_string());
+        sender.send(client.and_then(|client| calls(client).map_err(|error| error.to_string())))
+    });
     let result = result.recv_timeout(until.saturating_duration_since(Instant::now()));
     let late = |_| Err("not all of them joined before the deadline".into());
     result.unwrap_or_else(late).map_err(|cause| {
         let remedy = "see that every rank joins, and that the launcher's libpmix.so.2 is on \
                       LD_LIBRARY_PATH; or use plain srun, or Hydra's mpiexec";
         Cause::Launcher { cause, remedy }.into()
+    })
+}
+
+/// Returns the `info` that rank 0 gives. Every rank must call it.
+pub fn share(place: (u32, u32), info: Option<JoinInfo>, until: Instant) -> Result<JoinInfo, Error> {
+    with_client(until, move |mut client| {
+        key_exchange::share(&mut client, place, info)
     })
 }
 
@@ -93,7 +113,7 @@ fn library_path() -> String {
 }
 
 /// It lasts until the process ends: after `PMIx_Finalize`, some daemons let no MPI library start.
-static CLIENT: OnceLock<Result<PmixClient, String>> = OnceLock::new();
+static CLIENT: OnceLock<io::Result<PmixClient>> = OnceLock::new();
 
 /// A connection to the launcher's daemon.
 pub struct PmixClient {
@@ -113,11 +133,11 @@ extern "C" fn finalize() {
 }
 
 impl PmixClient {
-    fn init() -> Result<Self, String> {
+    fn init() -> io::Result<Self> {
         // SAFETY: PMIx's initialisers ask nothing of the caller.
         let library =
             unsafe { Library::open(Some(library_path()), RTLD_NOW | RTLD_GLOBAL | RTLD_NODELETE) };
-        let library = library.map_err(|error| error.to_string())?;
+        let library = library.map_err(io::Error::other)?;
         let (namespace, rank, pid) = ([0; 256], 0, process::id());
         let mut process = PmixProc { namespace, rank };
         call!(library, Init, &mut process, NONE, 0);
@@ -130,7 +150,7 @@ impl PmixClient {
         })
     }
 
-    fn value(&self, rank: u32, key: &CStr, kind: u16) -> Result<&PmixValue, String> {
+    fn value(&self, rank: u32, key: &CStr, kind: u16) -> io::Result<&PmixValue> {
         let (mut process, mut value) = (self.process, ptr::null());
         process.rank = rank;
         call!(
@@ -144,28 +164,44 @@ impl PmixClient {
         );
         // SAFETY: `PMIx_Get` succeeded, so `value` points to a copy that is ours, and never freed.
         let value = unsafe { value.as_ref() }.filter(|value| value.kind == kind);
-        value.ok_or("PMIx_Get gave a value of another type".into())
+        value.ok_or(io::Error::other("PMIx_Get gave a value of another type"))
     }
 
     /// A fact about the whole job.
-    pub fn number(&self, key: &CStr) -> Result<u32, String> {
+    pub fn number(&self, key: &CStr) -> io::Result<u32> {
         let value = self.value(RANK_WILDCARD, key, TYPE_UINT32)?;
         // SAFETY: a value of this type starts its union, which is aligned for one, with a `u32`.
         Ok(unsafe { value.data.as_ptr().cast::<u32>().read() })
     }
+}
 
-    /// Returns the text that rank 0 gives. Every rank must call it.
-    pub fn share(&self, text: Option<String>) -> Result<String, String> {
-        if let Some(text) = text {
-            let text = CString::new(text).map_err(|error| error.to_string())?;
-            let (kind, data) = (TYPE_STRING, [text.as_ptr(); 4]);
-            let value = &mut PmixValue { kind, data };
-            call!(self.library, Put, SCOPE_GLOBAL, KEY.as_ptr(), value);
-        }
+impl KeyValueStore for &PmixClient {
+    fn put(&mut self, key: &str, value: &str) -> io::Result<()> {
+        let (key, text) = (CString::new(key)?, CString::new(value)?);
+        let (kind, data) = (TYPE_STRING, [text.as_ptr(); 4]);
+        let value = &mut PmixValue { kind, data };
+        call!(self.library, Put, SCOPE_GLOBAL, key.as_ptr(), value);
+        Ok(())
+    }
+
+    fn fence(&mut self) -> io::Result<()> {
+        // Collecting every rank's values here saves rank 0 a round trip for each.
+        const COLLECT: &[u8] = b"pmix.collect";
+        let mut key = [0; 512];
+        key[..COLLECT.len()].copy_from_slice(COLLECT);
+        // Every byte is 1, so the union's `bool` is true in either byte order.
+        let (kind, data) = (TYPE_BOOL, [ptr::without_provenance(usize::MAX / 255); 4]);
+        let (flags, value) = (0, PmixValue { kind, data });
+        let collect = PmixInfo { key, flags, value };
         call!(self.library, Commit);
-        call!(self.library, Fence, ptr::null(), 0, NONE, 0);
+        call!(self.library, Fence, ptr::null(), 0, &collect, 1);
+        Ok(())
+    }
+
+    fn get(&mut self, rank: u32, key: &str) -> io::Result<String> {
+        let value = self.value(rank, &CString::new(key)?, TYPE_STRING)?;
         // SAFETY: a value of this type holds the address of a terminated string.
-        let text = unsafe { CStr::from_ptr(self.value(0, KEY, TYPE_STRING)?.data[0]) };
+        let text = unsafe { CStr::from_ptr(value.data[0]) };
         Ok(text.to_string_lossy().into())
     }
 }

@@ -31,11 +31,11 @@ pub fn serve(
 }
 
 /// Repeats `attempt` until rank 0 is there to answer it.
-pub fn fetch(until: Instant, attempt: impl Fn() -> io::Result<String>) -> Result<String, Error> {
+pub fn fetch<T>(until: Instant, attempt: impl Fn() -> io::Result<T>) -> Result<T, Error> {
     let mut pause = Duration::from_millis(1);
     while Instant::now() < until {
         match attempt() {
-            Ok(text) => return Ok(text),
+            Ok(answer) => return Ok(answer),
             Err(_) => thread::sleep(pause),
         }
         pause = (pause * 2).min(Duration::from_millis(100));

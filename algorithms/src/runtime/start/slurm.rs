@@ -9,8 +9,8 @@ use std::net::{Ipv4Addr, SocketAddr, ToSocketAddrs};
 use std::time::Instant;
 
 use super::munge::Munge;
-use super::server;
-use crate::runtime::error::{Cause, Error};
+use super::{JoinInfo, server};
+use crate::runtime::error::{Cause, Error, IoContext};
 use crate::runtime::mesh::{GRACE, thread::ServerThread, wire};
 use crate::runtime::message::digest;
 
@@ -53,18 +53,19 @@ impl JobStep {
         first..first + 4
     }
 
-    pub fn offer(&self, join_info: String) -> Result<ServerThread, Error> {
+    pub fn offer(&self, info: JoinInfo) -> Result<ServerThread, Error> {
         let munge = munge()?;
         let listen = |port| wire::listen(&SocketAddr::from((Ipv4Addr::UNSPECIFIED, port)).into());
         let listener = self.ports().find_map(|port| listen(port).ok());
         let listener = listener.ok_or(ErrorKind::AddrInUse.into());
-        let text = format!("{}{join_info}", self.identity);
+        let info = serde_json::to_string(&info).doing("write the job's address and secret")?;
+        let text = format!("{}{info}", self.identity);
         server::serve(listener.map_err(failed("open a port"))?, move |_| {
             munge.seal(&text).ok()
         })
     }
 
-    pub fn fetch(&self, until: Instant) -> Result<String, Error> {
+    pub fn fetch(&self, until: Instant) -> Result<JoinInfo, Error> {
         let munge = munge()?;
         let addresses = (self.first_node.as_str(), 0).to_socket_addrs();
         let addresses = addresses.map_err(failed(&format!("look up {}", self.first_node)))?;
@@ -73,7 +74,7 @@ impl JobStep {
             let soon = until.min(Instant::now() + 5 * GRACE);
             let socket = wire::connect(&address.into(), soon).ok()?;
             let text = munge.open(wire::read(&socket, soon).ok()?).ok()?;
-            text.strip_prefix(&self.identity).map(String::from)
+            serde_json::from_str(text.strip_prefix(&self.identity)?).ok()
         };
         server::fetch(until, || {
             let at = |port| ips.iter().find_map(|&ip| ask((ip, port).into()));
