@@ -1,4 +1,6 @@
 //! Every built-in algorithm's schedule, proved and interpreted without any transport.
+//!
+//! Set `COLLTUNE_TEST_FULL` and pass `--include-ignored` for every root and the large rank counts.
 
 mod executor;
 mod faults;
