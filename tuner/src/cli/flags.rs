@@ -9,7 +9,7 @@ use colltune_decision_tables::Collective;
 use colltune_libraries::TargetName;
 use colltune_models::fit::Model;
 
-use crate::cluster::hosts::BatchOptions;
+use crate::cluster::scheduler::BatchOptions;
 use crate::cluster::{RuntimeName, RuntimeSettings, TimeSpan};
 use crate::workflow::fit::{FitSettings, Percent};
 use crate::workflow::sweep::{Counts, GridSettings, NumberList, RunOptions, SweepBudget};

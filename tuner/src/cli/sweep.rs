@@ -48,10 +48,14 @@ pub fn run(args: SweepArgs, output: &Output) -> Result<Status> {
 pub fn show_early_end(end: EarlyEnd, output: &Output) -> Result<Status> {
     match end {
         EarlyEnd::Planned(plan) => output.result(&plan, &plan).map(|()| Status::Done),
-        EarlyEnd::Submitted(job) => output.result(&job, &job).map(|()| match job.exit_status {
-            0 => Status::Done,
-            _ => Status::Incomplete,
-        }),
+        EarlyEnd::Submitted(job) => {
+            output
+                .result(&job, &job)
+                .map(|()| match job.queued.exit_status {
+                    0 => Status::Done,
+                    _ => Status::Incomplete,
+                })
+        }
         EarlyEnd::Refused => {
             log::error!("timings taken now would be worthless; mend the fault, or give --force");
             Ok(Status::Problem)

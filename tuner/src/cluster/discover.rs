@@ -125,12 +125,12 @@ fn launchers_on_path() -> impl Iterator<Item = Vec<String>> {
 
 /// `None` where colltune starts the ranks itself.
 fn usual_launcher(runtime: &Runtime, pool: &Pool) -> Result<Option<Vec<String>>> {
-    let srun = || pool.is_allocation().then(|| vec!["srun".to_owned()]);
+    let schedulers = || Some(vec![pool.scheduler()?.launcher()?.program().to_owned()]);
     Ok(Some(match runtime.library().map(library::launcher_for) {
         Some(Ok(path)) => vec![path.to_string_lossy().into_owned()],
-        Some(Err(error)) => srun().ok_or(error)?,
+        Some(Err(error)) => schedulers().ok_or(error)?,
         None if pool.is_this_machine() => return Ok(None),
-        None => srun().or_else(|| launchers_on_path().next()).context(
+        None => schedulers().or_else(|| launchers_on_path().next()).context(
             "ranks on the hosts of a host file need a launcher\n  remedy: give --launcher any MPI's mpirun or mpiexec",
         )?,
     }))

@@ -1,18 +1,18 @@
-//! The command lines of `mpirun`, Hydra's `mpiexec` and `srun`.
+//! The command lines of the libraries' and the schedulers' launchers.
 
 use std::fmt;
-use std::path::Path;
 use std::process::Command;
 
 use colltune_libraries::launcher::LaunchRequest;
 use colltune_libraries::{Library, Target};
 
-use crate::cluster::hosts::{Host, Pool};
+use crate::cluster::hosts::Pool;
+use crate::cluster::scheduler::{Host, JobStep, SchedulerLauncher, launcher_named};
 use crate::protocol::Environment;
 
-#[derive(Clone, Copy, Debug, PartialEq)]
+#[derive(Clone, Copy, Debug)]
 enum Dialect {
-    Srun,
+    Scheduler(&'static dyn SchedulerLauncher),
     Mpi(&'static dyn Library),
     /// Understands `-n`, as the MPI standard suggests, and nothing else that we know of.
     Unknown,
@@ -28,8 +28,8 @@ pub struct Launcher {
 impl Launcher {
     /// `words` holds the program and its flags.
     pub fn new(words: Vec<String>) -> Self {
-        let dialect = if words.iter().any(|word| Path::new(word).ends_with("srun")) {
-            Dialect::Srun
+        let dialect = if let Some(own) = words.iter().find_map(|word| launcher_named(word)) {
+            Dialect::Scheduler(own)
         } else {
             super::library::of_launcher(&words).map_or(Dialect::Unknown, Dialect::Mpi)
         };
@@ -44,7 +44,7 @@ impl Launcher {
     pub fn library(&self) -> Option<&'static dyn Library> {
         match self.dialect {
             Dialect::Mpi(library) => Some(library),
-            Dialect::Srun | Dialect::Unknown => None,
+            Dialect::Scheduler(_) | Dialect::Unknown => None,
         }
     }
 
@@ -59,13 +59,18 @@ impl Launcher {
         let mut command = Command::new(self.program());
         command.args(&self.words[1..]);
         apply(environment, &mut command);
-        if self.dialect == Dialect::Srun {
-            pool.arrange_srun(&mut command, target, placement);
+        if let Dialect::Scheduler(own) = self.dialect {
+            let step = JobStep {
+                target,
+                placement,
+                names_hosts: !pool.is_this_machine(),
+                oversubscribed: pool.is_oversubscribed(placement),
+            };
+            own.arrange(&mut command, &step);
             return command;
         }
-        if pool.is_allocation() {
-            // `verify` runs two launches on the same nodes, and each starts its daemons with srun.
-            command.env("SLURM_OVERLAP", "1");
+        if let Some(scheduler) = pool.scheduler() {
+            scheduler.prepare_launch(&mut command);
         }
         let named: Vec<_> = placement
             .iter()
@@ -85,7 +90,7 @@ impl Launcher {
         command
     }
 
-    /// Whether the launcher takes its hosts from its own flags, or from a scheduler other than Slurm.
+    /// Whether the launcher takes its hosts from its own flags, or from a scheduler that colltune does not know.
     pub fn picks_hosts(&self) -> bool {
         let host_flag = |word: &String| {
             word.starts_with('-') && ["H", "f", "w"].contains(&word.trim_start_matches('-'))

@@ -1,5 +1,7 @@
 //! Starting ranks: the runtime, its launcher and the hosts.
 
+pub mod batch;
+pub mod command;
 mod discover;
 pub mod hosts;
 mod job;
@@ -7,6 +9,7 @@ mod launcher;
 pub mod library;
 mod process;
 mod runtime;
+pub mod scheduler;
 mod settings;
 pub mod signals;
 
@@ -17,7 +20,8 @@ use anyhow::{Context, Result, ensure};
 use colltune_algorithms::LocalJob;
 use colltune_decision_tables::Nodes;
 
-use crate::cluster::hosts::{Host, Pool};
+use crate::cluster::hosts::Pool;
+use crate::cluster::scheduler::Host;
 use crate::protocol::{Environment, Layout};
 
 pub use discover::launcher_words;

@@ -1,13 +1,14 @@
 //! Finding dead hosts.
 //!
-//! Slurm needs `SlurmdTimeout`, by default five minutes, to notice a death, and a host file has
-//! nobody to ask. So a host counts as dead when a launcher cannot start a process on it.
+//! A scheduler takes minutes to notice a death, and a host file has nobody to ask. So a host
+//! counts as dead when a launcher cannot start a process on it.
 
 use std::collections::BTreeSet;
 use std::process::{Command, Stdio};
 use std::time::{Duration, Instant};
 
-use super::{Host, HostSource, Pool, client, srun};
+use super::{Host, HostSource, Pool};
+use crate::cluster::command::finish;
 
 /// How long a launcher may take to run `true`.
 const TIMEOUT: Duration = Duration::from_secs(10);
@@ -20,19 +21,21 @@ type LaunchCommand<'a> = &'a dyn Fn(&[Host]) -> Command;
 impl Pool {
     /// Removes from the pool those `suspects` that are dead, and returns their names.
     ///
-    /// Outside an allocation `launcher` is asked for a command that starts one rank on each of
-    /// the given hosts, complete up to the program's name. If no host of the pool answers, the
+    /// Unless a scheduler has its own, `launcher` gives a command that starts one rank on each
+    /// of the given hosts, complete up to the program's name. If no host of the pool answers, the
     /// launcher is to blame and none is removed.
     pub fn remove_dead(
         &mut self,
         suspects: &[Host],
         launcher: impl Fn(&[Host]) -> Command,
     ) -> Vec<String> {
-        let (mut dead, launcher): (_, LaunchCommand) = match &self.source {
-            HostSource::Planned | HostSource::ThisMachine => return Vec::new(),
-            HostSource::Allocation(allocation) => (allocation.nodes_down(), &srun_on),
-            HostSource::HostFile => (BTreeSet::new(), &launcher),
+        let (mut dead, own) = match self.source {
+            HostSource::Planned(_) | HostSource::ThisMachine => return Vec::new(),
+            HostSource::Allocation(scheduler) => (scheduler.hosts_down(), scheduler.launcher()),
+            HostSource::HostFile => (BTreeSet::new(), None),
         };
+        let launcher: LaunchCommand =
+            &|hosts| own.map_or_else(|| launcher(hosts), |own| own.on_each(hosts));
         let one_rank_each = |hosts: &[Host], skipped: &BTreeSet<String>| -> Vec<Host> {
             let names = hosts.iter().map(|host| host.name.clone());
             let names = names.filter(|name| !skipped.contains(name));
@@ -52,13 +55,6 @@ impl Pool {
     }
 }
 
-fn srun_on(hosts: &[Host]) -> Command {
-    let mut command = Command::new("srun");
-    command.arg("--mpi=none").args(srun::shape(hosts, true));
-    srun::prepare_step(&mut command);
-    command
-}
-
 fn silent_hosts(hosts: &[Host], launcher: LaunchCommand) -> BTreeSet<String> {
     let groups = hosts.chunks(hosts.len().div_ceil(GROUPS).max(1));
     let start = |group| {
@@ -72,8 +68,10 @@ fn silent_hosts(hosts: &[Host], launcher: LaunchCommand) -> BTreeSet<String> {
     let failed: Vec<&[Host]> = launches
         .into_iter()
         .filter_map(|(group, child)| {
-            let status = child.and_then(|child| client::finish(child, deadline));
-            (!matches!(status, Ok(Some(status)) if status.success())).then_some(group)
+            let status = child.and_then(|child| {
+                finish(child, deadline.saturating_duration_since(Instant::now()))
+            });
+            (!status.is_ok_and(|status| status.success())).then_some(group)
         })
         .collect();
     let narrow = |group: &[Host]| match group {

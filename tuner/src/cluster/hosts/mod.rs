@@ -1,38 +1,29 @@
-//! Where ranks may run: a Slurm allocation, a host file or this machine, and how to get more.
+//! Where ranks may run: a scheduler's allocation, a host file or this machine.
 
-mod allocation;
-mod client;
 mod hostfile;
 mod layouts;
 mod liveness;
-mod srun;
-mod submit;
 
 use std::collections::BTreeSet;
 use std::path::Path;
-use std::time::Instant;
+use std::time::{Duration, Instant};
 use std::{fs, thread};
 
 use nix::sched::{CpuSet, sched_getaffinity};
 use nix::unistd::Pid;
 
-use self::allocation::Allocation;
+use super::scheduler::{self, Host, Scheduler};
 use crate::protocol::local_name;
 
-pub use self::submit::{BatchOptions, Submitted};
-
-/// A node with a number of ranks: those that fit in a [`Pool`], those to start in a placement.
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub struct Host {
-    pub name: String,
-    pub slots: u32,
-}
+/// Bounds on the time kept back for fitting and for ending the last launch.
+const LEAST_MARGIN: Duration = Duration::from_secs(10);
+const MOST_MARGIN: Duration = Duration::from_secs(120);
 
 #[derive(Clone, Debug)]
 enum HostSource {
-    Allocation(Allocation),
+    Allocation(&'static dyn Scheduler),
     /// An allocation that `--submit` has yet to ask for.
-    Planned,
+    Planned(&'static dyn Scheduler),
     HostFile,
     ThisMachine,
 }
@@ -47,8 +38,8 @@ pub struct Pool {
 impl Pool {
     /// The hosts of `hostfile`, else those of the surrounding allocation, else this machine.
     pub fn discover(hostfile: Option<&Path>) -> anyhow::Result<Self> {
-        let allocation = Allocation::current();
-        let hosts = match (hostfile, &allocation) {
+        let allocation = scheduler::active();
+        let hosts = match (hostfile, allocation) {
             (Some(path), _) => hostfile::read(path, local_cores())?,
             (None, Some(allocation)) => allocation.hosts()?,
             (None, None) => vec![Host {
@@ -69,8 +60,17 @@ impl Pool {
         &self.hosts
     }
 
-    pub fn is_allocation(&self) -> bool {
-        matches!(self.source, HostSource::Allocation(_) | HostSource::Planned)
+    pub fn planned(scheduler: &'static dyn Scheduler, hosts: Vec<Host>) -> Self {
+        let source = HostSource::Planned(scheduler);
+        Self { hosts, source }
+    }
+
+    /// The scheduler that gives these hosts, if one does.
+    pub fn scheduler(&self) -> Option<&'static dyn Scheduler> {
+        match self.source {
+            HostSource::Allocation(scheduler) | HostSource::Planned(scheduler) => Some(scheduler),
+            HostSource::HostFile | HostSource::ThisMachine => None,
+        }
     }
 
     /// Whether ranks start right here, so that a launcher needs no host names.
@@ -79,17 +79,19 @@ impl Pool {
     }
 
     /// When to stop measuring so as to end cleanly within the allocation's time limit.
-    /// This asks Slurm's controller, so keep the answer.
+    /// This asks the scheduler, so keep the answer.
     pub fn stop_by(&self) -> Option<Instant> {
-        match &self.source {
-            HostSource::Allocation(allocation) => allocation.stop_by(),
-            HostSource::Planned | HostSource::HostFile | HostSource::ThisMachine => None,
-        }
+        let HostSource::Allocation(scheduler) = self.source else {
+            return None;
+        };
+        let (asked, left) = (Instant::now(), scheduler.time_left()?);
+        let margin = (left / 10).clamp(LEAST_MARGIN, MOST_MARGIN);
+        asked.checked_add(left.saturating_sub(margin))
     }
 }
 
 /// The physical cores that this process may use. Hardware threads of one core count once.
-fn local_cores() -> u32 {
+pub fn local_cores() -> u32 {
     let threads = thread::available_parallelism().map_or(1, usize::from);
     let allowed = sched_getaffinity(Pid::this()).unwrap_or_default();
     let cores: BTreeSet<String> = (0..CpuSet::count())
@@ -104,7 +106,7 @@ fn local_cores() -> u32 {
 }
 
 #[cfg(test)]
-fn pool_of(slots: &[u32]) -> Pool {
+pub fn pool_of(slots: &[u32]) -> Pool {
     let host = |(index, &slots)| Host {
         name: format!("n{index}"),
         slots,

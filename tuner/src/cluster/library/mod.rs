@@ -9,6 +9,8 @@ use std::process::Command;
 use anyhow::{Context, Result, anyhow, bail};
 use colltune_libraries::{Environment, Installation, Library, TargetName, Values, launcher};
 
+use crate::cluster::command::{Captured, capture};
+
 /// Takes the library at `path`, or else the first by that name that lies beside the launcher,
 /// where a loaded module points, or on the system's path. `launcher` may be empty.
 pub fn find(
@@ -61,7 +63,8 @@ pub fn find(
 
 /// `None` for a launcher that serves any MPI, such as `srun`, or that does not answer.
 pub fn of_launcher(words: &[String]) -> Option<&'static dyn Library> {
-    let (output, errors) = inspect::capture(Command::new(words.first()?).arg("--version")).ok()?;
+    let Captured { output, errors, .. } =
+        capture(Command::new(words.first()?).arg("--version")).ok()?;
     launcher::library_of(&(output + &errors))
 }
 

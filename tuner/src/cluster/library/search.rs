@@ -6,6 +6,8 @@ use std::path::{Path, PathBuf};
 
 use colltune_libraries::{LIBRARIES, Library};
 
+use crate::cluster::scheduler::launcher_named;
+
 /// Variables in which any MPI's modules may name their installation.
 const MODULE_ROOTS: [&str; 4] = ["MPI_HOME", "MPI_ROOT", "MPI_DIR", "CONDA_PREFIX"];
 
@@ -18,8 +20,8 @@ pub fn places(library: Option<&'static dyn Library>, launcher: Option<&str>) -> 
         |name| env::split_paths(&env::var_os(name).unwrap_or_default()).collect::<Vec<_>>();
 
     let mut folders: Vec<PathBuf> = Vec::new();
-    // `srun` lies in /usr/bin whichever module is loaded, so what is beside it means nothing.
-    let launcher = launcher.filter(|program| !Path::new(program).ends_with("srun"));
+    // A scheduler's launcher is the same whichever module is loaded.
+    let launcher = launcher.filter(|program| launcher_named(program).is_none());
     folders.extend(
         launcher
             .and_then(prefix_of)

@@ -5,7 +5,6 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Result, bail, ensure};
 use colltune_decision_tables::table::Caveat;
-use colltune_decision_tables::{Nodes, Procs};
 
 use super::estimate::DryRun;
 use super::journal::Journal;
@@ -15,7 +14,9 @@ use super::plan::SweepPlan;
 use super::{
     Counts, GridSettings, LiveSweep, RunFolder, RunRecord, RunSettings, SweepRun, TimingSource,
 };
-use crate::cluster::hosts::{BatchOptions, Pool, Submitted};
+use crate::cluster::batch::{BatchJob, Submitted};
+use crate::cluster::hosts::Pool;
+use crate::cluster::scheduler::BatchOptions;
 use crate::cluster::{Cluster, Job, Runtime, RuntimeName};
 use crate::protocol::{Environment, Layout, by_host};
 use crate::workflow::doctor;
@@ -58,14 +59,15 @@ pub enum Purpose {
 pub fn begin(purpose: Purpose, options: &RunOptions, given: RunSettings) -> Result<Started> {
     let folder = RunFolder::choose(options.out.as_deref(), options.resume)?;
     let (settings, record) = options.settings(&folder, given)?;
-    let batch =
-        (options.submit.as_ref()).map(|batch| Batch::new(batch, &settings.grid, &record.layouts));
-    let (timing_source, plan) = open(&settings, &record, batch.as_ref())?;
+    let planned =
+        (options.submit.as_ref()).map(|batch| plan_batch(batch, &settings.grid, &record.layouts));
+    let (batch, pool) = planned.transpose()?.unzip();
+    let (timing_source, plan) = open(&settings, &record, pool)?;
     let rerun = || options.batch_arguments(purpose, &folder);
     if options.dry_run {
         let mut dry_run = dry_run(&settings, &timing_source, &plan)?;
         dry_run.batch_script = batch
-            .map(|batch| batch.options.script(&folder.0, &rerun()?, batch.nodes()))
+            .map(|batch| batch.script(&folder.0, &rerun()?))
             .transpose()?;
         return Ok(Started::Ended(EarlyEnd::Planned(Box::new(dry_run))));
     }
@@ -77,7 +79,7 @@ pub fn begin(purpose: Purpose, options: &RunOptions, given: RunSettings) -> Resu
     }
     if let Some(batch) = batch {
         drop(journal);
-        let job = batch.options.submit(&folder.0, &rerun()?, batch.nodes())?;
+        let job = batch.submit(&folder.0, &rerun()?)?;
         return Ok(Started::Ended(EarlyEnd::Submitted(job)));
     }
     let mut run = SweepRun {
@@ -139,37 +141,29 @@ impl SweepRun {
     }
 }
 
-/// The hosts that a batch job will get, as a login node foresees them.
-struct Batch<'a> {
+/// The batch job that the grid needs, and its hosts as a login node foresees them.
+fn plan_batch<'a>(
     options: &'a BatchOptions,
-    pool: Pool,
-}
-
-impl<'a> Batch<'a> {
-    fn new(options: &'a BatchOptions, grid: &GridSettings, earlier: &[Layout]) -> Self {
-        let ends = |series: &Option<Counts>| {
-            series
-                .as_ref()
-                .map(Counts::values)
-                .and_then(|counts| Some((*counts.first()?, *counts.last()?)))
-        };
-        let procs = ends(&grid.procs).map(|(_, most)| most);
-        let sparsest = procs
-            .zip(ends(&grid.ranks_per_node))
-            .map(|(procs, (fewest, _))| procs.div_ceil(fewest));
-        let nodes = earlier
-            .iter()
-            .map(|layout| layout.nodes.0)
-            .max()
-            .or(ends(&grid.nodes).map(|(_, most)| most))
-            .or(sparsest);
-        let pool = options.pool(nodes.map(Nodes), procs.map(Procs));
-        Self { options, pool }
-    }
-
-    fn nodes(&self) -> Option<Nodes> {
-        Some(Nodes(self.pool.hosts().len() as u32))
-    }
+    grid: &GridSettings,
+    earlier: &[Layout],
+) -> Result<(BatchJob<'a>, Pool)> {
+    let ends = |series: &Option<Counts>| {
+        series
+            .as_ref()
+            .map(Counts::values)
+            .and_then(|counts| Some((*counts.first()?, *counts.last()?)))
+    };
+    let procs = ends(&grid.procs).map(|(_, most)| most);
+    let sparsest = procs
+        .zip(ends(&grid.ranks_per_node))
+        .map(|(procs, (fewest, _))| procs.div_ceil(fewest));
+    let nodes = earlier
+        .iter()
+        .map(|layout| layout.nodes.0)
+        .max()
+        .or(ends(&grid.nodes).map(|(_, most)| most))
+        .or(sparsest);
+    BatchJob::plan(options, nodes, procs)
 }
 
 impl RunOptions {
@@ -228,7 +222,7 @@ impl RunOptions {
 fn open(
     settings: &RunSettings,
     record: &RunRecord,
-    batch: Option<&Batch>,
+    planned: Option<Pool>,
 ) -> Result<(TimingSource, SweepPlan)> {
     if let Some(RuntimeName::Replay(path)) = &settings.runtime.runtime {
         let replay = RecordedTimings::open(path)?;
@@ -247,8 +241,8 @@ fn open(
         )?;
         return Ok((TimingSource::Simulated(Box::new(simulator)), plan));
     }
-    let cluster = match batch {
-        Some(batch) => Cluster::on(batch.pool.clone(), &settings.runtime)?,
+    let cluster = match planned {
+        Some(pool) => Cluster::on(pool, &settings.runtime)?,
         None => Cluster::open(&settings.runtime)?,
     };
     let layouts = match record.layouts.as_slice() {

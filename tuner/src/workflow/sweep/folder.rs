@@ -12,6 +12,7 @@ use serde::Serialize;
 use serde_json::{Map, Value};
 
 use super::RunSettings;
+use crate::cluster::batch::has_script;
 
 const DEFAULT_NAME: &str = "colltune-run";
 
@@ -43,13 +44,8 @@ impl RunFolder {
 
     /// A run that failed before its first measurement leaves nothing to protect.
     fn holds_work(&self) -> bool {
-        let others = [
-            self.table(),
-            self.ship(),
-            self.report(),
-            self.0.join("job.sbatch"),
-        ];
-        self.has_timings() || others.iter().any(|path| path.exists())
+        let others = [self.table(), self.ship(), self.report()];
+        self.has_timings() || has_script(&self.0) || others.iter().any(|path| path.exists())
     }
 
     pub fn has_timings(&self) -> bool {

@@ -6,14 +6,13 @@ use std::path::Path;
 use std::process::Command;
 
 use anyhow::{Context, Result};
+use colltune_decision_tables::{Cell, Choice, Collective, Procs, Table};
+use colltune_libraries::Installation;
 use colltune_libraries::formats::Tuning;
 use colltune_libraries::ship::{ENV, Shipment};
 
-use colltune_decision_tables::{Cell, Choice, Collective, Procs, Table};
-
-use crate::cluster::library::inspect::capture;
+use crate::cluster::command::{Captured, capture};
 use crate::protocol::Environment;
-use colltune_libraries::Installation;
 
 /// Prints the environment before and after sourcing `$1` with the job size `$2`, with an empty entry between.
 const SOURCE: &str = r#"env -0 && printf '\0' && { . "$1" "$2" >&2; env -0; }"#;
@@ -107,7 +106,11 @@ impl ShippedTable {
         path.push(":/usr/bin:/bin");
         shell.env("PATH", path);
         shell.envs(self.unpin.then_some(UNPIN));
-        let (printed, said) = capture(&mut shell)
+        let Captured {
+            output: printed,
+            errors: said,
+            ..
+        } = capture(&mut shell)
             .with_context(|| format!("cannot source {} in bash", script.display()))?;
         let (before, after) = printed.split_once("\0\0").unwrap_or_default();
         let (before, after) = (variables(before), variables(after));

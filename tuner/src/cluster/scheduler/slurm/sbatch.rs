@@ -1,66 +1,35 @@
-//! `--submit`: writes a batch script into the run folder and hands it to `sbatch`.
+//! Slurm's batch jobs: the `#SBATCH` lines of a script, and `sbatch` itself.
 
-use std::path::{self, Path, PathBuf};
+use std::path::{self, Path};
 use std::process::{Command, Stdio};
-use std::{env, fmt};
 
 use anyhow::{Context, bail, ensure};
-use colltune_decision_tables::files::write_atomically;
-use colltune_decision_tables::{Nodes, Procs};
-use serde::Serialize;
 
-use super::client::ask;
-use super::{Host, HostSource, Pool};
+use super::ask;
+use crate::cluster::scheduler::{BatchOptions, BatchQueue, QueuedJob};
 
-const SCRIPT: &str = "job.sbatch";
-/// The job's size where neither the grid nor the user gives one, if the partition has as many.
-const USUAL_NODES: u32 = 8;
+pub struct Sbatch;
 
-/// What the user asks of a batch job.
-#[derive(Default)]
-pub struct BatchOptions {
-    pub account: Option<String>,
-    pub partition: Option<String>,
-    /// In the scheduler's own forms.
-    pub time: Option<String>,
-    /// Further options for the scheduler, each as a shell would split it.
-    pub extra: Vec<String>,
-}
-
-/// A job that Slurm accepted.
-#[derive(Debug, Serialize)]
-pub struct Submitted {
-    job: String,
-    script: PathBuf,
-    log: PathBuf,
-    /// The job's exit status if sbatch was told to `--wait`, else 0.
-    pub exit_status: i32,
-}
-
-impl fmt::Display for Submitted {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let script = self.script.to_string_lossy();
-        let script = shlex::try_quote(&script).map_err(|_| fmt::Error)?;
-        writeln!(f, "Submitted Slurm job {}.", self.job)?;
-        writeln!(f, "Its progress and summary go to {}", self.log.display())?;
-        write!(f, "If it stops early, continue with: sbatch {script}")
+impl BatchQueue for Sbatch {
+    fn title(&self) -> &'static str {
+        "Slurm"
     }
-}
 
-impl BatchOptions {
-    /// The text of a batch script that runs this program with `arguments`, which must resume
-    /// the run in `folder`. `nodes` is the most that the grid needs, if the user named a grid.
-    pub fn script(
+    fn submitter(&self) -> &'static str {
+        "sbatch"
+    }
+
+    fn partition_shape(&self, partition: Option<&str>) -> Option<(u32, u32)> {
+        partition_shape(&ask("sinfo", &["-h", "-o", "%P %F %X %Y"]).ok()?, partition)
+    }
+
+    fn directives(
         &self,
-        folder: &Path,
-        arguments: &[String],
-        nodes: Option<Nodes>,
+        asked: &BatchOptions,
+        folder: &str,
+        nodes: usize,
     ) -> anyhow::Result<String> {
-        let nodes = nodes.map_or_else(
-            || self.pool(None, None).hosts.len(),
-            |nodes| nodes.0 as usize,
-        );
-        let folder = text(&path::absolute(folder)?)?.replace('%', "%%");
+        let folder = folder.replace('%', "%%");
         let mut options = vec![
             vec!["--job-name=colltune".to_owned()],
             vec![format!("--output={folder}/slurm-%j.out")],
@@ -69,42 +38,31 @@ impl BatchOptions {
             vec!["--no-kill".into()],
         ];
         let named = [
-            ("account", &self.account),
-            ("partition", &self.partition),
-            ("time", &self.time),
+            ("account", &asked.account),
+            ("partition", &asked.partition),
+            ("time", &asked.time),
         ];
         for (name, value) in named {
             options.extend(value.iter().map(|value| vec![format!("--{name}={value}")]));
         }
-        for given in &self.extra {
+        for given in &asked.extra {
             let words = shlex::split(given);
             options.push(words.with_context(|| format!("--sbatch {given}: a quote is left open"))?);
         }
 
-        let mut script = "#!/bin/sh\n# Submit this script again to continue the run.\n".to_owned();
+        let mut script = String::new();
         for words in options {
             let words: anyhow::Result<Vec<_>> = words.iter().map(|w| directive_word(w)).collect();
             script += &format!("#SBATCH {}\n", words?.join(" "));
         }
-        let (here, program) = (text(&env::current_dir()?)?, text(&env::current_exe()?)?);
-        let command = [&program].into_iter().chain(arguments).map(String::as_str);
-        let (here, command) = (shlex::try_quote(&here)?, shlex::try_join(command)?);
-        Ok(script + &format!("cd {here} || exit 2\nexec {command}\n"))
+        Ok(script)
     }
 
-    /// Writes [`Self::script`] into `folder`, which exists, and submits it.
-    pub fn submit(
-        &self,
-        folder: &Path,
-        arguments: &[String],
-        nodes: Option<Nodes>,
-    ) -> anyhow::Result<Submitted> {
-        let script = folder.join(SCRIPT);
-        write_atomically(&script, self.script(folder, arguments, nodes)?)?;
+    fn submit(&self, script: &Path) -> anyhow::Result<QueuedJob> {
         // No deadline: the user may have asked sbatch to wait for the job.
         let answer = Command::new("sbatch")
             .arg("--parsable")
-            .arg(path::absolute(&script)?)
+            .arg(path::absolute(script)?)
             .stderr(Stdio::inherit())
             .output()
             .context("cannot run `sbatch`; --submit needs a login node of a Slurm cluster")?;
@@ -118,34 +76,15 @@ impl BatchOptions {
                 script.display()
             );
         }
-        Ok(Submitted {
-            log: folder.join(format!("slurm-{job}.out")),
+        Ok(QueuedJob {
+            log: script.with_file_name(format!("slurm-{job}.out")),
             job: job.into(),
-            script,
             exit_status: answer.status.code().unwrap_or(1),
         })
     }
-
-    /// Stand-ins for the hosts that the job will get, so that a login node can plan for them:
-    /// `nodes` of them, or else enough for `procs`.
-    pub fn pool(&self, nodes: Option<Nodes>, procs: Option<Procs>) -> Pool {
-        let listing = ask("sinfo", &["-h", "-o", "%P %F %X %Y"]).unwrap_or_default();
-        let (up, cores) = partition_shape(&listing, self.partition.as_deref())
-            .unwrap_or((USUAL_NODES, super::local_cores()));
-        let needed = procs.map_or(USUAL_NODES, |procs| procs.0.div_ceil(cores));
-        let nodes = nodes.map_or(needed.min(up), |nodes| nodes.0);
-        let host = |number| Host {
-            name: format!("NODE{number}"),
-            slots: cores,
-        };
-        Pool {
-            hosts: (1..=nodes).map(host).collect(),
-            source: HostSource::Planned,
-        }
-    }
 }
 
-/// The working nodes of the partition, or of the default one, and the fewest cores on any.
+/// Reads the lines of `sinfo`, on which a star marks the default partition.
 fn partition_shape(listing: &str, wanted: Option<&str>) -> Option<(u32, u32)> {
     let shape = |line: &str| {
         let [name, counts, sockets, cores] = line.split_whitespace().collect::<Vec<_>>()[..] else {
@@ -163,11 +102,6 @@ fn partition_shape(listing: &str, wanted: Option<&str>) -> Option<(u32, u32)> {
     listing.lines().find_map(shape)
 }
 
-fn text(path: &Path) -> anyhow::Result<String> {
-    let text = path.to_str().map(str::to_owned);
-    text.with_context(|| format!("{} is not UTF-8, as a batch script must be", path.display()))
-}
-
 /// Quotes a word for an `#SBATCH` line, where a backslash escapes any character.
 fn directive_word(word: &str) -> anyhow::Result<String> {
     ensure!(
@@ -183,10 +117,11 @@ fn directive_word(word: &str) -> anyhow::Result<String> {
 #[cfg(test)]
 mod tests {
     use super::*;
+    use crate::cluster::batch::BatchJob;
 
     fn script(args: BatchOptions) -> anyhow::Result<String> {
         let arguments = ["tune", "--out", "my $run", "--resume"].map(String::from);
-        args.script(Path::new("/runs/100% a"), &arguments, Some(Nodes(3)))
+        BatchJob::on(&Sbatch, &args, 3).script(Path::new("/runs/100% a"), &arguments)
     }
 
     #[test]

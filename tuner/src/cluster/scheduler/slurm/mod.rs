@@ -1,36 +1,35 @@
-//! The Slurm allocation around this process.
+//! Slurm, and the allocation around this process.
+
+mod sbatch;
+mod srun;
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::env;
-use std::time::{Duration, Instant};
+use std::io::ErrorKind;
+use std::process::Command;
+use std::time::Duration;
 
-use anyhow::Context;
+use anyhow::{Context, bail};
 
-use super::Host;
-use super::client::ask;
+use super::{BatchQueue, Host, Scheduler, SchedulerLauncher};
+use crate::cluster::command::capture;
 
-/// Bounds on the time kept back for fitting and for ending the last launch.
-const LEAST_MARGIN: Duration = Duration::from_secs(10);
-const MOST_MARGIN: Duration = Duration::from_secs(120);
+const JOB: &str = "SLURM_JOB_ID";
+/// In Slurm's short form, such as `node[1-4]`.
+const NODES: &str = "SLURM_JOB_NODELIST";
 
-#[derive(Clone, Debug)]
-pub struct Allocation {
-    job: String,
-    /// In Slurm's short form, such as `node[1-4]`.
-    nodes: String,
-}
+#[derive(Debug)]
+pub struct Slurm;
 
-impl Allocation {
-    pub fn current() -> Option<Self> {
-        Some(Self {
-            job: env::var("SLURM_JOB_ID").ok()?,
-            nodes: env::var("SLURM_JOB_NODELIST").ok()?,
-        })
+impl Scheduler for Slurm {
+    fn is_active(&self) -> bool {
+        env::var(JOB).is_ok() && env::var(NODES).is_ok()
     }
 
     /// Each node with the tasks that the job asked for there, or else with its allotted cores.
-    pub fn hosts(&self) -> anyhow::Result<Vec<Host>> {
-        let names = ask("scontrol", &["show", "hostnames", &self.nodes])?;
+    fn hosts(&self) -> anyhow::Result<Vec<Host>> {
+        let nodes = env::var(NODES)?;
+        let names = ask("scontrol", &["show", "hostnames", &nodes])?;
         let names: Vec<&str> = names.lines().collect();
         let counts = |variable| expand_counts(&env::var(variable).ok()?, names.len());
         // A shell from `srun --pty` is a step of one task, which says nothing about the job.
@@ -43,10 +42,10 @@ impl Allocation {
                     format!(
                         "SLURM_JOB_CPUS_PER_NODE does not describe the nodes {}\n  \
                          remedy: start from a fresh `salloc` or `sbatch`, or pass --hostfile",
-                        self.nodes
+                        nodes
                     )
                 })?;
-                let cores = self.cores()?;
+                let cores = cores()?;
                 let at_most_cores =
                     |(name, cpus): (&&str, u32)| cores.get(*name).map_or(cpus, |&n| n.min(cpus));
                 names.iter().zip(cpus).map(at_most_cores).collect()
@@ -59,46 +58,64 @@ impl Allocation {
         Ok(names.into_iter().zip(slots).map(host).collect())
     }
 
-    /// Physical cores by node: Slurm's CPUs may be hardware threads.
-    fn cores(&self) -> anyhow::Result<BTreeMap<String, u32>> {
-        let cores = |line: &str| {
-            let [name, sockets, each] = line.split_whitespace().collect::<Vec<_>>()[..] else {
-                return None;
-            };
-            let cores = sockets.parse::<u32>().ok()?.checked_mul(each.parse().ok()?);
-            Some((name.to_owned(), cores?))
-        };
-        Ok(self
-            .node_lines("%N %X %Y")?
-            .lines()
-            .filter_map(cores)
-            .collect())
-    }
-
-    /// The nodes that Slurm has given up on. It takes `SlurmdTimeout` to notice a death.
-    pub fn nodes_down(&self) -> BTreeSet<String> {
+    /// Slurm takes `SlurmdTimeout` to notice a death.
+    fn hosts_down(&self) -> BTreeSet<String> {
         let down = |line: &str| {
             let (name, state) = line.split_once(' ')?;
             state.starts_with("down").then(|| name.to_owned())
         };
-        let lines = self.node_lines("%N %T").unwrap_or_default();
+        let lines = node_lines("%N %T").unwrap_or_default();
         lines.lines().filter_map(down).collect()
     }
 
-    fn node_lines(&self, format: &str) -> anyhow::Result<String> {
-        ask(
-            "sinfo",
-            &["-a", "-h", "-N", "-n", &self.nodes, "-o", format],
-        )
+    fn time_left(&self) -> Option<Duration> {
+        let left = ask("squeue", &["-h", "-j", &env::var(JOB).ok()?, "-o", "%L"]).ok()?;
+        parse_time_left(left.lines().next()?.trim())
     }
 
-    pub fn stop_by(&self) -> Option<Instant> {
-        let asked = Instant::now();
-        let left = ask("squeue", &["-h", "-j", &self.job, "-o", "%L"]).ok()?;
-        let left = parse_time_left(left.lines().next()?.trim())?;
-        let margin = (left / 10).clamp(LEAST_MARGIN, MOST_MARGIN);
-        asked.checked_add(left.saturating_sub(margin))
+    /// `verify` runs two launches on the same nodes, and each starts its daemons with srun.
+    fn prepare_launch(&self, command: &mut Command) {
+        command.env("SLURM_OVERLAP", "1");
     }
+
+    fn launcher(&self) -> Option<&dyn SchedulerLauncher> {
+        Some(&srun::Srun)
+    }
+
+    fn queue(&self) -> Option<&dyn BatchQueue> {
+        Some(&sbatch::Sbatch)
+    }
+}
+
+/// The standard output of a Slurm client that succeeded.
+fn ask(program: &str, arguments: &[&str]) -> anyhow::Result<String> {
+    match capture(Command::new(program).args(arguments)) {
+        Ok(answer) if answer.status.success() => Ok(answer.output),
+        Ok(answer) => bail!("`{program}` failed: {}", answer.errors.trim()),
+        Err(error) if error.kind() == ErrorKind::TimedOut => {
+            bail!("`{program}` gave no answer; is Slurm's controller up?")
+        }
+        Err(error) => bail!("cannot run Slurm's `{program}`; is it on PATH?: {error}"),
+    }
+}
+
+/// Physical cores by node: Slurm's CPUs may be hardware threads.
+fn cores() -> anyhow::Result<BTreeMap<String, u32>> {
+    let cores = |line: &str| {
+        let [name, sockets, each] = line.split_whitespace().collect::<Vec<_>>()[..] else {
+            return None;
+        };
+        let cores = sockets.parse::<u32>().ok()?.checked_mul(each.parse().ok()?);
+        Some((name.to_owned(), cores?))
+    };
+    Ok(node_lines("%N %X %Y")?.lines().filter_map(cores).collect())
+}
+
+fn node_lines(format: &str) -> anyhow::Result<String> {
+    ask(
+        "sinfo",
+        &["-a", "-h", "-N", "-n", &env::var(NODES)?, "-o", format],
+    )
 }
 
 /// Reads a list such as `4(x2),1`, which must cover exactly `nodes` nodes.

@@ -7,7 +7,7 @@ use std::{env, iter};
 
 use colltune_libraries::Target;
 
-use super::{Host, Pool};
+use crate::cluster::scheduler::{Host, JobStep, SchedulerLauncher};
 
 /// The job's own shape, which `srun` would take for the step's.
 const JOB_SHAPE: [&str; 6] = [
@@ -21,33 +21,45 @@ const JOB_SHAPE: [&str; 6] = [
 
 /// What `srun --mpi=list` prints, on one stream or the other by version.
 static PLUGINS: LazyLock<String> =
-    LazyLock::new(|| super::client::ask("sh", &["-c", "srun --mpi=list 2>&1"]).unwrap_or_default());
+    LazyLock::new(|| super::ask("sh", &["-c", "srun --mpi=list 2>&1"]).unwrap_or_default());
 
-impl Pool {
-    /// Completes `command`, which holds `srun` and the user's flags, up to the program's name.
-    /// Each host's `slots` in `placement` is its rank count.
-    pub fn arrange_srun(&self, command: &mut Command, target: Target, placement: &[Host]) {
+#[derive(Debug)]
+pub struct Srun;
+
+impl SchedulerLauncher for Srun {
+    fn program(&self) -> &'static str {
+        "srun"
+    }
+
+    fn on_each(&self, hosts: &[Host]) -> Command {
+        let mut command = Command::new("srun");
+        command.arg("--mpi=none").args(shape(hosts, true));
+        prepare_step(&mut command);
+        command
+    }
+
+    fn arrange(&self, command: &mut Command, step: &JobStep) {
         let mut wanted = vec![
             "--kill-on-bad-exit=1".to_owned(),
             "--input=0".into(),
             "--unbuffered".into(),
         ];
         if env::var_os("SLURM_MPI_TYPE").is_none() {
-            wanted.extend(plugin(target, &PLUGINS).map(|name| format!("--mpi={name}")));
+            wanted.extend(plugin(step.target, &PLUGINS).map(|name| format!("--mpi={name}")));
         }
-        if self.is_oversubscribed(placement) {
+        if step.oversubscribed {
             wanted.push("--overcommit".into());
         }
         wanted.retain(|option| !is_given(option, command.get_args()));
         command
             .args(wanted)
-            .args(shape(placement, !self.is_this_machine()));
+            .args(shape(step.placement, step.names_hosts));
         prepare_step(command);
     }
 }
 
 /// Frees a step from the job's shape, and from waiting for a step that is stuck on a dead node.
-pub fn prepare_step(command: &mut Command) {
+fn prepare_step(command: &mut Command) {
     for variable in JOB_SHAPE {
         command.env_remove(variable);
     }
@@ -56,7 +68,7 @@ pub fn prepare_step(command: &mut Command) {
 }
 
 /// Without `named`, Slurm chooses the hosts.
-pub fn shape(placement: &[Host], named: bool) -> Vec<String> {
+fn shape(placement: &[Host], named: bool) -> Vec<String> {
     let ranks: u32 = placement.iter().map(|host| host.slots).sum();
     let most = placement.iter().map(|host| host.slots).max().unwrap_or(1);
     let mut arguments = vec![format!("--ntasks={ranks}")];
@@ -99,8 +111,8 @@ mod tests {
     use colltune_libraries::mpich::MPICH;
     use colltune_libraries::openmpi::OPENMPI4;
 
-    use super::super::pool_of;
     use super::*;
+    use crate::cluster::hosts::pool_of;
 
     #[test]
     fn even_and_uneven_layouts_are_spelt_out() {

@@ -1,0 +1,123 @@
+//! Batch schedulers, behind one trait. A new one is a module here and an entry in [`SCHEDULERS`].
+
+mod slurm;
+
+use std::collections::BTreeSet;
+use std::fmt::Debug;
+use std::path::{Path, PathBuf};
+use std::process::Command;
+use std::time::Duration;
+
+use anyhow::Result;
+use colltune_libraries::Target;
+use serde::Serialize;
+
+pub const SCHEDULERS: &[&dyn Scheduler] = &[&slurm::Slurm];
+
+/// A node with a number of ranks: those that fit in a pool, those to start in a placement.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Host {
+    pub name: String,
+    pub slots: u32,
+}
+
+/// A scheduler, and the allocation that it has given this process.
+pub trait Scheduler: Debug + Sync {
+    /// Whether this process runs inside one of the scheduler's allocations.
+    fn is_active(&self) -> bool;
+
+    /// The allocation's nodes, each with the ranks that fit on it.
+    fn hosts(&self) -> Result<Vec<Host>>;
+
+    /// The time until the allocation ends, if it has a limit.
+    fn time_left(&self) -> Option<Duration> {
+        None
+    }
+
+    /// The allocation's nodes that the scheduler has given up on.
+    fn hosts_down(&self) -> BTreeSet<String> {
+        BTreeSet::new()
+    }
+
+    /// Adapts the command of an MPI library's launcher to the allocation.
+    fn prepare_launch(&self, _command: &mut Command) {}
+
+    /// `None` if only the libraries' launchers start ranks.
+    fn launcher(&self) -> Option<&dyn SchedulerLauncher> {
+        None
+    }
+
+    /// `None` if `--submit` cannot use the scheduler.
+    fn queue(&self) -> Option<&dyn BatchQueue> {
+        None
+    }
+}
+
+/// A scheduler's own launcher, which serves any MPI library.
+pub trait SchedulerLauncher: Debug + Sync {
+    fn program(&self) -> &'static str;
+
+    /// Completes `command`, which holds the launcher and the user's flags, up to the program's name.
+    fn arrange(&self, command: &mut Command, step: &JobStep);
+
+    /// A command, up to the program's name, that starts a plain process on each of `hosts`.
+    fn on_each(&self, hosts: &[Host]) -> Command;
+}
+
+/// One launch by a scheduler's launcher.
+pub struct JobStep<'a> {
+    pub target: Target,
+    /// Each host's `slots` is its rank count.
+    pub placement: &'a [Host],
+    /// If false, the scheduler chooses the hosts.
+    pub names_hosts: bool,
+    pub oversubscribed: bool,
+}
+
+/// How a scheduler takes batch jobs.
+pub trait BatchQueue {
+    /// The scheduler's name in messages.
+    fn title(&self) -> &'static str;
+
+    /// The program that submits a script, which is also the script's extension.
+    fn submitter(&self) -> &'static str;
+
+    /// The working nodes of a partition, or of the default one, and the fewest cores on any.
+    fn partition_shape(&self, partition: Option<&str>) -> Option<(u32, u32)>;
+
+    /// The script's lines that ask for `nodes` whole nodes, and for a log in `folder`.
+    fn directives(&self, options: &BatchOptions, folder: &str, nodes: usize) -> Result<String>;
+
+    fn submit(&self, script: &Path) -> Result<QueuedJob>;
+}
+
+/// What the user asks of a batch job.
+#[derive(Default)]
+pub struct BatchOptions {
+    pub account: Option<String>,
+    pub partition: Option<String>,
+    /// In the scheduler's own forms.
+    pub time: Option<String>,
+    /// Further options for the scheduler, each as a shell would split it.
+    pub extra: Vec<String>,
+}
+
+/// A job that the scheduler accepted.
+#[derive(Serialize)]
+pub struct QueuedJob {
+    pub job: String,
+    pub log: PathBuf,
+    /// The job's exit status if the scheduler was told to wait for it, else 0.
+    pub exit_status: i32,
+}
+
+/// The scheduler whose allocation this process runs in.
+pub fn active() -> Option<&'static dyn Scheduler> {
+    SCHEDULERS.iter().copied().find(|it| it.is_active())
+}
+
+/// The schedulers' launcher that `program` names, if it names one.
+pub fn launcher_named(program: &str) -> Option<&'static dyn SchedulerLauncher> {
+    let mut launchers = SCHEDULERS.iter().filter_map(|it| it.launcher());
+    launchers.find(|it| Path::new(program).ends_with(it.program()))
+}
