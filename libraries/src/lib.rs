@@ -30,4 +30,4 @@ pub use identity::{Identity, LibraryVersion, Product, TargetName};
 pub use installation::{Environment, Inspection, Installation, Values};
 pub use library::{Description, Library, TransportSettings};
 pub use registry::LIBRARIES;
-pub use target::{Delivery, Target};
+pub use target::{ComponentFile, Delivery, SwitchReach, Target};

@@ -2,10 +2,11 @@
 
 use std::fmt;
 use std::ops::Deref;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::str::FromStr;
 
 use colltune_decision_tables::files::ReadError;
+use colltune_decision_tables::table::Source;
 use colltune_decision_tables::yaml::Text;
 use colltune_decision_tables::{Collective, Table};
 use serde::{Deserialize, Deserializer, Serialize};
@@ -50,13 +51,60 @@ pub trait Delivery: Sync {
         Ok(())
     }
 
-    /// Whether the table's `switch_off` may name this component.
-    fn has_component(&self, _component: &str) -> bool {
-        false
+    /// How far it reaches to switch this component off. `None` if the library has no such component.
+    fn reach_of(&self, _component: &str) -> Option<SwitchReach> {
+        None
+    }
+
+    /// Whether a release of this table makes `component` hand over the calls of `collective`'s rules.
+    fn hands_over(&self, source: &Source, collective: &Collective, component: &str) -> bool {
+        let named = source
+            .switch_off
+            .get(collective)
+            .is_some_and(|off| off.contains(component));
+        named && self.reach_of(component) == Some(SwitchReach::Rules)
+    }
+
+    /// The second file that confines a component's switch to the rules, if the library has one.
+    fn component_file(&self) -> Option<ComponentFile> {
+        None
     }
 
     /// What puts a shipped file in force.
     fn activation(&self, scripts: &Scripts) -> Activation;
+}
+
+/// The calls that a component loses when a table switches it off.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum SwitchReach {
+    /// Those that a rule decides.
+    Rules,
+    /// Every call of every job. Such a switch is shipped only if the site asks for it.
+    Everywhere,
+}
+
+/// A file by which the component above the tuning file hands it exactly the rules' calls.
+#[derive(Clone, Copy, Debug)]
+pub struct ComponentFile {
+    /// It replaces the tuning file's extension.
+    pub extension: &'static str,
+    /// The environment variable that names it.
+    pub variable: &'static str,
+    /// The variable that must be 1 for the library to read it.
+    pub enabled_by: Option<&'static str>,
+}
+
+impl ComponentFile {
+    /// Its name in a release.
+    pub fn name(self, target: Target) -> String {
+        self.beside(Path::new(target.file_name()))
+            .display()
+            .to_string()
+    }
+
+    pub fn beside(self, tuning_file: &Path) -> PathBuf {
+        tuning_file.with_extension(self.extension)
+    }
 }
 
 /// The name of a [`Delivery`], as flags and stored files spell it.
@@ -81,6 +129,16 @@ impl Target {
 
     pub fn name(self) -> &'static str {
         self.0
+    }
+
+    /// The components that `collective`'s rules need switched off for every call of every job.
+    pub fn unconfined<'a>(
+        self,
+        source: &'a Source,
+        collective: &Collective,
+    ) -> impl Iterator<Item = &'a String> + use<'a> {
+        let off = source.switch_off.get(collective).into_iter().flatten();
+        off.filter(move |it| self.reach_of(it) == Some(SwitchReach::Everywhere))
     }
 
     /// `None` for the built-in runtime.

@@ -157,7 +157,7 @@ fn the_site_wide_block_is_undone_by_its_own_command() {
         "openmpi5",
     );
     let block = fs::read_to_string(moved.ship.join("site-wide.txt")).unwrap();
-    assert!(block.contains("\ncoll_han_bcast_dynamic_global_communicator_module = 3\n"));
+    assert!(block.contains("\ncoll_han_use_dynamic_file_rules = 1\n"));
     let undo = block
         .lines()
         .find_map(|line| line.strip_prefix("#   "))

@@ -27,6 +27,9 @@ pub struct Source {
     /// device layer), each with those components' names.
     #[serde(skip_serializing_if = "BTreeMap::is_empty")]
     pub switch_off: BTreeMap<Collective, BTreeSet<String>>,
+    /// The components that the site lets a release switch off for every call of every job.
+    #[serde(skip_serializing_if = "BTreeSet::is_empty")]
+    pub switch_off_everywhere: BTreeSet<String>,
     /// Algorithms outside the catalogue that passed the safety checks on this library.
     #[serde(skip_serializing_if = "BTreeMap::is_empty")]
     pub checked: BTreeMap<Collective, BTreeSet<String>>,

@@ -9,7 +9,7 @@ use super::plan::{Block, Plan};
 use super::{Format, format_of};
 use crate::Target;
 use crate::catalogue::Catalogue;
-use crate::{Identity, Installation, LibraryVersion};
+use crate::{ComponentFile, Identity, Installation, LibraryVersion};
 use colltune_decision_tables::files::{self, ReadError};
 use colltune_decision_tables::table::Source;
 use colltune_decision_tables::{Collective, Table};
@@ -50,6 +50,8 @@ pub struct Exported {
     pub text: String,
     /// The collectives for which the table's rules replace a default.
     pub tuned: BTreeSet<Collective>,
+    /// The file that goes beside the tuning file, with its text. Jobs need its variable set too.
+    pub component_file: Option<(ComponentFile, String)>,
     /// The variables that switch components off. Jobs need them besides the file.
     pub switches: BTreeMap<String, String>,
     /// Where the file chooses otherwise than the table, and why.
@@ -74,6 +76,10 @@ pub enum ExportError {
     Refused { target: Target, rules: Vec<String> },
     #[error("the table's `switch_off` names `{component}`, which {target} does not have")]
     Component { component: String, target: Target },
+    #[error(
+        "the table's rules hold only with `{0}` switched off\n  cause: that switch reaches every collective of every job, also outside the rules\n  remedy: ask for it with `--switch-off {0}`, and let `verify` measure its cost"
+    )]
+    Unconfined(String),
     #[error(
         "a tuning file replaces the library's whole tree, so it must start from the library's own\n  remedy: name the library with --library"
     )]
@@ -133,11 +139,18 @@ pub fn export(table: &Table, to: Destination) -> Result<Exported, ExportError> {
         .tuned
         .iter()
         .filter_map(|it| source.switch_off.get(it));
-    if let Some(component) = switched.flatten().find(|it| !target.has_component(it)) {
+    if let Some(component) = switched.flatten().find(|it| target.reach_of(it).is_none()) {
         return Err(ExportError::Component {
             component: component.clone(),
             target,
         });
+    }
+    let mut unconfined = exported
+        .tuned
+        .iter()
+        .flat_map(|it| target.unconfined(source, it));
+    if let Some(component) = unconfined.find(|it| !source.switch_off_everywhere.contains(*it)) {
+        return Err(ExportError::Unconfined(component.clone()));
     }
     target.add_switches(table, &mut exported)?;
     let existing = to
@@ -173,6 +186,22 @@ pub fn export(table: &Table, to: Destination) -> Result<Exported, ExportError> {
         exported
             .notes
             .extend(faults.map(|fault| format!("a kept rule has a fault: {}", fault.cause)));
+    }
+    if let Some(file) = target.component_file() {
+        let beside = file.beside(path);
+        let existing = existing
+            .filter(|_| beside.exists())
+            .map(|_| files::read_text(&beside));
+        let existing = existing.transpose().map_err(ExportError::Existing)?;
+        let written = format.write_component_file(&plans, &catalogue, source, existing.as_deref());
+        if let Some(text) =
+            written.map_err(|fatal| ExportError::Existing(fatal.in_file(&beside)))?
+        {
+            exported
+                .switches
+                .extend(file.enabled_by.map(|name| (name.into(), "1".into())));
+            exported.component_file = Some((file, text));
+        }
     }
     exported.text = text;
     Ok(exported)

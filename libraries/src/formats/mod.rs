@@ -42,6 +42,17 @@ pub trait Format {
         existing: Option<&str>,
     ) -> Result<Written, Finding>;
 
+    /// Writes the target's [`crate::ComponentFile`] in the same way. `None` if none is needed.
+    fn write_component_file(
+        &self,
+        _plans: &Plans,
+        _catalogue: &Catalogue,
+        _source: &Source,
+        _existing: Option<&str>,
+    ) -> Result<Option<String>, Finding> {
+        Ok(None)
+    }
+
     /// Whether a rule can pick this algorithm. A library may have some that can only be forced.
     fn can_name(&self, catalogue: &Catalogue, collective: &Collective, algorithm: &str) -> bool {
         catalogue.id(collective, algorithm).is_some()

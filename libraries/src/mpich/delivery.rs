@@ -2,16 +2,17 @@
 
 use std::path::Path;
 
+use colltune_decision_tables::Collective;
 use colltune_decision_tables::files::ReadError;
-use colltune_decision_tables::{Collective, Table};
+use colltune_decision_tables::table::Source;
 
 use super::tree::{Installed, TreeFormat};
-use super::{DEVICE, DEVICE_COLLECTIVES, MPICH, TREE_FILE, catalogue, control};
+use super::{DEVICE, DEVICE_FILE, MPICH, TREE_FILE, catalogue, control};
 use crate::catalogue::Entry;
-use crate::formats::export::{ExportError, Exported, names};
+
 use crate::formats::{Format, is_json};
 use crate::ship::{Activation, Scripts};
-use crate::{Delivery, LibraryVersion, Target};
+use crate::{ComponentFile, Delivery, LibraryVersion, SwitchReach, Target};
 
 pub struct TreeFile;
 
@@ -47,40 +48,27 @@ impl Delivery for TreeFile {
         ))))
     }
 
-    fn has_component(&self, component: &str) -> bool {
+    fn reach_of(&self, component: &str) -> Option<SwitchReach> {
+        (component == DEVICE).then_some(SwitchReach::Rules)
+    }
+
+    /// The device layer comes before every rule, so a table need not name it.
+    fn hands_over(&self, _: &Source, _: &Collective, component: &str) -> bool {
         component == DEVICE
     }
 
-    /// The device layer never hands a whole call on to the tree, except by chance.
-    fn add_switches(&self, _: &Table, exported: &mut Exported) -> Result<(), ExportError> {
-        let Exported {
-            tuned,
-            switches,
-            notes,
-            ..
-        } = exported;
-        switches.extend(
-            tuned
-                .iter()
-                .map(|it| (control(it, "DEVICE_COLLECTIVE"), "0".into())),
-        );
-        if !tuned.is_empty() {
-            let names = names(&*tuned);
-            notes.push(format!(
-                "MPICH's device layer is switched off for {names}, at every job and message size"
-            ));
-        }
-        Ok(())
+    fn component_file(&self) -> Option<ComponentFile> {
+        Some(ComponentFile {
+            extension: "device.json",
+            variable: DEVICE_FILE,
+            enabled_by: None,
+        })
     }
 
     fn activation(&self, scripts: &Scripts) -> Activation {
         let pins = scripts
             .tuned()
             .map(|it| format!("outranks {} auto", control(it, "INTRA_ALGORITHM")));
-        let device = scripts
-            .tuned()
-            .next()
-            .map(|_| format!("outranks {DEVICE_COLLECTIVES} percoll none"));
         Activation {
             site_file: "/etc/mpich.conf, which takes no path with a space.\n\
                 # MPICH 4.0 reads no such file; there, have /etc/profile.d source env.sh instead",
@@ -88,7 +76,7 @@ impl Delivery for TreeFile {
                 .assignments(TREE_FILE)
                 .map(|(name, value)| format!("{name}={value}\n"))
                 .collect(),
-            ..scripts.by_file(TREE_FILE, pins.chain(device).collect())
+            ..scripts.by_file(TREE_FILE, pins.collect())
         }
     }
 }

@@ -27,6 +27,7 @@ const MVAPICH: Product = Product {
 };
 const PREFIX: &str = "MPIR_CVAR_";
 const TREE_FILE: &str = "MPIR_CVAR_COLL_SELECTION_TUNING_JSON_FILE";
+const DEVICE_FILE: &str = "MPIR_CVAR_CH4_COLL_SELECTION_TUNING_JSON_FILE";
 /// The device layer, as a table's `switch_off` names it.
 const DEVICE: &str = "device";
 const DEVICE_COLLECTIVES: &str = "MPIR_CVAR_DEVICE_COLLECTIVES";
@@ -56,7 +57,7 @@ static DESCRIPTION: Description = Description {
         two_words: true,
     }],
     srun_plugins: &["cray_shasta", "pmi2"],
-    file_controls: &[TREE_FILE, "MPIR_CVAR_CH4_COLL_SELECTION_TUNING_JSON_FILE"],
+    file_controls: &[TREE_FILE, DEVICE_FILE],
     transport: TransportSettings {
         controls: &[],
         variables: &[],

@@ -12,7 +12,7 @@ use crate::catalogue::Entry;
 use crate::formats::Format;
 use crate::formats::export::{ExportError, Exported, names};
 use crate::ship::{Activation, Scripts};
-use crate::{Delivery, LibraryVersion, Target};
+use crate::{ComponentFile, Delivery, LibraryVersion, SwitchReach, Target};
 
 const FILE_VARIABLE: &str = "OMPI_MCA_coll_tuned_dynamic_rules_filename";
 
@@ -44,8 +44,23 @@ impl Delivery for RulesFile {
         Ok(Some(Box::new(*self)))
     }
 
-    fn has_component(&self, name: &str) -> bool {
-        !matches!(name, "" | "device" | "tuned") && name.bytes().all(|b| b.is_ascii_lowercase())
+    fn reach_of(&self, name: &str) -> Option<SwitchReach> {
+        match name {
+            "" | "device" | "tuned" => None,
+            HAN => Some(SwitchReach::Rules),
+            _ => name
+                .bytes()
+                .all(|b| b.is_ascii_lowercase())
+                .then_some(SwitchReach::Everywhere),
+        }
+    }
+
+    fn component_file(&self) -> Option<ComponentFile> {
+        Some(ComponentFile {
+            extension: "han.conf",
+            variable: "OMPI_MCA_coll_han_dynamic_rules_filename",
+            enabled_by: Some("OMPI_MCA_coll_han_use_dynamic_file_rules"),
+        })
     }
 
     fn add_switches(&self, table: &Table, exported: &mut Exported) -> Result<(), ExportError> {
@@ -63,7 +78,11 @@ impl Delivery for RulesFile {
                 .into_iter()
                 .flatten()
         };
-        for component in BTreeSet::from_iter(tuned.iter().flat_map(off)) {
+        for component in BTreeSet::from_iter(
+            tuned
+                .iter()
+                .flat_map(|it| self.0.unconfined(table.source(), it)),
+        ) {
             let served = || {
                 tuned
                     .iter()
@@ -71,11 +90,7 @@ impl Delivery for RulesFile {
             };
             let controls = served().map(|collective| components::switch_off(collective, component));
             switches.extend(controls.map(|(name, value)| (format!("{PREFIX}{name}"), value)));
-            let (names, everywhere) = (names(served()), "at every job and message size");
-            notes.push(match component == HAN {
-                true => format!("HAN is switched off for {names}, {everywhere}"),
-                false => format!("{component} is switched off for all collectives, {everywhere}, for the sake of {names}"),
-            });
+            notes.push(format!("{component} is switched off for all collectives, at every job and message size, for the sake of {}", names(served())));
         }
         let outranked = || {
             tuned.iter().filter(|it| {

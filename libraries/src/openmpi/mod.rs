@@ -3,6 +3,7 @@
 mod catalogue;
 mod components;
 mod delivery;
+mod han;
 mod rules;
 
 use std::collections::{BTreeMap, BTreeSet};

@@ -86,6 +86,12 @@ impl Shipment {
             (TABLE.to_owned(), table.to_yaml()),
             (to.target.file_name().to_owned(), exported.text.clone()),
         ];
+        contents.extend(
+            exported
+                .component_file
+                .clone()
+                .map(|(file, text)| (file.name(to.target), text)),
+        );
         contents.extend(scripts.files());
         if !folder.join(MANIFEST).exists()
             && let Some(taken) = contents

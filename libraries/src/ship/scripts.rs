@@ -118,10 +118,25 @@ impl<'a> Scripts<'a> {
             .into_owned()
     }
 
+    /// Each variable that names a file, with that file's name.
+    fn file_variables(&self, variable: &str) -> Vec<(String, String)> {
+        let more = self
+            .exported
+            .component_file
+            .iter()
+            .map(|(file, _)| (file.variable.into(), file.name(self.target)));
+        [(variable.into(), self.target.file_name().into())]
+            .into_iter()
+            .chain(more)
+            .collect()
+    }
+
     /// `variable` with the tuning file's full path, then the other settings.
     pub fn assignments(&self, variable: &str) -> impl Iterator<Item = (String, String)> {
-        let file = (variable.to_owned(), self.path(self.target.file_name()));
-        [file].into_iter().chain(self.settings.clone())
+        self.file_variables(variable)
+            .into_iter()
+            .map(|(name, file)| (name, self.path(&file)))
+            .chain(self.settings.clone())
     }
 
     /// Scripts that put the tuning file's path into `variable`, unless one of `checks`, which
@@ -141,16 +156,17 @@ impl<'a> Scripts<'a> {
     }
 
     fn env(&self, variable: &str) -> String {
-        let (file, settings) = (
-            self.target.file_name(),
+        let (files, settings) = (
+            lines(self.file_variables(variable), |(name, file)| {
+                format!("    export {name}=\"$colltune_ship/{file}\"")
+            }),
             lines(&self.settings, |(name, value)| {
                 format!("    export {name}={value}")
             }),
         );
         format!(
             r#"if colltune_stop=$(sh "$colltune_ship/{PINS}" "$colltune_ship") && [ -z "$colltune_stop" ]; then
-    export {variable}="$colltune_ship/{file}"
-{settings}else
+{files}{settings}else
     printf '%s\n' "${{colltune_stop:-colltune: nothing was set}}" >&2
 fi
 unset colltune_ship colltune_stop
@@ -159,8 +175,10 @@ unset colltune_ship colltune_stop
     }
 
     fn lua(&self, variable: &str) -> String {
-        let (file, settings) = (
-            self.target.file_name(),
+        let (files, settings) = (
+            lines(self.file_variables(variable), |(name, file)| {
+                format!("setenv(\"{name}\", folder .. \"/{file}\")")
+            }),
             lines(&self.settings, |(name, value)| {
                 format!("setenv(\"{name}\", \"{value}\")")
             }),
@@ -178,14 +196,15 @@ if mode() == "load" then
         LmodError(stop)
     end
 end
-setenv("{variable}", folder .. "/{file}")
-{settings}"#
+{files}{settings}"#
         )
     }
 
     fn tcl(&self, variable: &str) -> String {
-        let (file, settings) = (
-            self.target.file_name(),
+        let (files, settings) = (
+            lines(self.file_variables(variable), |(name, file)| {
+                format!("setenv {name} $folder/{file}")
+            }),
             lines(&self.settings, |(name, value)| {
                 format!("setenv {name} {value}")
             }),
@@ -199,8 +218,7 @@ if {{[module-info mode load]}} {{
         error $stop
     }}
 }}
-setenv {variable} $folder/{file}
-{settings}"#
+{files}{settings}"#
         )
     }
 }

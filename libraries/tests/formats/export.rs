@@ -186,7 +186,7 @@ fn mpich_keeps_the_meaning_of_its_default_under_a_size_test() {
         "rules: [{if: bytes<1K, use: scatter_ring_allgather}, use: default]",
     );
     let exported = try_export(&table, MPICH, None).unwrap();
-    assert_eq!(exported.switches["MPIR_CVAR_BCAST_DEVICE_COLLECTIVE"], "0");
+    assert!(exported.switches.is_empty() && exported.component_file.is_some());
     let tree: serde_json::Value = serde_json::from_str(&exported.text).unwrap();
     assert_eq!(
         tree["collective=reduce"],

@@ -53,11 +53,9 @@ fn conditions(source: &Source) -> Markup {
                 code { "--assume " (promise) } "."
             }
         }
-        @for (collective, components) in &source.switch_off {
-            @let names: Vec<_> = components.iter().map(String::as_str).collect();
-            p.caution {
-                "For " (collective) " the table switches off " (names.join(", "))
-                ", which reaches jobs of every size."
+        @for component in &source.switch_off_everywhere {
+            @if source.switch_off.values().any(|off| off.contains(component)) {
+                p.caution { "The table switches off " (component) ", which reaches every call of every job." }
             }
         }
     }

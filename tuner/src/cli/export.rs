@@ -35,6 +35,9 @@ pub struct ExportFlags {
     /// Promises about the site's programs besides the table's own: commutative, same-datatypes
     #[arg(long, value_name = "LIST", value_delimiter = ',')]
     assume: Vec<Assumption>,
+    /// Components that may be switched off for every call of every job, such as hcoll
+    #[arg(long, value_name = "LIST", value_delimiter = ',')]
+    switch_off: Vec<String>,
     #[command(flatten)]
     runtime: RuntimeFlags,
 }
@@ -44,6 +47,10 @@ impl ExportFlags {
     pub fn open(&self) -> Result<(Table, Target, Option<Installation>)> {
         let mut table = Table::load(&self.table)?;
         table.source_mut().assume.extend(&self.assume);
+        table
+            .source_mut()
+            .switch_off_everywhere
+            .extend(self.switch_off.clone());
         let (target, library) = resolve(&table, self.to, &self.runtime.clone().into())?;
         Ok((table, target, library))
     }

@@ -129,6 +129,10 @@ pub struct FitFlags {
     /// same-datatypes
     #[arg(long, value_delimiter = ',', value_name = "PROMISES")]
     assume: Vec<Assumption>,
+    /// Components that may be switched off for every call of every job, such as hcoll, if that
+    /// costs nothing
+    #[arg(long, value_delimiter = ',', value_name = "LIST")]
+    switch_off: Vec<String>,
     /// The same timings and seed give the same table [default: 0]
     #[arg(long, value_name = "N")]
     seed: Option<u64>,
@@ -143,6 +147,7 @@ impl From<FitFlags> for FitSettings {
             min_gain: flags.min_gain,
             target: flags.target,
             assume: flags.assume,
+            switch_off: flags.switch_off,
             seed: flags.seed,
         }
     }

@@ -63,7 +63,14 @@ pub fn write_file(
     out: &Path,
 ) -> Result<Exported> {
     let existing = Some(out).filter(|out| out.exists());
-    let exported = export(table, Destination::new(target, library, existing))?;
+    let mut exported = export(table, Destination::new(target, library, existing))?;
+    if let Some((file, text)) = &exported.component_file {
+        let path = std::path::absolute(file.beside(out))?;
+        files::write_atomically(&path, text)?;
+        exported
+            .switches
+            .insert(file.variable.into(), path.display().to_string());
+    }
     files::write_atomically(out, &exported.text)?;
     Ok(exported)
 }

@@ -9,9 +9,13 @@ use colltune_decision_tables::files::ReadError;
 
 const LEAF: &str = "algorithm=MPIR_";
 
+pub(super) const DEVICE_LEAF: &str = "composition=MPIDI_";
+
 #[derive(Clone, Debug)]
 pub struct Installed {
     pub(super) default: Selection,
+    /// The device layer's tree. A build for another device than ch4 has none.
+    pub(super) device: Option<Selection>,
     leaves: BTreeSet<String>,
 }
 
@@ -22,18 +26,24 @@ impl Installed {
         let strings = content
             .split(|&byte| byte == 0)
             .filter(|string| string.len() > LEAF.len());
-        let (mut default, mut leaves) = (None, BTreeSet::new());
+        let (mut default, mut device, mut leaves) = (None, None, BTreeSet::new());
         for string in strings {
             if let Some(leaf) = leaf_at_end(string) {
                 leaves.insert(String::from_utf8_lossy(leaf).into_owned());
-            } else if default.is_none() && string.trim_ascii_end().ends_with(b"}}") {
-                default = tree_in(&String::from_utf8_lossy(string));
+            } else if string.trim_ascii_end().ends_with(b"}}") {
+                let string = String::from_utf8_lossy(string);
+                default = default.or_else(|| tree_in(&string, LEAF));
+                device = device.or_else(|| tree_in(&string, DEVICE_LEAF));
             }
         }
         let cause = "no default selection tree lies in this file\n  \
                      remedy: name the shared library of MPICH 4 or later, or of MVAPICH 4, with --library";
         let default = default.ok_or_else(|| ReadError::new(library, None, cause))?;
-        Ok(Self { default, leaves })
+        Ok(Self {
+            default,
+            device,
+            leaves,
+        })
     }
 
     /// A build that keeps no leaf names as text gets the benefit of the doubt.
@@ -51,10 +61,10 @@ fn leaf_at_end(string: &[u8]) -> Option<&[u8]> {
     leaf.starts_with(LEAF.as_bytes()).then_some(leaf)
 }
 
-/// The device has trees of its own, whose leaves are named otherwise.
-fn tree_in(string: &str) -> Option<Selection> {
+/// The library holds several trees, which differ in how their leaves are named.
+fn tree_in(string: &str, leaf: &str) -> Option<Selection> {
     let start = string[..string.find("\"collective=")?].rfind('{')?;
-    Selection::parse(&string[start..])
-        .ok()
-        .filter(|_| string.contains(LEAF))
+    string
+        .contains(leaf)
+        .then(|| Selection::parse(&string[start..]).ok())?
 }

@@ -1,5 +1,6 @@
 //! The JSON selection tree of MPICH and MVAPICH.
 
+mod device;
 mod installed;
 mod key;
 mod lint;
@@ -48,7 +49,26 @@ impl Format for TreeFormat {
             .0
             .as_ref()
             .expect("export insists on the library's file");
-        write::write(plans, catalogue, installed, existing)
+        write::write(
+            plans,
+            catalogue,
+            &installed.default,
+            write::generic_leaf,
+            existing,
+        )
+    }
+
+    fn write_component_file(
+        &self,
+        plans: &Plans,
+        catalogue: &Catalogue,
+        _: &Source,
+        existing: Option<&str>,
+    ) -> Result<Option<String>, Finding> {
+        let default = self.0.as_ref().and_then(|it| it.device.as_ref());
+        default.map_or(Ok(None), |default| {
+            device::write(plans, catalogue, default, existing)
+        })
     }
 
     fn can_name(&self, _: &Catalogue, collective: &Collective, algorithm: &str) -> bool {

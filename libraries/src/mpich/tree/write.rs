@@ -5,7 +5,7 @@ use std::ops::Range;
 use serde::{Serialize, Serializer};
 
 use super::key::{Flag, Key, Measure};
-use super::{Branch, DEFAULT_MARK, Installed, Selection, leaf_name, parameter_keys};
+use super::{Branch, DEFAULT_MARK, Selection, leaf_name, parameter_keys};
 use crate::catalogue::{Catalogue, Guard};
 use crate::formats::export::{Plans, Written};
 use crate::formats::lint::Finding;
@@ -14,15 +14,20 @@ use colltune_decision_tables::{Choice, Collective};
 
 const INTRA: Key = Key::Is(Flag::Intra, true);
 
+/// Makes the leaf that a rule's calls end in.
+type MakeLeaf = fn(&Catalogue, &Collective, &Choice) -> Branch;
+
+/// Writes the tree `default` with the rules of `plans`, and with the other collectives of `existing`.
 pub(super) fn write(
     plans: &Plans,
     catalogue: &Catalogue,
-    installed: &Installed,
+    default: &Selection,
+    leaf: MakeLeaf,
     existing: Option<&str>,
 ) -> Result<Written, Finding> {
     let existing = existing.map(Selection::parse).transpose()?;
     let mut written = Written::default();
-    let mut tree = installed.default.branches.clone();
+    let mut tree = default.branches.clone();
     for branch in &mut tree {
         let Some(collective) = branch.collective().cloned() else {
             continue;
@@ -41,6 +46,7 @@ pub(super) fn write(
                 Graft {
                     collective: &collective,
                     catalogue,
+                    leaf,
                     default,
                 }
                 .blocks(blocks)
@@ -71,6 +77,26 @@ pub(super) fn write(
     Ok(written)
 }
 
+/// The algorithm's own leaf, with every parameter.
+pub(super) fn generic_leaf(
+    catalogue: &Catalogue,
+    collective: &Collective,
+    choice: &Choice,
+) -> Branch {
+    let entry = catalogue.entry(collective, &choice.algorithm);
+    let keys = parameter_keys();
+    let settings = entry.into_iter().flat_map(|entry| {
+        let given = entry
+            .settings(choice)
+            .map(|(p, value)| format!("{}={value}", keys[p.name]));
+        given.chain(entry.fixed.iter().map(|&setting| setting.to_owned()))
+    });
+    let settings = settings
+        .map(|setting| Branch::new(setting, Vec::new()))
+        .collect();
+    Branch::new(leaf_name(collective, &choice.algorithm), settings)
+}
+
 struct Json<'a>(&'a [Branch]);
 
 impl Serialize for Json<'_> {
@@ -86,6 +112,7 @@ impl Serialize for Json<'_> {
 struct Graft<'a> {
     collective: &'a Collective,
     catalogue: &'a Catalogue,
+    leaf: MakeLeaf,
     /// The library's own branches for communicators of one group.
     default: &'a [Branch],
 }
@@ -141,17 +168,7 @@ impl Graft<'_> {
             return default.to_vec();
         }
         let entry = self.catalogue.entry(self.collective, &choice.algorithm);
-        let keys = parameter_keys();
-        let settings = entry.into_iter().flat_map(|entry| {
-            let given = entry
-                .settings(choice)
-                .map(|(p, value)| format!("{}={value}", keys[p.name]));
-            given.chain(entry.fixed.iter().map(|&setting| setting.to_owned()))
-        });
-        let settings = settings
-            .map(|setting| Branch::new(setting, Vec::new()))
-            .collect();
-        let leaf = Branch::new(leaf_name(self.collective, &choice.algorithm), settings);
+        let leaf = (self.leaf)(self.catalogue, self.collective, choice);
         let guards = entry.map_or(self.usual_guards(), |entry| entry.guards);
         guards.iter().rev().fold(vec![leaf], |inner, guard| {
             let (fits, otherwise) = match guard {

@@ -92,6 +92,16 @@ impl Format for RulesFile {
         write::write(plans, catalogue, source, existing)
     }
 
+    fn write_component_file(
+        &self,
+        plans: &Plans,
+        _: &Catalogue,
+        source: &Source,
+        existing: Option<&str>,
+    ) -> Result<Option<String>, Finding> {
+        super::han::write(plans, source, existing)
+    }
+
     /// It skips any bytes before a number or a comment.
     fn skips_mark_before(&self, text: &str) -> bool {
         !text.starts_with(char::is_alphabetic)

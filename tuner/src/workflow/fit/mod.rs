@@ -43,6 +43,7 @@ pub fn fit_rows(
 ) -> anyhow::Result<Fitting> {
     let mut source = fit::source(rows)?;
     source.assume = settings.assume.iter().copied().collect();
+    source.switch_off_everywhere = settings.switch_off.iter().cloned().collect();
     source.checked = checked.clone();
     let target = limits::target(&source, settings.target)?;
     let limits = target.map(|target| TargetLimits::new(target, source.clone()));

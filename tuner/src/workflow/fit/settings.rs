@@ -20,6 +20,7 @@ pub struct FitSettings {
     #[serde(rename = "for")]
     pub target: Option<TargetName>,
     pub assume: Vec<Assumption>,
+    pub switch_off: Vec<String>,
     pub seed: Option<u64>,
 }
 

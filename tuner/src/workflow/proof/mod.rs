@@ -94,7 +94,13 @@ fn obstacles(
         if let Err(cause) = library.algorithms(collective) {
             return Ok(vec![format!("the table is outranked: {cause}")]);
         }
-        faults.extend(library.outranking(collective, layout.spans_nodes()).iter().map(|component| {
+        let mut outranking = library.outranking(collective, layout.spans_nodes());
+        outranking.retain(|it| {
+            !library
+                .target()
+                .hands_over(shipped.table.source(), collective, it)
+        });
+        faults.extend(outranking.iter().map(|component| {
             format!(
                 "the rules for {collective} are outranked by the component `{component}`\n  \
                  remedy: tune again with today's settings and nodes, so that ship/ switches it off where that wins"

@@ -116,6 +116,7 @@ settings! {
     "min-gain" "PERCENT" fit.min_gain,
     "for" "TARGET" fit.target,
     "assume" "PROMISES" fit.assume,
+    "switch-off" "LIST" fit.switch_off,
     "seed" "N" fit.seed,
 }
 

@@ -7,9 +7,11 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::path::Path;
 
 use anyhow::{Result, bail};
-use colltune_decision_tables::Collective;
 use colltune_decision_tables::files::write_atomically;
+use colltune_decision_tables::tree::Node;
+use colltune_decision_tables::{Choice, Collective, Table};
 use colltune_libraries::formats::export::UNNAMEABLE;
+use colltune_libraries::{Identity, Target};
 
 use colltune_models::grid::Grid;
 use colltune_models::timings::Row;
@@ -105,6 +107,9 @@ fn fit(run: &SweepRun, checked: &BTreeMap<Collective, BTreeSet<String>>) -> Resu
     }
     let source = fitting.table.source_mut();
     (source.fingerprint, source.switch_off) = (run.record.fingerprint.clone(), switch_off);
+    if let Some(target) = Identity::of(source).target() {
+        fitting.table = without_unasked_switches(fitting.table, target);
+    }
     write_atomically(&run.folder.table(), fitting.table.to_yaml())?;
     Ok(fitting)
 }
@@ -180,4 +185,23 @@ fn check_unlisted(run: &mut SweepRun) -> Result<BTreeMap<Collective, BTreeSet<St
     }
     run.folder.write(&run.settings, &run.record)?;
     Ok(checked)
+}
+
+/// The table without the rules that need a switch which reaches every job, unless the site asked for it.
+fn without_unasked_switches(table: Table, target: Target) -> Table {
+    let (mut source, mut trees) = table.into_parts();
+    for (collective, tree) in &mut trees {
+        let unasked = target
+            .unconfined(&source, collective)
+            .find(|it| !source.switch_off_everywhere.contains(*it));
+        if let Some(component) = unasked.cloned() {
+            log::warn!(
+                "{collective} gets no rule: `{component}` takes it first, and can only be switched off for every call of every job\n  \
+                 remedy: `tune --resume --switch-off {component}` measures what that costs, and ships it if nothing gets slower"
+            );
+            (tree.root, tree.score) = (Node::Leaf(Choice::default()), None);
+            source.switch_off.remove(collective);
+        }
+    }
+    Table::new(source, trees)
 }

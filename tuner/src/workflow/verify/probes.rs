@@ -42,12 +42,13 @@ pub fn choose(
     let table = shipped.table();
     let mut probes = BTreeSet::new();
     let ruled: BTreeSet<_> = table.rules().map(|(collective, _)| collective).collect();
-    for (collective, tree) in table
-        .trees()
-        .iter()
-        .filter(|(collective, _)| ruled.contains(collective))
-    {
+    // A collective that only a switch reaches is timed over the range of the first with rules.
+    let Some(&first) = ruled.first() else {
+        return Vec::new();
+    };
+    for collective in BTreeSet::from_iter(Collective::SWEPT.iter().chain(ruled.iter().copied())) {
         let switched_off = shipped.reaches_beyond_rules(collective);
+        let tree = &table.trees()[ruled.get(collective).unwrap_or(&first)];
         let mut known = tree.swept.as_ref().map_or_else(Vec::new, swept_layouts);
         known.retain(|layout| possible(*layout));
         let mut layouts = BTreeSet::new();
@@ -90,7 +91,9 @@ pub fn choose(
                 let choice = shipped.picks(collective, cell);
                 if !choice.is_default() || switched_off && swept_sizes.contains(&bytes) {
                     let rule = table.lookup(collective, cell).rule.into();
-                    let swept = known.contains(&layout) && swept_sizes.contains(&bytes);
+                    let swept = ruled.contains(collective)
+                        && known.contains(&layout)
+                        && swept_sizes.contains(&bytes);
                     probes.insert(Probe {
                         collective: collective.clone(),
                         cell,

@@ -38,7 +38,8 @@ pub fn prune(
             .iter()
             .map(|leaf| Node::Leaf(leaf.choice.clone()))
             .collect();
-        if let Some(reason) = harm_beyond_rules(table, collective, results) {
+        let has_rules = table.rules().any(|(ruled, _)| ruled == collective);
+        if let Some(reason) = harm_beyond_rules(table, collective, results).filter(|_| has_rules) {
             reasons.push(format!("all of {collective}: {reason}"));
             leaves.fill(Node::Leaf(Choice::default()));
         } else {
@@ -116,10 +117,21 @@ fn harm_beyond_rules(
             probe.cell.bytes
         ));
     }
+    // A switch that reaches every call answers for a loss in any collective.
+    let off = table
+        .source()
+        .switch_off
+        .get(collective)
+        .into_iter()
+        .flatten();
+    let everywhere = Vec::from_iter(
+        off.filter(|it| table.source().switch_off_everywhere.contains(*it))
+            .cloned(),
+    );
     let unruled = |timed: &&CellTimes| {
-        timed.probe.collective == *collective
+        (timed.probe.collective == *collective || !everywhere.is_empty())
             && table
-                .lookup(collective, timed.probe.cell)
+                .lookup(&timed.probe.collective, timed.probe.cell)
                 .choice
                 .is_default()
     };
@@ -128,16 +140,14 @@ fn harm_beyond_rules(
         .iter()
         .filter(unruled)
         .find(|timed| timed.is_slower())?;
-    let cause = match table.source().switch_off.get(collective) {
-        Some(components) => format!(
-            "switching off {}",
-            Vec::from_iter(components.iter().cloned()).join(" and ")
-        ),
-        None => "what shipping changes outside its rules".into(),
+    let cause = match everywhere.is_empty() {
+        true => "what shipping changes outside its rules".into(),
+        false => format!("switching off {}", everywhere.join(" and ")),
     };
     Some(format!(
-        "{cause} gives {:.2}x at {}",
+        "{cause} gives {:.2}x for {} of {}",
         timed.speed_up().ratio,
+        timed.probe.collective,
         timed.probe.cell.bytes
     ))
 }

@@ -47,10 +47,17 @@ impl ShippedTable {
         self.tuning.lookup(collective, cell).choice.clone()
     }
 
-    /// Whether shipping also changes the calls that the table leaves to the default.
+    /// Whether shipping also changes the calls of this collective that the table leaves to the default.
     pub fn reaches_beyond_rules(&self, collective: &Collective) -> bool {
-        let device_is_off = self.shipment.manifest.target.has_component("device");
-        self.unpin || device_is_off || self.table.source().switch_off.contains_key(collective)
+        let manifest = &self.shipment.manifest;
+        let unconfined = |tuned| {
+            manifest
+                .target
+                .unconfined(self.table.source(), tuned)
+                .next()
+                .is_some()
+        };
+        self.unpin && manifest.tuned.contains(collective) || manifest.tuned.iter().any(unconfined)
     }
 
     /// What a real shell changes when it sources `env.sh` for a job of `procs` ranks.

@@ -34,7 +34,7 @@ pub fn check(runtime: &Runtime, spans_nodes: bool, has_rdma: bool) -> Vec<Findin
                 .warning("find out why it was set before you replace it"),
             Finding::ok("components", "Other components come before a table")
                 .because(outranking(library, spans_nodes))
-                .warning("none is needed: tune compares with them on, and ship/ switches one off only where that wins"),
+                .warning("none is needed where a release can take just its rules' calls from the component; tune says where it cannot, and asks for --switch-off"),
         ]);
     }
     findings
