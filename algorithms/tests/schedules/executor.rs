@@ -47,12 +47,14 @@ impl PointToPoint for Queues {
     }
 }
 
+type Apply = fn(u64, u64) -> u64;
+
 /// Each rank's output.
 fn execute(
     algorithm: Algorithm,
     call: Call,
     inputs: &[Vec<u64>],
-    operation: Custom<fn(u64, u64) -> u64>,
+    operation: Custom<Apply>,
 ) -> Vec<Vec<u64>> {
     let mut layers: Vec<_> = inputs.iter().map(|_| Queues::default()).collect();
     for from in 0..inputs.len() {
@@ -117,11 +119,10 @@ fn every_algorithm_is_right_over_queues_in_memory() {
             call.root = Rank(root as u32);
             let vector = |_| (0..count).map(|_| rng.u64(..)).collect();
             let inputs: Vec<Vec<u64>> = (0..procs).map(vector).collect();
-            let (apply, operation): (fn(u64, u64) -> u64, fn(_) -> _) =
-                match algorithm.entry().keeps_order {
-                    true => (compose, Custom::ordered),
-                    false => (u64::wrapping_add, Custom::commutative),
-                };
+            let (apply, operation): (Apply, fn(_) -> _) = match algorithm.entry().keeps_order {
+                true => (compose, Custom::ordered),
+                false => (u64::wrapping_add, Custom::commutative),
+            };
 
             let outputs = execute(algorithm, call, &inputs, operation(apply));
             let reduced = |index| inputs.iter().map(|it| it[index]).reduce(apply).unwrap();

@@ -94,22 +94,41 @@ pub fn share(place: (u32, u32), info: Option<JoinInfo>, until: Instant) -> Resul
     })
 }
 
-/// The library that the launcher's daemon uses, which need not be on any search path. A wrapper
-/// script may stand between the daemon and this process.
-fn library_path() -> String {
+/// Where PMIx may be, best first. The copy that the launcher's daemon has loaded need not be on any
+/// search path, and may be part of a plugin. A wrapper may stand between the daemon and the rank.
+fn library_paths() -> Vec<String> {
     let read = |pid: &String, file: &str| fs::read_to_string(format!("/proc/{pid}/{file}")).ok();
     let parent = |pid: &String| {
         let status = read(pid, "status")?;
         let parent = status.lines().find_map(|line| line.strip_prefix("PPid:"));
         Some(parent?.trim().into())
     };
-    let mut ancestors = iter::successors(Some(process::id().to_string()), parent);
-    let found = ancestors.find_map(|pid| {
-        let maps = read(&pid, "maps")?;
-        let line = maps.lines().find(|line| line.contains("/libpmix.so"))?;
-        Some(line[line.find('/')?..].into())
-    });
-    found.unwrap_or("libpmix.so.2".into())
+    let ancestors = iter::successors(Some(process::id().to_string()), parent);
+    let maps: String = ancestors.filter_map(|pid| read(&pid, "maps")).collect();
+    let files = maps
+        .lines()
+        .filter_map(|line| Some(&line[line.find('/')?..]));
+    let named = |part: &'static str| {
+        let matches =
+            move |path: &&str| path.rsplit('/').next().is_some_and(|it| it.contains(part));
+        files.clone().filter(matches)
+    };
+    let paths = named("libpmix.so")
+        .chain(named("_pmix"))
+        .chain(["libpmix.so.2"]);
+    paths.map(String::from).collect()
+}
+
+fn open_library() -> io::Result<Library> {
+    let open = |path| {
+        // SAFETY: PMIx's initialisers ask nothing of the caller, and the symbol is not used.
+        unsafe {
+            let library = Library::open(Some(path), RTLD_NOW | RTLD_GLOBAL | RTLD_NODELETE).ok()?;
+            library.get::<Init>(b"PMIx_Init").is_ok().then_some(library)
+        }
+    };
+    let found = library_paths().into_iter().find_map(open);
+    found.ok_or(io::Error::other("no PMIx library can be loaded"))
 }
 
 /// It lasts until the process ends: after `PMIx_Finalize`, some daemons let no MPI library start.
@@ -134,10 +153,7 @@ extern "C" fn finalize() {
 
 impl PmixClient {
     fn init() -> io::Result<Self> {
-        // SAFETY: PMIx's initialisers ask nothing of the caller.
-        let library =
-            unsafe { Library::open(Some(library_path()), RTLD_NOW | RTLD_GLOBAL | RTLD_NODELETE) };
-        let library = library.map_err(io::Error::other)?;
+        let library = open_library()?;
         let (namespace, rank, pid) = ([0; 256], 0, process::id());
         let mut process = PmixProc { namespace, rank };
         call!(library, Init, &mut process, NONE, 0);
