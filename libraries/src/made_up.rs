@@ -16,8 +16,8 @@ use colltune_mpi::Variable;
 use crate::catalogue::{Catalogue, Entry, Hazard};
 use crate::formats::diff::diff;
 use crate::formats::export::{Destination, Plans, Written, export};
-use crate::formats::lint::{Context, Finding};
-use crate::formats::{Format, Outcome, Tuning, TuningFile};
+use crate::formats::lint::{LintContext, LintFinding};
+use crate::formats::{FileRule, Format, Tuning, TuningFile};
 use crate::launcher::{LaunchRequest, library_of};
 use crate::library::Forced;
 use crate::proof::{ForcingCheck, ProofMethod};
@@ -140,7 +140,7 @@ impl Delivery for MadeUp {
 }
 
 impl Format for MadeUp {
-    fn parse(&self, text: &str) -> Result<Box<dyn TuningFile>, Finding> {
+    fn parse(&self, text: &str) -> Result<Box<dyn TuningFile>, LintFinding> {
         let rule = |(line, text): (usize, &str)| {
             let words = Vec::from_iter(text.split(' '));
             let read = || {
@@ -148,12 +148,12 @@ impl Format for MadeUp {
                     words.get(1)?.parse().ok()?,
                     words.get(2)?.parse().ok()?,
                     words.get(3)?.parse().ok()?,
-                    Outcome::new(Choice::named(*words.get(4)?), line),
+                    FileRule::new(Choice::named(*words.get(4)?), line),
                 ))
             };
-            read().ok_or_else(|| Finding::fault(line, "this is no rule", "mend it"))
+            read().ok_or_else(|| LintFinding::fault(line, "this is no rule", "mend it"))
         };
-        Ok(Box::new(Lines(
+        Ok(Box::new(ExampleRules(
             (1..)
                 .zip(text.lines())
                 .map(rule)
@@ -161,7 +161,7 @@ impl Format for MadeUp {
         )))
     }
 
-    fn lint(&self, text: &str, _: &Context) -> Vec<Finding> {
+    fn lint(&self, text: &str, _: &LintContext) -> Vec<LintFinding> {
         Vec::from_iter(self.parse(text).err())
     }
 
@@ -171,7 +171,7 @@ impl Format for MadeUp {
         _: &Catalogue,
         _: &Source,
         _: Option<&str>,
-    ) -> Result<Written, Finding> {
+    ) -> Result<Written, LintFinding> {
         let mut written = Written::default();
         for (collective, blocks) in plans {
             for block in blocks {
@@ -194,14 +194,14 @@ impl Format for MadeUp {
 }
 
 #[derive(Debug)]
-struct Lines(Vec<(Collective, Procs, Bytes, Outcome)>);
+struct ExampleRules(Vec<(Collective, Procs, Bytes, FileRule)>);
 
-impl TuningFile for Lines {
+impl TuningFile for ExampleRules {
     fn collectives(&self) -> BTreeSet<Collective> {
         self.0.iter().map(|rule| rule.0.clone()).collect()
     }
 
-    fn lookup(&self, collective: &Collective, cell: Cell) -> Option<&Outcome> {
+    fn lookup(&self, collective: &Collective, cell: Cell) -> Option<&FileRule> {
         let mut rules = self.0.iter();
         Some(
             &rules

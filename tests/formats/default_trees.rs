@@ -23,7 +23,7 @@ const UNTUNED: &str = "version: 1\ncollectives: {barrier: {rules: [use: nb]}}";
 
 #[test]
 #[ignore = "needs Debian's MPICH, and MPICH 5 and MVAPICH under COLLTUNE_TEST_MPIS"]
-fn a_tree_grafted_on_a_real_default_equals_its_table_and_has_no_fault() {
+fn a_tree_built_on_a_real_default_equals_its_table_and_has_no_fault() {
     let mpis = folder_from("COLLTUNE_TEST_MPIS");
     let launchers = [
         PathBuf::from("mpiexec.mpich"),

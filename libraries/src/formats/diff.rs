@@ -10,7 +10,7 @@ use colltune_decision_tables::table::Region;
 use colltune_decision_tables::{Bytes, Cell, Choice, Collective, Nodes, Procs};
 
 #[derive(Clone, Debug, PartialEq)]
-pub struct Difference {
+pub struct ChoiceDifference {
     pub collective: Collective,
     pub region: Region,
     pub left: Choice,
@@ -19,7 +19,7 @@ pub struct Difference {
 
 /// The differences, by collective, process count and size. Where a choice depends on the
 /// layout, the swept layouts are compared.
-pub fn diff(left: &Tuning, right: &Tuning) -> Vec<Difference> {
+pub fn diff(left: &Tuning, right: &Tuning) -> Vec<ChoiceDifference> {
     let target = left.target().or(right.target()).unwrap_or(Target::BUILTIN);
     let pair = Pair {
         sides: [left, right],
@@ -39,7 +39,7 @@ struct Pair<'a> {
 }
 
 impl Pair<'_> {
-    fn differences(&self, collective: &Collective) -> Vec<Difference> {
+    fn differences(&self, collective: &Collective) -> Vec<ChoiceDifference> {
         let by_layout = self.sides.map(|side| side.tests_layout(collective));
         let scaled = self
             .sides
@@ -52,9 +52,10 @@ impl Pair<'_> {
             .flat_map(|side| side.count_cuts(collective));
         let starts = counts::with_powers_of_two(cuts.chain(dense));
 
-        let (mut found, mut open): (Vec<Difference>, Vec<Difference>) = Default::default();
+        let (mut found, mut open): (Vec<ChoiceDifference>, Vec<ChoiceDifference>) =
+            Default::default();
         let mut since = Procs(1);
-        let mut close = |open: Vec<Difference>, first: Procs, last: u32| {
+        let mut close = |open: Vec<ChoiceDifference>, first: Procs, last: u32| {
             found.extend(open.into_iter().map(|mut difference| {
                 difference.region.procs = first..=Procs(last);
                 difference
@@ -80,7 +81,7 @@ impl Pair<'_> {
         collective: &Collective,
         procs: Procs,
         layouts: BTreeSet<Option<Nodes>>,
-    ) -> Vec<Difference> {
+    ) -> Vec<ChoiceDifference> {
         let row = |&nodes: &Option<Nodes>| (nodes, self.row(collective, procs, nodes));
         let rows: Vec<_> = layouts.iter().map(row).collect();
         if rows.windows(2).all(|pair| pair[0].1 == pair[1].1) {
@@ -102,7 +103,12 @@ impl Pair<'_> {
     }
 
     /// The size ranges that differ on one communicator.
-    fn row(&self, collective: &Collective, procs: Procs, nodes: Option<Nodes>) -> Vec<Difference> {
+    fn row(
+        &self,
+        collective: &Collective,
+        procs: Procs,
+        nodes: Option<Nodes>,
+    ) -> Vec<ChoiceDifference> {
         let cuts = self
             .sides
             .iter()
@@ -133,15 +139,16 @@ impl Pair<'_> {
             .into_iter()
             .zip(ends)
             .filter(|((_, [left, right]), _)| left != right);
-        let difference = |((from, [left, right]), last): ((u64, [Choice; 2]), u64)| Difference {
-            collective: collective.clone(),
-            region: Region {
-                bytes: Bytes(from)..=Bytes(last),
-                ..Region::ALL
-            },
-            left,
-            right,
-        };
+        let difference =
+            |((from, [left, right]), last): ((u64, [Choice; 2]), u64)| ChoiceDifference {
+                collective: collective.clone(),
+                region: Region {
+                    bytes: Bytes(from)..=Bytes(last),
+                    ..Region::ALL
+                },
+                left,
+                right,
+            };
         differing.map(difference).collect()
     }
 }

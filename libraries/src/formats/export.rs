@@ -3,9 +3,9 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::Path;
 
-use super::lint::{Context, Severity};
+use super::lint::{LintContext, LintSeverity};
 
-use super::plan::{Block, Plan};
+use super::plan::{Block, FilePlan};
 use super::{Format, format_of};
 use crate::Target;
 use crate::catalogue::Catalogue;
@@ -128,7 +128,7 @@ pub fn export(table: &Table, to: Destination) -> Result<Exported, ExportError> {
         .keys()
         .filter(|c| Collective::SWEPT.contains(c))
     {
-        let plan = Plan::new(table, collective, &catalogue, &*format);
+        let plan = FilePlan::new(table, collective, &catalogue, &*format);
         if !plan.blocks.iter().all(Block::is_default) {
             exported.tuned.insert(collective.clone());
         }
@@ -175,14 +175,14 @@ pub fn export(table: &Table, to: Destination) -> Result<Exported, ExportError> {
         }
     }
     if !kept.is_empty() {
-        let context = Context {
+        let context = LintContext {
             catalogue: &catalogue,
             assume: &source.assume,
         };
         let faults = format
             .lint(&text, &context)
             .into_iter()
-            .filter(|f| f.severity == Severity::Fault);
+            .filter(|f| f.severity == LintSeverity::Fault);
         exported
             .notes
             .extend(faults.map(|fault| format!("a kept rule has a fault: {}", fault.cause)));

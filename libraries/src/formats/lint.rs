@@ -9,7 +9,7 @@ use serde::Serialize;
 use super::export::{self, Destination};
 
 use super::format_of;
-use super::plan::Plan;
+use super::plan::FilePlan;
 use crate::Target;
 use crate::catalogue::Catalogue;
 use crate::{Identity, LibraryVersion};
@@ -20,22 +20,22 @@ use colltune_decision_tables::{Collective, Table};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
 #[serde(rename_all = "lowercase")]
-pub enum Severity {
+pub enum LintSeverity {
     /// The library would ignore or misread the file, or a legal program would fail under it.
     Fault,
     Warning,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
-pub struct Finding {
+pub struct LintFinding {
     /// `None` for the file as a whole.
     pub line: Option<usize>,
-    pub severity: Severity,
+    pub severity: LintSeverity,
     pub cause: String,
     pub remedy: String,
 }
 
-impl Finding {
+impl LintFinding {
     pub(crate) fn fault(
         line: impl Into<Option<usize>>,
         cause: impl Display,
@@ -43,7 +43,7 @@ impl Finding {
     ) -> Self {
         Self {
             line: line.into(),
-            severity: Severity::Fault,
+            severity: LintSeverity::Fault,
             cause: cause.to_string(),
             remedy: remedy.to_string(),
         }
@@ -55,7 +55,7 @@ impl Finding {
         remedy: impl Display,
     ) -> Self {
         Self {
-            severity: Severity::Warning,
+            severity: LintSeverity::Warning,
             ..Self::fault(line, cause, remedy)
         }
     }
@@ -71,7 +71,7 @@ impl Finding {
 
 /// What is known besides the file.
 #[derive(Clone, Copy)]
-pub struct Options<'a> {
+pub struct LintOptions<'a> {
     pub target: Option<Target>,
     /// The installed version.
     pub library: Option<LibraryVersion>,
@@ -81,29 +81,29 @@ pub struct Options<'a> {
 }
 
 #[derive(Clone, Debug, Serialize)]
-pub struct Report {
+pub struct LintReport {
     /// What the file was checked for. `None` for a table that names no runtime.
     pub target: Option<Target>,
     /// Sorted by line.
-    pub findings: Vec<Finding>,
+    pub findings: Vec<LintFinding>,
 }
 
-impl Report {
-    pub fn faults(&self) -> impl Iterator<Item = &Finding> {
+impl LintReport {
+    pub fn faults(&self) -> impl Iterator<Item = &LintFinding> {
         self.findings
             .iter()
-            .filter(|finding| finding.severity == Severity::Fault)
+            .filter(|finding| finding.severity == LintSeverity::Fault)
     }
 }
 
 /// What a format's checks draw on.
-pub struct Context<'a> {
+pub struct LintContext<'a> {
     pub catalogue: &'a Catalogue,
     pub assume: &'a BTreeSet<Assumption>,
 }
 
 /// Checks a file. It fails only if the file or the library cannot be read at all.
-pub fn lint(path: &Path, options: Options) -> Result<Report, ReadError> {
+pub fn lint(path: &Path, options: LintOptions) -> Result<LintReport, ReadError> {
     let content = files::read_bytes(path)?;
     let text = files::decode(&content);
     let given = options
@@ -113,29 +113,29 @@ pub fn lint(path: &Path, options: Options) -> Result<Report, ReadError> {
     let mut report = match target.format(options.library_file)? {
         None => own_table(
             path,
-            Options {
+            LintOptions {
                 target: given,
                 ..options
             },
         )?,
         Some(format) => {
-            let context = Context {
+            let context = LintContext {
                 catalogue: &Catalogue::new(target, options.library),
                 assume: options.assume,
             };
             let misread = options.library.and_then(|library| library.target().err());
             let mut findings = format.lint(&text, &context);
             findings.extend(
-                misread.map(|cause| Finding::fault(None, cause, "do not use this file there")),
+                misread.map(|cause| LintFinding::fault(None, cause, "do not use this file there")),
             );
             // Libraries read bytes.
             if !content.first().is_none_or(u8::is_ascii)
                 && (content.contains(&0) || !format.skips_mark_before(&text))
             {
                 let cause = "the library cannot read past the file's byte-order mark";
-                findings.push(Finding::fault(1, cause, "save the file as plain ASCII"));
+                findings.push(LintFinding::fault(1, cause, "save the file as plain ASCII"));
             }
-            Report {
+            LintReport {
                 target: Some(target),
                 findings,
             }
@@ -146,17 +146,17 @@ pub fn lint(path: &Path, options: Options) -> Result<Report, ReadError> {
     Ok(report)
 }
 
-fn own_table(path: &Path, options: Options) -> Result<Report, ReadError> {
+fn own_table(path: &Path, options: LintOptions) -> Result<LintReport, ReadError> {
     let loaded = files::read_text(path).and_then(|text| Ok((Table::from_yaml(&text, path)?, text)));
     let (mut table, text) = match loaded {
         Ok(loaded) => loaded,
         Err(error) => {
-            let fault = Finding::fault(
+            let fault = LintFinding::fault(
                 error.line,
                 error.cause,
                 "mend the file; nothing loads it as it is",
             );
-            return Ok(Report {
+            return Ok(LintReport {
                 target: options.target,
                 findings: vec![fault],
             });
@@ -172,7 +172,7 @@ fn own_table(path: &Path, options: Options) -> Result<Report, ReadError> {
         library: options.library,
         ..Destination::of(target)
     }) {
-        None => findings.push(Finding::warning(
+        None => findings.push(LintFinding::warning(
             None,
             "the table names no target, so its algorithms were not checked",
             "pass --for TARGET",
@@ -181,7 +181,7 @@ fn own_table(path: &Path, options: Options) -> Result<Report, ReadError> {
             if let Err(error) = export::check_origin(source, to) {
                 let cause = error.to_string();
                 let cause = cause.lines().next().unwrap_or_default();
-                findings.push(Finding::fault(
+                findings.push(LintFinding::fault(
                     None,
                     cause,
                     "fit a table to this runtime's own timings",
@@ -205,7 +205,7 @@ fn own_table(path: &Path, options: Options) -> Result<Report, ReadError> {
                 let cause = format!(
                     "no call reaches {rule}: earlier rules take them all, or they were not swept"
                 );
-                findings.push(Finding::warning(
+                findings.push(LintFinding::warning(
                     line,
                     cause,
                     "remove the rule, or move it up",
@@ -218,7 +218,7 @@ fn own_table(path: &Path, options: Options) -> Result<Report, ReadError> {
                 .as_ref()
                 .and_then(|it| it.admit_from(source, collective, choice).err());
             if let Some(why) = refusal {
-                findings.push(Finding::fault(
+                findings.push(LintFinding::fault(
                     line,
                     format!("{rule} uses {choice}: {why}"),
                     "choose another algorithm",
@@ -226,7 +226,7 @@ fn own_table(path: &Path, options: Options) -> Result<Report, ReadError> {
             }
             if region.procs.end().0 == u32::MAX {
                 let cause = format!("{rule} reaches every larger job");
-                findings.push(Finding::warning(
+                findings.push(LintFinding::warning(
                     line,
                     cause,
                     "bound it with `swept`, or with a test of `procs`",
@@ -234,15 +234,15 @@ fn own_table(path: &Path, options: Options) -> Result<Report, ReadError> {
             }
         }
         if let (Some(catalogue), Some(format)) = (&catalogue, &format) {
-            let losses = Plan::new(&table, collective, catalogue, &**format)
+            let losses = FilePlan::new(&table, collective, catalogue, &**format)
                 .losses
                 .into_iter();
             findings.extend(losses.map(|loss| {
-                Finding::warning(None, loss, "`verify` judges what is really shipped")
+                LintFinding::warning(None, loss, "`verify` judges what is really shipped")
             }));
         }
     }
-    Ok(Report { target, findings })
+    Ok(LintReport { target, findings })
 }
 
 /// Finds rules in a table's text, since the YAML parser keeps no lines.

@@ -17,16 +17,16 @@ use colltune_decision_tables::table::UNTUNED;
 use colltune_decision_tables::{Bytes, Cell, Choice, Collective, Decision, Procs, Table};
 
 use self::export::{Plans, Written};
-use self::lint::{Context, Finding};
+use self::lint::{LintContext, LintFinding};
 use crate::catalogue::{Catalogue, key_factor};
 use colltune_decision_tables::table::Source;
 
 /// The reader and writer of one library's tuning file.
 pub trait Format {
     /// Reads a file as the library does, and fails if the library would drop it.
-    fn parse(&self, text: &str) -> Result<Box<dyn TuningFile>, Finding>;
+    fn parse(&self, text: &str) -> Result<Box<dyn TuningFile>, LintFinding>;
 
-    fn lint(&self, text: &str, context: &Context) -> Vec<Finding>;
+    fn lint(&self, text: &str, context: &LintContext) -> Vec<LintFinding>;
 
     /// Whether the library skips a byte-order mark that stands before this text.
     fn skips_mark_before(&self, _text: &str) -> bool {
@@ -40,7 +40,7 @@ pub trait Format {
         catalogue: &Catalogue,
         source: &Source,
         existing: Option<&str>,
-    ) -> Result<Written, Finding>;
+    ) -> Result<Written, LintFinding>;
 
     /// Writes the target's [`crate::ComponentFile`] in the same way. `None` if none is needed.
     fn write_component_file(
@@ -49,7 +49,7 @@ pub trait Format {
         _catalogue: &Catalogue,
         _source: &Source,
         _existing: Option<&str>,
-    ) -> Result<Option<String>, Finding> {
+    ) -> Result<Option<String>, LintFinding> {
         Ok(None)
     }
 
@@ -85,7 +85,7 @@ pub trait Format {
 pub trait TuningFile: fmt::Debug {
     fn collectives(&self) -> BTreeSet<Collective>;
 
-    fn lookup(&self, collective: &Collective, cell: Cell) -> Option<&Outcome>;
+    fn lookup(&self, collective: &Collective, cell: Cell) -> Option<&FileRule>;
 
     /// The process counts at which a choice can change, powers of two aside.
     fn count_cuts(&self, collective: &Collective) -> Vec<u32>;
@@ -185,12 +185,12 @@ impl Tuning {
 
 /// A rule of a library's file, in colltune's terms.
 #[derive(Clone, Debug, PartialEq)]
-pub struct Outcome {
+pub struct FileRule {
     pub choice: Choice,
     rule: String,
 }
 
-impl Outcome {
+impl FileRule {
     pub fn new(choice: Choice, line: usize) -> Self {
         Self {
             choice,

@@ -24,7 +24,7 @@ impl Block {
     }
 }
 
-pub struct Plan {
+pub struct FilePlan {
     pub blocks: Vec<Block>,
     /// Where the blocks choose otherwise than the table, and why.
     pub losses: Vec<String>,
@@ -73,7 +73,7 @@ impl Loss {
     }
 }
 
-type Steps = Vec<(u64, Choice)>;
+type SizeSteps = Vec<(u64, Choice)>;
 
 struct Planner<'a> {
     table: &'a Table,
@@ -88,7 +88,7 @@ struct Planner<'a> {
     counts: (Procs, Procs),
 }
 
-impl Plan {
+impl FilePlan {
     pub fn new(
         table: &Table,
         collective: &Collective,
@@ -136,7 +136,7 @@ impl Planner<'_> {
         self.losses.entry(loss).or_insert(self.counts).1 = self.counts.1;
     }
 
-    fn give_up(&mut self, loss: Loss) -> Steps {
+    fn give_up(&mut self, loss: Loss) -> SizeSteps {
         self.lose(loss);
         vec![(0, Choice::default())]
     }
@@ -145,7 +145,7 @@ impl Planner<'_> {
         self.format.key(self.collective, Bytes(2), Procs(2)) != 2
     }
 
-    fn steps(&mut self, procs: Procs) -> Steps {
+    fn steps(&mut self, procs: Procs) -> SizeSteps {
         let layouts = match self.tests_layout {
             true => counts::layouts(self.table, self.collective, procs),
             false => BTreeSet::from([None]),
@@ -160,7 +160,7 @@ impl Planner<'_> {
         let abilities = self.catalogue.target().abilities(self.collective);
         let fenced = abilities.sizes && abilities.default_ranges;
         let asked = sizes.iter().filter(|bytes| fenced || swept.contains(bytes));
-        let mut steps: Steps = asked
+        let mut steps: SizeSteps = asked
             .map(|&b| (b.0, self.choose(procs, &layouts, b)))
             .collect();
         steps.dedup_by(|next, step| next.1 == step.1);
@@ -220,7 +220,7 @@ impl Planner<'_> {
     }
 
     /// Turns message sizes into the library's keys.
-    fn keyed(&mut self, mut steps: Steps, procs: Procs) -> Steps {
+    fn keyed(&mut self, mut steps: SizeSteps, procs: Procs) -> SizeSteps {
         if self.scales_with_procs() && steps.len() > 1 && self.counts.0 != self.counts.1 {
             self.lose(Loss::Rounded);
         }

@@ -5,7 +5,7 @@ use std::path::Path;
 use colltune_decision_tables::files::ReadError;
 use colltune_decision_tables::{Collective, Table};
 
-use super::adjust::{FUNCTION, PREFIX, Setting, Settings};
+use super::adjust::{AdjustValue, AdjustValues, FUNCTION, PREFIX};
 use super::{INTEL, catalogue};
 use crate::catalogue::{Abilities, Entry};
 use crate::formats::Format;
@@ -83,7 +83,7 @@ fn env_by_size() -> String {
 /// A line for each of Intel's values. One that is not plain enough to stand between quotes
 /// is one that the library ignores.
 fn by_size(script: &str, line: impl Fn(u32, u32, &str, &str) -> String) -> String {
-    let Ok(settings) = Settings::parse(script) else {
+    let Ok(settings) = AdjustValues::parse(script) else {
         return String::new();
     };
     let plain = |text: &str| {
@@ -95,7 +95,7 @@ fn by_size(script: &str, line: impl Fn(u32, u32, &str, &str) -> String) -> Strin
         .filter(|setting| plain(&setting.variable) && plain(&setting.value));
     lines(
         usable,
-        |Setting {
+        |AdjustValue {
              variable,
              value,
              procs,

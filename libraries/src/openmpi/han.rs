@@ -9,7 +9,7 @@ use colltune_decision_tables::table::Source;
 use super::components::{HAN, han_takes};
 use crate::catalogue::key_factor;
 use crate::formats::export::Plans;
-use crate::formats::lint::Finding;
+use crate::formats::lint::LintFinding;
 use crate::formats::plan::Block;
 
 const HEAD: &str = "# Written by colltune. HAN keeps every call but those that name `tuned`.\n";
@@ -21,9 +21,9 @@ pub fn write(
     plans: &Plans,
     source: &Source,
     existing: Option<&str>,
-) -> Result<Option<String>, Finding> {
+) -> Result<Option<String>, LintFinding> {
     let foreign = || {
-        Finding::fault(
+        LintFinding::fault(
             1,
             "colltune did not write this file for HAN",
             "move it away",

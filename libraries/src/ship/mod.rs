@@ -12,7 +12,7 @@ use crate::LibraryVersion;
 use crate::Target;
 use crate::formats::Tuning;
 use crate::formats::export::{self, Destination, ExportError};
-use crate::formats::lint::{self, Options};
+use crate::formats::lint::{self, LintOptions};
 use colltune_decision_tables::files::{self, ReadError, WriteError};
 use colltune_decision_tables::yaml::{self, Version};
 use colltune_decision_tables::{Collective, Table};
@@ -137,7 +137,7 @@ impl Shipment {
     pub fn faults(&self, library_file: Option<&Path>) -> Vec<String> {
         let path = self.tuning_file();
         let report = self.table().and_then(|table| {
-            let options = Options {
+            let options = LintOptions {
                 target: Some(self.manifest.target),
                 library: self
                     .manifest

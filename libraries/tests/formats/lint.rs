@@ -8,7 +8,7 @@ use colltune_decision_tables::Collective;
 use colltune_libraries::Target;
 use colltune_libraries::formats::Tuning;
 use colltune_libraries::formats::diff::diff;
-use colltune_libraries::formats::lint::{Finding, Options, Severity, lint};
+use colltune_libraries::formats::lint::{LintFinding, LintOptions, LintSeverity, lint};
 use colltune_libraries::openmpi::{OPENMPI4, OPENMPI5};
 use fastrand::Rng;
 
@@ -20,18 +20,18 @@ fn findings(
     text: &str,
     target: Option<Target>,
     assume: &BTreeSet<Assumption>,
-    severity: Severity,
+    severity: LintSeverity,
 ) -> Vec<String> {
     let file = tempfile::NamedTempFile::new().unwrap();
     std::fs::write(&file, text).unwrap();
-    let options = Options {
+    let options = LintOptions {
         target,
         library: None,
         library_file: None,
         assume,
     };
     let found = lint(file.path(), options).unwrap().findings.into_iter();
-    let text = |finding: Finding| format!("{}: {}", finding.line.unwrap_or(0), finding.cause);
+    let text = |finding: LintFinding| format!("{}: {}", finding.line.unwrap_or(0), finding.cause);
     found
         .filter(|finding| finding.severity == severity)
         .map(text)
@@ -39,7 +39,7 @@ fn findings(
 }
 
 pub fn faults(text: &str, target: Option<Target>, assume: &BTreeSet<Assumption>) -> Vec<String> {
-    findings(text, target, assume, Severity::Fault)
+    findings(text, target, assume, LintSeverity::Fault)
 }
 
 #[track_caller]
@@ -109,7 +109,7 @@ fn open_mpi_faults_have_their_line() {
 fn open_mpi_blocks_reach_both_ways() {
     let unguarded = "1\n7 1\n8 1\n0 6 0 0\n";
     assert_eq!(pick(unguarded, Collective::Bcast, 2, 8), "binomial, line 4");
-    let warnings = findings(unguarded, None, &BTreeSet::new(), Severity::Warning).concat();
+    let warnings = findings(unguarded, None, &BTreeSet::new(), LintSeverity::Warning).concat();
     assert!(warnings.contains("fewer than 8 procs") && warnings.contains("leaks to every job"));
 }
 

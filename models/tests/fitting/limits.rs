@@ -9,12 +9,12 @@ use colltune_models::timings::{Failure, Origin, Row};
 
 use crate::made_up::*;
 
-struct Target {
+struct TargetLimits {
     admits: fn(&str, u32) -> bool,
     format: FormatLimits,
 }
 
-impl Limits for Target {
+impl Limits for TargetLimits {
     fn admits(&self, _: &Collective, choice: &Choice, procs: Procs) -> bool {
         (self.admits)(&choice.algorithm, procs.0)
     }
@@ -26,7 +26,7 @@ impl Limits for Target {
 
 /// Each model's table, by cross-validation and exact.
 fn tables(rows: &[Row], admits: fn(&str, u32) -> bool, format: FormatLimits) -> Vec<Table> {
-    let limits = &Target { admits, format };
+    let limits = &TargetLimits { admits, format };
     let fit = |model, max_leaves| {
         table_with(
             rows,

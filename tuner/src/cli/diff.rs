@@ -4,7 +4,7 @@ use std::fmt::Write as _;
 use std::path::PathBuf;
 
 use anyhow::Result;
-use colltune_libraries::formats::diff::{Difference, diff};
+use colltune_libraries::formats::diff::{ChoiceDifference, diff};
 use serde_json::{Value, json};
 
 use super::lookup::TuningFileFlags;
@@ -39,7 +39,7 @@ pub fn run(args: DiffArgs, output: &Output) -> Result<Status> {
             .map(|each| each.region.to_string().len())
             .max()
             .unwrap_or(0);
-        for Difference {
+        for ChoiceDifference {
             region,
             left,
             right,
@@ -55,8 +55,8 @@ pub fn run(args: DiffArgs, output: &Output) -> Result<Status> {
 }
 
 /// Ranges include both ends, and `null` is no bound.
-fn to_json(difference: &Difference) -> Value {
-    let Difference {
+fn to_json(difference: &ChoiceDifference) -> Value {
+    let ChoiceDifference {
         collective,
         region,
         left,

@@ -5,7 +5,7 @@ use std::path::PathBuf;
 
 use anyhow::Result;
 use colltune_decision_tables::Assumption;
-use colltune_libraries::formats::lint::{Options, Severity, lint};
+use colltune_libraries::formats::lint::{LintOptions, LintSeverity, lint};
 use serde_json::json;
 
 use super::lookup::TuningFileFlags;
@@ -30,7 +30,7 @@ pub struct LintArgs {
 pub fn run(args: LintArgs, output: &Output) -> Result<Status> {
     let library = named_library(&args.reading.runtime.clone().into(), None)?;
 
-    let options = Options {
+    let options = LintOptions {
         target: args.reading.target(library.as_ref()),
         library: library.as_ref().map(|library| library.version),
         library_file: library.as_ref().map(|library| &*library.path),
@@ -49,7 +49,7 @@ pub fn run(args: LintArgs, output: &Output) -> Result<Status> {
             .line
             .map(|line| format!(":{line}"))
             .unwrap_or_default();
-        let kind = if finding.severity == Severity::Fault {
+        let kind = if finding.severity == LintSeverity::Fault {
             "fault"
         } else {
             "warning"

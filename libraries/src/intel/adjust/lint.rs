@@ -2,15 +2,15 @@
 
 use std::collections::{BTreeSet, HashMap};
 
-use super::{Bounds, MAX_LENGTH, PREFIX, PresetRange, Setting, Settings};
+use super::{AdjustValue, AdjustValues, Bounds, MAX_LENGTH, PREFIX, PresetRange};
 use crate::catalogue::Refusal;
-use crate::formats::lint::{Context, Finding};
+use crate::formats::lint::{LintContext, LintFinding};
 use colltune_decision_tables::{Choice, Collective};
 
 const INT_MAX: u64 = i32::MAX as u64;
 
-pub(super) fn lint(text: &str, context: &Context) -> Vec<Finding> {
-    let settings = match Settings::parse(text) {
+pub(super) fn lint(text: &str, context: &LintContext) -> Vec<LintFinding> {
+    let settings = match AdjustValues::parse(text) {
         Ok(settings) => settings,
         Err(fatal) => return vec![fatal],
     };
@@ -18,7 +18,7 @@ pub(super) fn lint(text: &str, context: &Context) -> Vec<Finding> {
     let mut latest = HashMap::new();
     let mut findings = Vec::new();
     for setting in settings.iter() {
-        let Setting {
+        let AdjustValue {
             variable,
             value,
             line,
@@ -30,14 +30,14 @@ pub(super) fn lint(text: &str, context: &Context) -> Vec<Finding> {
             && value.trim_end_matches(';').contains(';')
             && !content.contains(['"', '\'', '\\'])
         {
-            findings.push(Finding::fault(
+            findings.push(LintFinding::fault(
                 *line,
                 "the shell ends the value at its first `;`",
                 "put it in quotes",
             ));
         }
         if let Some(earlier) = latest.insert((variable, procs), line) {
-            findings.push(Finding::warning(
+            findings.push(LintFinding::warning(
                 *earlier,
                 format!("line {line} sets {variable} again"),
                 "keep one",
@@ -46,7 +46,7 @@ pub(super) fn lint(text: &str, context: &Context) -> Vec<Finding> {
         match setting.collective() {
             Some(collective) => findings.extend(value_findings(setting, &collective, context)),
             None if !is_option(variable) => {
-                findings.push(Finding::fault(
+                findings.push(LintFinding::fault(
                     *line,
                     format!("Intel MPI ignores {variable:.60}"),
                     "check its spelling",
@@ -68,15 +68,20 @@ fn is_option(variable: &str) -> bool {
     stems.any(|stem: Collective| stem.is_standard())
 }
 
-fn value_findings(setting: &Setting, collective: &Collective, context: &Context) -> Vec<Finding> {
-    let Setting {
+fn value_findings(
+    setting: &AdjustValue,
+    collective: &Collective,
+    context: &LintContext,
+) -> Vec<LintFinding> {
+    let AdjustValue {
         variable,
         value,
         line,
         ..
     } = setting;
-    let fault =
-        |cause: &str, remedy: &str| Finding::fault(*line, format!("{variable}: {cause}"), remedy);
+    let fault = |cause: &str, remedy: &str| {
+        LintFinding::fault(*line, format!("{variable}: {cause}"), remedy)
+    };
     let Some(ranges) = &setting.ranges else {
         return vec![match value.len() > MAX_LENGTH {
             true => fault(
@@ -159,7 +164,7 @@ fn value_findings(setting: &Setting, collective: &Collective, context: &Context)
     }
     if *setting.procs.end() == u32::MAX && !by_procs {
         let cause = format!("{variable} is set for every larger job");
-        findings.push(Finding::warning(
+        findings.push(LintFinding::warning(
             *line,
             cause,
             "set it only for the job sizes that were measured",

@@ -10,8 +10,8 @@ use super::INTEL;
 use super::delivery::AdjustScript;
 use crate::catalogue::Catalogue;
 use crate::formats::export::{Plans, Written, provenance};
-use crate::formats::lint::{Context, Finding};
-use crate::formats::{Format, Outcome, TuningFile};
+use crate::formats::lint::{LintContext, LintFinding};
+use crate::formats::{FileRule, Format, TuningFile};
 use colltune_decision_tables::table::Source;
 use colltune_decision_tables::{Bytes, Cell, Choice, Collective, Procs};
 
@@ -22,11 +22,11 @@ pub(super) const FUNCTION: &str = "colltune_adjust";
 const MAX_LENGTH: usize = 253;
 
 impl Format for AdjustScript {
-    fn parse(&self, text: &str) -> Result<Box<dyn TuningFile>, Finding> {
-        Ok(Box::new(Settings::parse(text)?))
+    fn parse(&self, text: &str) -> Result<Box<dyn TuningFile>, LintFinding> {
+        Ok(Box::new(AdjustValues::parse(text)?))
     }
 
-    fn lint(&self, text: &str, context: &Context) -> Vec<Finding> {
+    fn lint(&self, text: &str, context: &LintContext) -> Vec<LintFinding> {
         lint::lint(text, context)
     }
 
@@ -36,7 +36,7 @@ impl Format for AdjustScript {
         _: &Catalogue,
         source: &Source,
         existing: Option<&str>,
-    ) -> Result<Written, Finding> {
+    ) -> Result<Written, LintFinding> {
         write::write(plans, &provenance(source, INTEL), existing)
     }
 
@@ -56,10 +56,10 @@ impl Format for AdjustScript {
 
 /// The values that a file sets.
 #[derive(Clone, Debug)]
-pub struct Settings(Vec<Setting>);
+pub struct AdjustValues(Vec<AdjustValue>);
 
 #[derive(Clone, Debug)]
-pub struct Setting {
+pub struct AdjustValue {
     pub variable: String,
     pub value: String,
     /// The job sizes for which the file sets it.
@@ -75,7 +75,7 @@ struct PresetRange {
     preset: u32,
     bytes: Option<Bounds>,
     procs: Option<Bounds>,
-    outcome: Outcome,
+    outcome: FileRule,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -84,21 +84,21 @@ struct Bounds {
     last: u64,
 }
 
-impl Settings {
-    pub(super) fn parse(text: &str) -> Result<Self, Finding> {
+impl AdjustValues {
+    pub(super) fn parse(text: &str) -> Result<Self, LintFinding> {
         let mut settings = Vec::new();
         for (line, content) in (1..)
             .zip(text.lines())
             .filter(|(_, content)| content.contains(PREFIX))
         {
             let unclosed =
-                || Finding::fault(line, "a quote is not closed", "close it on this line");
+                || LintFinding::fault(line, "a quote is not closed", "close it on this line");
             let words = shlex::split(content).ok_or_else(unclosed)?;
             let procs = match &words[..] {
                 [function, first, last, ..] if function == FUNCTION => {
                     let counts = first.parse().ok().zip(last.parse().ok());
                     let odd = || {
-                        Finding::fault(
+                        LintFinding::fault(
                             line,
                             "the job sizes are not numbers",
                             "give the first and the last",
@@ -121,7 +121,7 @@ impl Settings {
                 let (variable, value) = word.split_once('=').unwrap_or((word, next));
                 if word.contains('=') || !value.is_empty() {
                     let ranges = ranges(value, line).filter(|_| value.len() <= MAX_LENGTH);
-                    settings.push(Setting {
+                    settings.push(AdjustValue {
                         variable: variable.into(),
                         value: value.into(),
                         procs: procs.clone(),
@@ -132,14 +132,14 @@ impl Settings {
             }
         }
         if text.contains(write::BEGIN) && !text.contains(write::END) {
-            return Err(Finding::fault(
+            return Err(LintFinding::fault(
                 text.lines().count(),
                 "the file is cut short",
                 "export it again",
             ));
         } else if settings.is_empty() && !text.contains(write::END) {
             let cause = format!("the file sets no {PREFIX} variable");
-            return Err(Finding::fault(
+            return Err(LintFinding::fault(
                 None,
                 cause,
                 "give a script or configuration file that does; binary tuning files are opaque",
@@ -149,7 +149,7 @@ impl Settings {
     }
 
     /// In the file's order. Of several for one job size, the last holds.
-    pub fn iter(&self) -> impl Iterator<Item = &Setting> {
+    pub fn iter(&self) -> impl Iterator<Item = &AdjustValue> {
         self.0.iter()
     }
 
@@ -165,9 +165,9 @@ impl Settings {
     }
 }
 
-impl TuningFile for Settings {
+impl TuningFile for AdjustValues {
     fn collectives(&self) -> BTreeSet<Collective> {
-        self.iter().filter_map(Setting::collective).collect()
+        self.iter().filter_map(AdjustValue::collective).collect()
     }
 
     fn scales_with_procs(&self, collective: &Collective) -> bool {
@@ -175,7 +175,7 @@ impl TuningFile for Settings {
     }
 
     /// Only upper bounds count, the last range takes what is left, and with `@` sizes are ignored.
-    fn lookup(&self, collective: &Collective, cell: Cell) -> Option<&Outcome> {
+    fn lookup(&self, collective: &Collective, cell: Cell) -> Option<&FileRule> {
         let ranges = self.ranges(collective, cell.procs);
         let fits = |bounds: Option<Bounds>, value| bounds.is_none_or(|bounds| value <= bounds.last);
         let found = if ranges.iter().any(|range| range.procs.is_some()) {
@@ -220,7 +220,7 @@ impl TuningFile for Settings {
     }
 }
 
-impl Setting {
+impl AdjustValue {
     /// `None` for a variable that selects no preset, such as `I_MPI_ADJUST_BCAST_SEGMENT`.
     fn collective(&self) -> Option<Collective> {
         let collective = self.variable[PREFIX.len()..].parse().ok();
@@ -259,7 +259,7 @@ fn ranges(value: &str, line: usize) -> Option<Vec<PresetRange>> {
             .split_once(':')
             .map_or((entry, None), |(p, c)| (p, Some(c)));
         let preset = preset.parse().ok()?;
-        let outcome = Outcome::new(Choice::named(format!("preset{preset}")), line);
+        let outcome = FileRule::new(Choice::named(format!("preset{preset}")), line);
         let bare = PresetRange {
             preset,
             bytes: None,

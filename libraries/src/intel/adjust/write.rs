@@ -2,9 +2,9 @@
 
 use std::fmt::Write as _;
 
-use super::{FUNCTION, Settings, variable};
+use super::{AdjustValues, FUNCTION, variable};
 use crate::formats::export::{Plans, Written};
-use crate::formats::lint::Finding;
+use crate::formats::lint::LintFinding;
 use colltune_decision_tables::Choice;
 
 pub(super) const BEGIN: &str = "# colltune: begin";
@@ -30,11 +30,11 @@ pub(super) fn write(
     plans: &Plans,
     about: &[String],
     existing: Option<&str>,
-) -> Result<Written, Finding> {
+) -> Result<Written, LintFinding> {
     let mut written = Written::default();
     let (mut theirs, mut calls) = (String::new(), String::new());
     if let Some(text) = existing {
-        let settings = Settings::parse(text)?;
+        let settings = AdjustValues::parse(text)?;
         let mut ours = false;
         for (line, content) in (1..).zip(text.lines()) {
             let set = settings
@@ -46,7 +46,7 @@ pub(super) fn write(
             ours |= content == BEGIN;
             if !retuned.is_empty() && !kept.is_empty() {
                 let cause = "this line sets both retuned and other collectives";
-                return Err(Finding::fault(
+                return Err(LintFinding::fault(
                     line,
                     cause,
                     "give each variable a line of its own",

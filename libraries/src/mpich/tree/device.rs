@@ -6,7 +6,7 @@ use super::installed::DEVICE_LEAF;
 use super::{Branch, Selection, write};
 use crate::catalogue::Catalogue;
 use crate::formats::export::Plans;
-use crate::formats::lint::Finding;
+use crate::formats::lint::LintFinding;
 
 /// The composition that passes a whole call on. The device passes on the other collectives anyway.
 fn passes_on(collective: &Collective) -> Option<&'static str> {
@@ -25,7 +25,7 @@ pub(super) fn write(
     catalogue: &Catalogue,
     default: &Selection,
     existing: Option<&str>,
-) -> Result<Option<String>, Finding> {
+) -> Result<Option<String>, LintFinding> {
     let mut plans = plans.clone();
     plans.retain(|collective, _| passes_on(collective).is_some());
     let leaf = |_: &_, collective: &_, _: &_| {

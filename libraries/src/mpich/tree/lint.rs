@@ -6,12 +6,16 @@ use std::ops::Range;
 use super::key::{Flag, Key, Measure};
 use super::{Branch, Installed, Selection, leaf_prefix, parameter_keys};
 use crate::catalogue::{Entry, Guard};
-use crate::formats::lint::{Context, Finding};
+use crate::formats::lint::{LintContext, LintFinding};
 use crate::formats::{COLLECTIVES, TuningFile};
 use colltune_decision_tables::Assumption;
 use colltune_decision_tables::{Choice, Collective};
 
-pub(super) fn lint(text: &str, context: &Context, installed: Option<&Installed>) -> Vec<Finding> {
+pub(super) fn lint(
+    text: &str,
+    context: &LintContext,
+    installed: Option<&Installed>,
+) -> Vec<LintFinding> {
     let mut selection = match Selection::parse(text) {
         Ok(selection) => selection,
         Err(fatal) => return vec![fatal],
@@ -32,7 +36,7 @@ pub(super) fn lint(text: &str, context: &Context, installed: Option<&Installed>)
             "the file replaces MPICH's whole tree but lacks {} of its collectives ({shown}), whose first call crashes",
             missing.len()
         );
-        findings.push(Finding::fault(
+        findings.push(LintFinding::fault(
             1,
             cause,
             "start from the library's own tree, as `export` does",
@@ -44,7 +48,7 @@ pub(super) fn lint(text: &str, context: &Context, installed: Option<&Installed>)
     let from_mvapich = text.contains("_osu_");
     for branch in &selection.branches {
         match branch.collective() {
-            Some(collective) => Checks {
+            Some(collective) => BranchLinter {
                 collective,
                 context,
                 installed,
@@ -52,7 +56,7 @@ pub(super) fn lint(text: &str, context: &Context, installed: Option<&Installed>)
                 findings: &mut findings,
             }
             .under(branch, Known::default()),
-            None => findings.push(Finding::fault(
+            None => findings.push(LintFinding::fault(
                 branch.line,
                 format!("`{:.60}` names no collective, so MPICH aborts", branch.text),
                 "put only `collective=NAME` at the top",
@@ -62,7 +66,7 @@ pub(super) fn lint(text: &str, context: &Context, installed: Option<&Installed>)
     findings
 }
 
-fn repeats(branches: &[Branch]) -> Vec<Finding> {
+fn repeats(branches: &[Branch]) -> Vec<LintFinding> {
     let mut seen = BTreeSet::new();
     let repeated = branches.iter().filter(|branch| !seen.insert(&branch.text));
     let finding = |branch: &Branch| {
@@ -70,7 +74,7 @@ fn repeats(branches: &[Branch]) -> Vec<Finding> {
             "`{:.60}` appears twice in one object, and MPICH keeps only one",
             branch.text
         );
-        Finding::fault(branch.line, cause, "merge the two")
+        LintFinding::fault(branch.line, cause, "merge the two")
     };
     repeated.map(finding).collect()
 }
@@ -120,18 +124,18 @@ impl Known {
     }
 }
 
-struct Checks<'a> {
+struct BranchLinter<'a> {
     collective: &'a Collective,
-    context: &'a Context<'a>,
+    context: &'a LintContext<'a>,
     installed: Option<&'a Installed>,
     /// The file names algorithms that only MVAPICH has.
     from_mvapich: bool,
-    findings: &'a mut Vec<Finding>,
+    findings: &'a mut Vec<LintFinding>,
 }
 
-impl Checks<'_> {
+impl BranchLinter<'_> {
     fn fault(&mut self, branch: &Branch, cause: &str, remedy: &str) {
-        self.findings.push(Finding::fault(
+        self.findings.push(LintFinding::fault(
             branch.line,
             format!("`{:.80}` {cause}", branch.text),
             remedy,
@@ -139,7 +143,7 @@ impl Checks<'_> {
     }
 
     fn warn(&mut self, branch: &Branch, cause: &str, remedy: &str) {
-        self.findings.push(Finding::warning(
+        self.findings.push(LintFinding::warning(
             branch.line,
             format!("`{:.80}` {cause}", branch.text),
             remedy,
@@ -281,7 +285,7 @@ impl Checks<'_> {
     }
 
     fn entry(&mut self, leaf: &Branch, entry: &Entry, known: &Known) {
-        let Context {
+        let LintContext {
             catalogue, assume, ..
         } = self.context;
         if let Err(why) = catalogue.admit(self.collective, &Choice::named(&entry.name), assume) {

@@ -13,8 +13,8 @@ pub use self::installed::Installed;
 use self::key::{Flag, Key, Measure};
 use crate::catalogue::{Catalogue, key_factor};
 use crate::formats::export::{Plans, Written};
-use crate::formats::lint::{Context, Finding};
-use crate::formats::{Format, Outcome, TuningFile};
+use crate::formats::lint::{LintContext, LintFinding};
+use crate::formats::{FileRule, Format, TuningFile};
 use colltune_decision_tables::table::Source;
 use colltune_decision_tables::{Bytes, Cell, Collective, Procs};
 
@@ -28,13 +28,13 @@ const ELEMENT: u64 = 4;
 pub struct TreeFormat(pub Option<Installed>);
 
 impl Format for TreeFormat {
-    fn parse(&self, text: &str) -> Result<Box<dyn TuningFile>, Finding> {
+    fn parse(&self, text: &str) -> Result<Box<dyn TuningFile>, LintFinding> {
         let mut selection = Selection::parse(text)?;
         self.0.iter().for_each(|it| selection.forget_defaults(it));
         Ok(Box::new(selection))
     }
 
-    fn lint(&self, text: &str, context: &Context) -> Vec<Finding> {
+    fn lint(&self, text: &str, context: &LintContext) -> Vec<LintFinding> {
         lint::lint(text, context, self.0.as_ref())
     }
 
@@ -44,7 +44,7 @@ impl Format for TreeFormat {
         catalogue: &Catalogue,
         _: &Source,
         existing: Option<&str>,
-    ) -> Result<Written, Finding> {
+    ) -> Result<Written, LintFinding> {
         let installed = self
             .0
             .as_ref()
@@ -64,7 +64,7 @@ impl Format for TreeFormat {
         catalogue: &Catalogue,
         _: &Source,
         existing: Option<&str>,
-    ) -> Result<Option<String>, Finding> {
+    ) -> Result<Option<String>, LintFinding> {
         let default = self.0.as_ref().and_then(|it| it.device.as_ref());
         default.map_or(Ok(None), |default| {
             device::write(plans, catalogue, default, existing)
@@ -120,7 +120,7 @@ struct Branch {
     line: usize,
     branches: Vec<Branch>,
     /// Set for a leaf, and for a copy of the library's own branch.
-    outcome: Option<Outcome>,
+    outcome: Option<FileRule>,
 }
 
 /// Equal in what MPICH reads.
@@ -181,7 +181,7 @@ impl TuningFile for Selection {
 
     /// For the common call: a built-in operation on 4-byte elements, not in place, with equal
     /// blocks, on one node unless the cell says otherwise.
-    fn lookup(&self, collective: &Collective, cell: Cell) -> Option<&Outcome> {
+    fn lookup(&self, collective: &Collective, cell: Cell) -> Option<&FileRule> {
         let mut branches = self.of(collective);
         loop {
             let branch = branches

@@ -9,8 +9,8 @@ use serde::de::{DeserializeSeed, Deserializer, Error, MapAccess, Visitor};
 use super::key::{Key, Measure};
 use super::{Branch, DEFAULT_MARK, Selection, leaf_prefix, parameter_keys};
 use crate::catalogue::Catalogue;
-use crate::formats::Outcome;
-use crate::formats::lint::Finding;
+use crate::formats::FileRule;
+use crate::formats::lint::LintFinding;
 use crate::mpich::MPICH;
 use colltune_decision_tables::{Choice, Collective};
 
@@ -18,13 +18,13 @@ use colltune_decision_tables::{Choice, Collective};
 const MAX_NESTING: usize = 32;
 
 impl Selection {
-    pub(super) fn parse(text: &str) -> Result<Self, Finding> {
+    pub(super) fn parse(text: &str) -> Result<Self, LintFinding> {
         let line = Cell::new(1);
-        let mut json = serde_json::Deserializer::from_reader(Lines {
+        let mut json = serde_json::Deserializer::from_reader(LineCounter {
             rest: text.as_bytes(),
             line: &line,
         });
-        let parsed = Object {
+        let parsed = BranchList {
             line: &line,
             nesting: 1,
         }
@@ -34,7 +34,7 @@ impl Selection {
             .map_err(|error| {
                 let cause =
                     format!("this is no selection tree, so MPICH would crash on it: {error}");
-                Finding::fault(
+                LintFinding::fault(
                     error.line(),
                     cause,
                     "mend the JSON, in which every value is an object",
@@ -42,7 +42,7 @@ impl Selection {
             })?;
         if branches.iter().all(|branch| branch.collective().is_none()) {
             let cause = "this is no selection tree: it has no `collective=` at the top";
-            return Err(Finding::fault(
+            return Err(LintFinding::fault(
                 1,
                 cause,
                 "start from the library's own tree, as `export` does",
@@ -72,14 +72,14 @@ fn interpret(
         match &mut branch.key {
             Key::Leaf => {
                 let choice = catalogue.canonical(collective, &choice_of(branch, collective));
-                branch.outcome = Some(Outcome::new(choice, branch.line));
+                branch.outcome = Some(FileRule::new(choice, branch.line));
                 continue;
             }
             Key::Below(Measure::Procs, limit) if !settled && !branch.text.contains('=') => {
                 *limit += 1
             }
             _ if alone && branch.text == DEFAULT_MARK => {
-                branch.outcome = Some(Outcome::new(Choice::default(), branch.line));
+                branch.outcome = Some(FileRule::new(Choice::default(), branch.line));
             }
             _ => {}
         }
@@ -116,12 +116,12 @@ impl Branch {
 }
 
 /// Counts the lines that the parser, which reads byte by byte, has passed.
-struct Lines<'a> {
+struct LineCounter<'a> {
     rest: &'a [u8],
     line: &'a Cell<usize>,
 }
 
-impl Read for Lines<'_> {
+impl Read for LineCounter<'_> {
     fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
         let count = self.rest.read(buffer)?;
         let ends = buffer[..count]
@@ -134,12 +134,12 @@ impl Read for Lines<'_> {
 }
 
 #[derive(Clone, Copy)]
-struct Object<'a> {
+struct BranchList<'a> {
     line: &'a Cell<usize>,
     nesting: usize,
 }
 
-impl<'de> DeserializeSeed<'de> for Object<'_> {
+impl<'de> DeserializeSeed<'de> for BranchList<'_> {
     type Value = Vec<Branch>;
 
     fn deserialize<D: Deserializer<'de>>(self, deserializer: D) -> Result<Vec<Branch>, D::Error> {
@@ -147,7 +147,7 @@ impl<'de> DeserializeSeed<'de> for Object<'_> {
     }
 }
 
-impl<'de> Visitor<'de> for Object<'_> {
+impl<'de> Visitor<'de> for BranchList<'_> {
     type Value = Vec<Branch>;
 
     fn expecting(&self, f: &mut fmt::Formatter) -> fmt::Result {

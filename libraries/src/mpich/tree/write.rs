@@ -1,4 +1,4 @@
-//! Writes the library's whole tree, with the table's rules grafted on.
+//! Writes the library's whole tree, with the table's rules put in.
 
 use std::ops::Range;
 
@@ -8,7 +8,7 @@ use super::key::{Flag, Key, Measure};
 use super::{Branch, DEFAULT_MARK, Selection, leaf_name, parameter_keys};
 use crate::catalogue::{Catalogue, Guard};
 use crate::formats::export::{Plans, Written};
-use crate::formats::lint::Finding;
+use crate::formats::lint::LintFinding;
 use crate::formats::plan::Block;
 use colltune_decision_tables::{Choice, Collective};
 
@@ -24,7 +24,7 @@ pub(super) fn write(
     default: &Selection,
     leaf: MakeLeaf,
     existing: Option<&str>,
-) -> Result<Written, Finding> {
+) -> Result<Written, LintFinding> {
     let existing = existing.map(Selection::parse).transpose()?;
     let mut written = Written::default();
     let mut tree = default.branches.clone();
@@ -42,8 +42,8 @@ pub(super) fn write(
             continue;
         };
         if !blocks.iter().all(Block::is_default) {
-            let graft = |default: &[Branch]| {
-                Graft {
+            let with_rules = |default: &[Branch]| {
+                BranchWriter {
                     collective: &collective,
                     catalogue,
                     leaf,
@@ -56,11 +56,11 @@ pub(super) fn write(
                 .iter_mut()
                 .find(|branch| branch.key == INTRA)
             {
-                Some(intra) => intra.branches = graft(&intra.branches),
+                Some(intra) => intra.branches = with_rules(&intra.branches),
                 None => {
                     let inter = Branch::new("comm_type=inter", branch.branches.clone());
                     branch.branches = vec![
-                        Branch::new("comm_type=intra", graft(&branch.branches)),
+                        Branch::new("comm_type=intra", with_rules(&branch.branches)),
                         inter,
                     ];
                 }
@@ -109,7 +109,7 @@ impl Serialize for Json<'_> {
     }
 }
 
-struct Graft<'a> {
+struct BranchWriter<'a> {
     collective: &'a Collective,
     catalogue: &'a Catalogue,
     leaf: MakeLeaf,
@@ -118,26 +118,26 @@ struct Graft<'a> {
 }
 
 /// Tests in a row, each for the values from its start to the next one's.
-fn ladder<T>(
+fn rising_tests<T>(
     name: &str,
-    rungs: &[T],
+    ranges: &[T],
     start: impl Fn(&T) -> u64,
     inner: impl Fn(&T, Range<u64>) -> Vec<Branch>,
 ) -> Vec<Branch> {
-    if let [only] = rungs {
+    if let [only] = ranges {
         return inner(only, start(only)..u64::MAX);
     }
-    let rung = |(at, rung): (usize, &T)| match rungs.get(at + 1).map(&start) {
+    let range = |(at, range): (usize, &T)| match ranges.get(at + 1).map(&start) {
         Some(next) => Branch::new(
             format!("{name}<={}", next - 1),
-            inner(rung, start(rung)..next),
+            inner(range, start(range)..next),
         ),
-        None => Branch::new(format!("{name}=any"), inner(rung, start(rung)..u64::MAX)),
+        None => Branch::new(format!("{name}=any"), inner(range, start(range)..u64::MAX)),
     };
-    rungs.iter().enumerate().map(rung).collect()
+    ranges.iter().enumerate().map(range).collect()
 }
 
-impl Graft<'_> {
+impl BranchWriter<'_> {
     fn blocks(&self, blocks: &[Block]) -> Vec<Branch> {
         let size = match self.collective {
             Collective::Bcast
@@ -146,13 +146,13 @@ impl Graft<'_> {
             | Collective::Alltoall => "avg_msg_size",
             _ => "total_msg_size",
         };
-        ladder(
+        rising_tests(
             "comm_size",
             blocks,
             |block| block.from.0.into(),
             |block, procs| {
                 let default = vec![Branch::new(DEFAULT_MARK, narrowed(self.default, &procs))];
-                ladder(
+                rising_tests(
                     size,
                     &block.steps,
                     |step| step.0,

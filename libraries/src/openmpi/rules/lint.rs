@@ -1,15 +1,15 @@
 //! What goes wrong under a rules file that Open MPI loads.
 
 use super::read::read;
-use super::{Block, Rule, Section};
+use super::{CommSizeBlock, Section, SizeRule};
 use crate::catalogue::{Needs, Refusal};
-use crate::formats::lint::{Context, Finding};
+use crate::formats::lint::{LintContext, LintFinding};
 use crate::openmpi::OPENMPI5;
 use colltune_decision_tables::Collective;
 
 const INT_MAX: u64 = i32::MAX as u64;
 
-pub(super) fn lint(text: &str, context: &Context) -> Vec<Finding> {
+pub(super) fn lint(text: &str, context: &LintContext) -> Vec<LintFinding> {
     let (rules, mut findings) = read(text, context.catalogue);
     let rules = match rules {
         Ok(rules) => rules,
@@ -25,13 +25,13 @@ pub(super) fn lint(text: &str, context: &Context) -> Vec<Finding> {
                 "the rules for {collective} on line {} replace these",
                 later.line
             );
-            findings.push(Finding::fault(
+            findings.push(LintFinding::fault(
                 section.line,
                 cause,
                 "merge the two sections",
             ));
         }
-        Checks {
+        SectionLinter {
             section,
             context,
             findings: &mut findings,
@@ -50,7 +50,7 @@ pub(super) fn lint(text: &str, context: &Context) -> Vec<Finding> {
             "the file ends without a line end, in the segment size {}, as if cut short",
             rule.segment
         );
-        findings.push(Finding::fault(
+        findings.push(LintFinding::fault(
             rule.line,
             cause,
             "check the number, and end the line",
@@ -59,19 +59,20 @@ pub(super) fn lint(text: &str, context: &Context) -> Vec<Finding> {
     findings
 }
 
-struct Checks<'a> {
+struct SectionLinter<'a> {
     section: &'a Section,
-    context: &'a Context<'a>,
-    findings: &'a mut Vec<Finding>,
+    context: &'a LintContext<'a>,
+    findings: &'a mut Vec<LintFinding>,
 }
 
-impl Checks<'_> {
+impl SectionLinter<'_> {
     fn fault(&mut self, line: usize, cause: String, remedy: &str) {
-        self.findings.push(Finding::fault(line, cause, remedy));
+        self.findings.push(LintFinding::fault(line, cause, remedy));
     }
 
     fn warn(&mut self, line: usize, cause: String, remedy: &str) {
-        self.findings.push(Finding::warning(line, cause, remedy));
+        self.findings
+            .push(LintFinding::warning(line, cause, remedy));
     }
 
     /// The highest algorithm id, also of the collectives that colltune does not sweep.
@@ -92,7 +93,7 @@ impl Checks<'_> {
             line,
             ..
         } = self.section;
-        let tunes = |block: &&Block| block.rules.iter().any(|rule| rule.algorithm != 0);
+        let tunes = |block: &&CommSizeBlock| block.rules.iter().any(|rule| rule.algorithm != 0);
         if self.highest_id() == 0 {
             let cause = format!(
                 "the tuned component does not run {collective}, so these rules are ignored"
@@ -152,7 +153,7 @@ impl Checks<'_> {
         }
     }
 
-    fn block(&mut self, block: &Block, serves_more_than_two: bool) {
+    fn block(&mut self, block: &CommSizeBlock, serves_more_than_two: bool) {
         let collective = &self.section.collective;
         for (previous, rule) in block.rules.iter().zip(block.rules.iter().skip(1)) {
             if previous.from >= rule.from {
@@ -185,9 +186,9 @@ impl Checks<'_> {
         }
     }
 
-    fn rule(&mut self, rule: &Rule, serves_more_than_two: bool) {
+    fn rule(&mut self, rule: &SizeRule, serves_more_than_two: bool) {
         let (collective, choice) = (&self.section.collective, &rule.outcome.choice);
-        let Context {
+        let LintContext {
             catalogue, assume, ..
         } = self.context;
         let highest = self.highest_id();

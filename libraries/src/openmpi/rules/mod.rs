@@ -13,19 +13,19 @@ use colltune_decision_tables::table::Source;
 use super::delivery::RulesFile;
 use super::{OPENMPI4, OPENMPI5};
 use crate::formats::export::{Plans, Written};
-use crate::formats::lint::{Context, Finding};
+use crate::formats::lint::{LintContext, LintFinding};
 // A collective's id is its place in this list.
 use crate::Target;
 use crate::catalogue::{Catalogue, key_factor};
 use crate::formats::COLLECTIVES;
-use crate::formats::{Format, Outcome, TuningFile};
+use crate::formats::{FileRule, Format, TuningFile};
 use colltune_decision_tables::{Cell, Collective, Procs};
 
 const VERSION_MARK: &str = "rule-file-version-";
 
 /// A rules file that Open MPI accepts.
 #[derive(Clone, Debug)]
-pub struct Rules {
+pub struct ClassicRules {
     /// Where in the text the count of collectives begins.
     start: usize,
     sections: Vec<Section>,
@@ -37,20 +37,20 @@ struct Section {
     line: usize,
     /// Its part of the text, with the comments before it.
     span: Range<usize>,
-    blocks: Vec<Block>,
+    blocks: Vec<CommSizeBlock>,
 }
 
 #[derive(Clone, Debug)]
-struct Block {
+struct CommSizeBlock {
     from: u64,
     /// The largest `from` so far. Open MPI's scan stops at the first entry that is too large.
     reached_from: u64,
     line: usize,
-    rules: Vec<Rule>,
+    rules: Vec<SizeRule>,
 }
 
 #[derive(Clone, Debug)]
-struct Rule {
+struct SizeRule {
     from: u64,
     reached_from: u64,
     algorithm: u64,
@@ -59,7 +59,7 @@ struct Rule {
     fanout: u64,
     segment: u64,
     line: usize,
-    outcome: Outcome,
+    outcome: FileRule,
 }
 
 /// The version that a file was most likely written for.
@@ -74,11 +74,11 @@ pub(super) fn likely_target(text: &str) -> Target {
 }
 
 impl Format for RulesFile {
-    fn parse(&self, text: &str) -> Result<Box<dyn TuningFile>, Finding> {
-        Ok(Box::new(Rules::parse(text, self.0)?))
+    fn parse(&self, text: &str) -> Result<Box<dyn TuningFile>, LintFinding> {
+        Ok(Box::new(ClassicRules::parse(text, self.0)?))
     }
 
-    fn lint(&self, text: &str, context: &Context) -> Vec<Finding> {
+    fn lint(&self, text: &str, context: &LintContext) -> Vec<LintFinding> {
         lint::lint(text, context)
     }
 
@@ -88,7 +88,7 @@ impl Format for RulesFile {
         catalogue: &Catalogue,
         source: &Source,
         existing: Option<&str>,
-    ) -> Result<Written, Finding> {
+    ) -> Result<Written, LintFinding> {
         write::write(plans, catalogue, source, existing)
     }
 
@@ -98,7 +98,7 @@ impl Format for RulesFile {
         _: &Catalogue,
         source: &Source,
         existing: Option<&str>,
-    ) -> Result<Option<String>, Finding> {
+    ) -> Result<Option<String>, LintFinding> {
         super::han::write(plans, source, existing)
     }
 
@@ -117,9 +117,9 @@ impl Format for RulesFile {
     }
 }
 
-impl Rules {
+impl ClassicRules {
     /// A later section for the same collective replaces an earlier one.
-    fn blocks(&self, collective: &Collective) -> &[Block] {
+    fn blocks(&self, collective: &Collective) -> &[CommSizeBlock] {
         let section = self
             .sections
             .iter()
@@ -128,14 +128,14 @@ impl Rules {
     }
 
     /// The first block also serves the counts below it.
-    fn block(&self, collective: &Collective, procs: Procs) -> Option<&Block> {
+    fn block(&self, collective: &Collective, procs: Procs) -> Option<&CommSizeBlock> {
         let blocks = self.blocks(collective);
         let passed = blocks.partition_point(|block| block.reached_from <= procs.0.into());
         blocks.get(passed.saturating_sub(1))
     }
 }
 
-impl TuningFile for Rules {
+impl TuningFile for ClassicRules {
     fn collectives(&self) -> BTreeSet<Collective> {
         self.sections
             .iter()
@@ -147,7 +147,7 @@ impl TuningFile for Rules {
         key_factor(collective, Procs(2)) > 1
     }
 
-    fn lookup(&self, collective: &Collective, cell: Cell) -> Option<&Outcome> {
+    fn lookup(&self, collective: &Collective, cell: Cell) -> Option<&FileRule> {
         let key = match collective {
             Collective::Barrier => 0,
             _ => cell
@@ -176,8 +176,8 @@ impl TuningFile for Rules {
     }
 }
 
-impl Block {
-    fn rule(&self, key: u64) -> Option<&Rule> {
+impl CommSizeBlock {
+    fn rule(&self, key: u64) -> Option<&SizeRule> {
         self.rules[..self.rules.partition_point(|rule| rule.reached_from <= key)].last()
     }
 }

@@ -1,28 +1,31 @@
 //! Reads a rules file the way Open MPI does: as a row of numbers that counts itself.
 
 use super::scan::{Number, scan};
-use super::{Block, COLLECTIVES, Rule, Rules, Section, VERSION_MARK};
+use super::{COLLECTIVES, ClassicRules, CommSizeBlock, Section, SizeRule, VERSION_MARK};
 use crate::Target;
 use crate::catalogue::Catalogue;
-use crate::formats::Outcome;
-use crate::formats::lint::Finding;
+use crate::formats::FileRule;
+use crate::formats::lint::LintFinding;
 use crate::openmpi::OPENMPI4;
 use colltune_decision_tables::{Choice, Collective};
 
 const RECOUNT: &str = "make each count match the collectives, blocks or rules that follow it";
 
-impl Rules {
-    pub(super) fn parse(text: &str, target: Target) -> Result<Self, Finding> {
+impl ClassicRules {
+    pub(super) fn parse(text: &str, target: Target) -> Result<Self, LintFinding> {
         read(text, &Catalogue::new(target, None)).0
     }
 }
 
 /// The rules or why Open MPI drops the file, and what it misreads on the way.
-pub fn read(text: &str, catalogue: &Catalogue) -> (Result<Rules, Finding>, Vec<Finding>) {
+pub fn read(
+    text: &str,
+    catalogue: &Catalogue,
+) -> (Result<ClassicRules, LintFinding>, Vec<LintFinding>) {
     if text.trim_start().starts_with(['{', '[']) {
         let cause = "this is JSON, which Open MPI 4 and 5 silently ignore";
         return (
-            Err(Finding::fault(1, cause, "use the classic rules format")),
+            Err(LintFinding::fault(1, cause, "use the classic rules format")),
             Vec::new(),
         );
     }
@@ -36,26 +39,26 @@ pub fn read(text: &str, catalogue: &Catalogue) -> (Result<Rules, Finding>, Vec<F
         .filter(|_| knows_versions(catalogue));
     let version = mark.and_then(|mark| mark[VERSION_MARK.len()..].parse::<u32>().ok());
     let (numbers, mut findings) = scan(text, mark.map_or(0, str::len));
-    let mut reader = Reader {
+    let mut reader = NumberReader {
         text,
         catalogue,
         numbers,
         next: 0,
         version_2: version > Some(1),
         one_rule_a_line: false,
-        askew: None,
+        split_rule: None,
     };
     let rules = reader.rules();
     if let Some(line) = reader
-        .askew
+        .split_rule
         .filter(|_| reader.one_rule_a_line || rules.is_err())
     {
         let cause = "Open MPI reads a rule across lines here, so a count above is wrong, or a rule does not have 4 numbers";
-        findings.push(Finding::fault(line, cause, RECOUNT));
+        findings.push(LintFinding::fault(line, cause, RECOUNT));
     }
     if let Some(extra) = reader.numbers.get(reader.next).filter(|_| rules.is_ok()) {
         let cause = "the counts end the file before this line, so Open MPI ignores the rest";
-        findings.push(Finding::fault(extra.line, cause, RECOUNT));
+        findings.push(LintFinding::fault(extra.line, cause, RECOUNT));
     }
     (rules, findings)
 }
@@ -67,7 +70,7 @@ fn knows_versions(catalogue: &Catalogue) -> bool {
     }
 }
 
-struct Reader<'a> {
+struct NumberReader<'a> {
     text: &'a str,
     catalogue: &'a Catalogue,
     numbers: Vec<Number>,
@@ -76,24 +79,24 @@ struct Reader<'a> {
     /// Whether some rule has a line to itself, so that lines show what the author meant.
     one_rule_a_line: bool,
     /// The first rule that takes part of one line and part of another.
-    askew: Option<usize>,
+    split_rule: Option<usize>,
 }
 
-fn dropped(line: usize, why: String, remedy: &str) -> Finding {
-    Finding::fault(
+fn dropped(line: usize, why: String, remedy: &str) -> LintFinding {
+    LintFinding::fault(
         line,
         format!("{why}, so Open MPI silently ignores the whole file"),
         remedy,
     )
 }
 
-impl Reader<'_> {
+impl NumberReader<'_> {
     /// The last number taken.
     fn taken(&self) -> Number {
         self.numbers[self.next - 1]
     }
 
-    fn take(&mut self, what: &str) -> Result<u64, Finding> {
+    fn take(&mut self, what: &str) -> Result<u64, LintFinding> {
         let Some(&Number { value, line, .. }) = self.numbers.get(self.next) else {
             let line = self.numbers.last().map_or(1, |number| number.line);
             return Err(dropped(
@@ -119,7 +122,7 @@ impl Reader<'_> {
         }
     }
 
-    fn rules(&mut self) -> Result<Rules, Finding> {
+    fn rules(&mut self) -> Result<ClassicRules, LintFinding> {
         let count = self.take("the number of collectives").map_err(|fatal| {
             match self.text.trim_start().starts_with(VERSION_MARK) {
                 true => dropped(
@@ -141,13 +144,13 @@ impl Reader<'_> {
         let sections = (0..count)
             .map(|_| self.section())
             .collect::<Result<_, _>>()?;
-        Ok(Rules {
+        Ok(ClassicRules {
             start: first.start,
             sections,
         })
     }
 
-    fn section(&mut self) -> Result<Section, Finding> {
+    fn section(&mut self) -> Result<Section, LintFinding> {
         let start = self.position();
         let id = self.take("a collective's id")?;
         let line = self.taken().line;
@@ -156,13 +159,13 @@ impl Reader<'_> {
             .and_then(|name| name.parse().ok());
         let collective = collective
             .ok_or_else(|| dropped(line, format!("no collective has id {id}"), RECOUNT))?;
-        let mut blocks: Vec<Block> = Vec::new();
+        let mut blocks: Vec<CommSizeBlock> = Vec::new();
         for _ in 0..self.take("the number of blocks")? {
             let from = self.take("a communicator size")?;
             let reached_from = blocks
                 .last()
                 .map_or(from, |last| last.reached_from.max(from));
-            let mut block = Block {
+            let mut block = CommSizeBlock {
                 from,
                 reached_from,
                 line: self.taken().line,
@@ -182,7 +185,11 @@ impl Reader<'_> {
         })
     }
 
-    fn rule(&mut self, collective: &Collective, previous: Option<&Rule>) -> Result<Rule, Finding> {
+    fn rule(
+        &mut self,
+        collective: &Collective,
+        previous: Option<&SizeRule>,
+    ) -> Result<SizeRule, LintFinding> {
         let before = self.taken().line;
         let from = self.take("a rule")?;
         let line = self.taken().line;
@@ -202,7 +209,7 @@ impl Reader<'_> {
         }
         match (line == last, before == line || line_goes_on(self)) {
             (true, false) => self.one_rule_a_line = true,
-            (false, true) => self.askew = self.askew.or(Some(line)),
+            (false, true) => self.split_rule = self.split_rule.or(Some(line)),
             _ => {}
         }
         if previous.is_none() && from != 0 {
@@ -214,7 +221,7 @@ impl Reader<'_> {
             ));
         }
         let choice = self.choice(collective, algorithm, fanout, segment);
-        Ok(Rule {
+        Ok(SizeRule {
             from,
             reached_from: previous.map_or(from, |rule| rule.reached_from.max(from)),
             algorithm,
@@ -222,7 +229,7 @@ impl Reader<'_> {
             fanout,
             segment,
             line,
-            outcome: Outcome::new(choice, line),
+            outcome: FileRule::new(choice, line),
         })
     }
 

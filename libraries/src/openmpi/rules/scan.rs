@@ -1,6 +1,6 @@
 //! The numbers in a rules file, as Open MPI's `fscanf("%li")` finds them.
 
-use crate::formats::lint::Finding;
+use crate::formats::lint::LintFinding;
 
 /// Enough to show what is wrong with a file that is no rules file at all.
 const MAX_FINDINGS: usize = 20;
@@ -15,7 +15,7 @@ pub struct Number {
 }
 
 /// The numbers from byte `at` on, and what a person would read otherwise than the library.
-pub fn scan(text: &str, mut at: usize) -> (Vec<Number>, Vec<Finding>) {
+pub fn scan(text: &str, mut at: usize) -> (Vec<Number>, Vec<LintFinding>) {
     let (mut numbers, mut findings, mut line) = (Vec::new(), Vec::new(), 1);
     while let Some(first) = text[at..].chars().next() {
         let rest = &text[at..];
@@ -69,7 +69,7 @@ fn numbers_in(word: &str, offset: usize, line: usize) -> impl Iterator<Item = Nu
     })
 }
 
-fn oddity(word: &str, numbers: &[Number], line: usize) -> Option<Finding> {
+fn oddity(word: &str, numbers: &[Number], line: usize) -> Option<LintFinding> {
     let meant = |part: &str| match part.strip_prefix("0x") {
         Some(digits) => i64::from_str_radix(digits, 16).ok(),
         None => part.parse().ok(),
@@ -88,12 +88,12 @@ fn oddity(word: &str, numbers: &[Number], line: usize) -> Option<Finding> {
         .map(|number| number.value.to_string())
         .collect();
     Some(match values.is_empty() {
-        true => Finding::warning(
+        true => LintFinding::warning(
             line,
             format!("Open MPI skips `{word}`"),
             "start a comment with #",
         ),
-        false => Finding::fault(
+        false => LintFinding::fault(
             line,
             format!("Open MPI reads `{word}` as {}", values.join(" and ")),
             "write plain numbers, with no unit and no leading zero, and start a comment with #",

@@ -3,11 +3,11 @@
 use std::fmt::Write as _;
 
 use super::read::read;
-use super::{COLLECTIVES, Rules};
+use super::{COLLECTIVES, ClassicRules};
 use crate::Target;
 use crate::catalogue::Catalogue;
 use crate::formats::export::{Plans, Written, origin, provenance};
-use crate::formats::lint::{Finding, Severity};
+use crate::formats::lint::{LintFinding, LintSeverity};
 use crate::formats::plan::Block;
 use colltune_decision_tables::table::Source;
 use colltune_decision_tables::{Choice, Collective};
@@ -22,14 +22,17 @@ pub(super) fn write(
     catalogue: &Catalogue,
     source: &Source,
     existing: Option<&str>,
-) -> Result<Written, Finding> {
+) -> Result<Written, LintFinding> {
     let mut written = Written::default();
     let (mut head, mut sections) = (String::new(), Vec::new());
     if let Some(text) = existing {
         // What Open MPI misreads cannot be told apart into collectives either.
         let (rules, findings) = read(text, catalogue);
         let rules = rules?;
-        if let Some(fault) = findings.into_iter().find(|f| f.severity == Severity::Fault) {
+        if let Some(fault) = findings
+            .into_iter()
+            .find(|f| f.severity == LintSeverity::Fault)
+        {
             return Err(fault);
         }
         let own = |line: &&str| !line.starts_with(MARK) && !line.trim().is_empty();
@@ -113,7 +116,7 @@ fn numbers(collective: &Collective, choice: &Choice, catalogue: &Catalogue) -> [
 /// exist. A call that reaches such a rule fails with `MPI_ERR_ARG`, which proves the file obeyed.
 /// `None` if Open MPI would drop the file.
 pub fn with_canaries(text: &str, target: Target) -> Option<String> {
-    let rules = Rules::parse(text, target).ok()?;
+    let rules = ClassicRules::parse(text, target).ok()?;
     let blocks = rules.sections.iter().flat_map(|section| &section.blocks);
     let (mut copy, mut done) = (String::new(), 0);
     for rule in blocks
