@@ -21,7 +21,7 @@ use crate::formats::{FileRule, Format, Tuning, TuningFile};
 use crate::launcher::{LaunchRequest, library_of};
 use crate::library::Forced;
 use crate::proof::{ForcingCheck, ProofMethod};
-use crate::ship::{Activation, Scripts, Shipment};
+use crate::ship::{Activation, ReleaseFiles, Scripts, ship};
 use crate::*;
 
 const EXAMPLE: Target = Target("example");
@@ -271,7 +271,13 @@ fn its_safe_tables_are_shipped_and_read_back() -> Result<()> {
     assert!(refusal(table("star"), openmpi::OPENMPI4).contains("timings of example"));
 
     let folder = tempfile::tempdir()?;
-    let shipment = Shipment::write(&table("star"), Destination::of(EXAMPLE), folder.path())?;
+    let files = ReleaseFiles::new(
+        &table("star"),
+        Destination::of(EXAMPLE),
+        folder.path(),
+        None,
+    )?;
+    let shipment = ship(&files, folder.path())?;
     assert!(shipment.faults(None).is_empty());
     let file = Tuning::load(&shipment.tuning_file(), None, None)?;
     assert!(matches!(file, Tuning::File(EXAMPLE, _)));

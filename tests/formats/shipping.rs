@@ -53,7 +53,7 @@ impl Moved {
 
     fn open_mpi_variables(&self) -> String {
         format!(
-            "{FILE}={}/rules.conf\nOMPI_MCA_coll_tuned_use_dynamic_rules=1\n",
+            "{FILE}={}/releases/1/rules.conf\nOMPI_MCA_coll_tuned_use_dynamic_rules=1\n",
             self.ship.display()
         )
     }
@@ -112,7 +112,10 @@ fn check_env_sh(shell: &str) {
 fn env_sh_works_in_bash_wherever_the_folder_lies() {
     check_env_sh("bash");
     let moved = Moved::new(TABLE, "builtin");
-    let expected = format!("COLLTUNE_TABLE={}/table.yaml\n", moved.ship.display());
+    let expected = format!(
+        "COLLTUNE_TABLE={}/releases/1/table.yaml\n",
+        moved.ship.display()
+    );
     assert_eq!(moved.after("bash", r#". "$SHIP/env.sh""#).0, expected);
 }
 
@@ -146,7 +149,7 @@ fn a_pin_is_never_replaced_silently() {
     assert!(variables == version_4.open_mpi_variables() && message.contains("replaces"));
     let (variables, message) = source(&version_5, forced);
     assert!(variables.contains("rules.conf") && message.contains("outranks the table"));
-    let (variables, message) = source(&version_5, r#"rm "$SHIP/rules.conf""#);
+    let (variables, message) = source(&version_5, r#"rm -f "$SHIP/current/rules.conf""#);
     assert!(variables.is_empty() && message.contains("rules.conf is missing"));
 }
 
@@ -176,7 +179,8 @@ fn check_modules(command: &str, folder: &str, module: &str) {
     let unload = format!("{load}\nmodule unload {module}");
     let moved = Moved::to(folder, TABLE, "openmpi4");
     let (variables, message) = moved.after("bash", &load);
-    assert_eq!(variables, moved.open_mpi_variables(), "{message}");
+    let resolved = variables.replace("/rules.conf", "/releases/1/rules.conf");
+    assert_eq!(resolved, moved.open_mpi_variables(), "{message}");
     assert_eq!(moved.after("bash", &unload).0, "");
     let (variables, message) = moved.after("bash", &format!("export {FILE}=/site.conf\n{load}"));
     assert!(

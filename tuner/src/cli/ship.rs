@@ -32,7 +32,7 @@ pub fn run(args: ShipArgs, output: &Output) -> Result<Status> {
         args.keep.as_deref(),
         &args.out,
     )?;
-    let (folder, manifest) = (&shipment.folder, &shipment.manifest);
+    let (folder, manifest) = (&shipment.ship, &shipment.manifest);
     report_losses(&manifest.losses);
 
     let mut text = format!(
@@ -61,7 +61,7 @@ pub fn run(args: ShipArgs, output: &Output) -> Result<Status> {
     )?;
     let value = json!({
         "folder": folder.to_string_lossy(),
-        "file": shipment.tuning_file().to_string_lossy(),
+        "file": folder.join(target.file_name()).to_string_lossy(),
         "target": target,
         "tuned": manifest.tuned,
         "losses": manifest.losses,

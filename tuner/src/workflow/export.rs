@@ -5,7 +5,7 @@ use std::path::Path;
 use anyhow::{Result, bail};
 use colltune_decision_tables::{Table, files};
 use colltune_libraries::formats::export::{Destination, Exported, export};
-use colltune_libraries::ship::{ENV, Shipment};
+use colltune_libraries::ship::{self, ENV, ReleaseFiles, Shipment};
 use colltune_libraries::{Identity, Installation, Target, TargetName};
 
 use crate::cluster::{RuntimeName, RuntimeSettings, launcher_words, library};
@@ -83,9 +83,9 @@ pub fn ship(
     keep: Option<&Path>,
     folder: &Path,
 ) -> Result<Shipment> {
-    Ok(Shipment::write(
-        table,
-        Destination::new(target, library, keep),
+    let to = Destination::new(target, library, keep);
+    Ok(ship::ship(
+        &ReleaseFiles::new(table, to, folder, None)?,
         folder,
     )?)
 }

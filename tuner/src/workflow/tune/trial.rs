@@ -1,6 +1,5 @@
 //! Tries a fitted table on fresh launches, and ships the part that holds.
 
-use std::fs;
 use std::path::Path;
 
 use anyhow::Result;
@@ -104,10 +103,8 @@ pub fn ship_what_holds(
             String::new()
         };
         activation = Some(
-            unpin + &export::source_line(live.cluster.runtime.target(), &shipped.shipment.folder),
+            unpin + &export::source_line(live.cluster.runtime.target(), &shipped.shipment.ship),
         );
-    } else if folder.ship().exists() {
-        fs::remove_dir_all(folder.ship())?;
     }
     Ok(TuneOutcome {
         table,

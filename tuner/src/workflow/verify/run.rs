@@ -42,10 +42,10 @@ pub fn verify(
     let shipment = Shipment::read(ship)?;
     // A ship/ folder has the run's launcher and timings only while it lies where `tune` put it.
     let run = shipment
-        .folder
+        .ship
         .parent()
         .map(|parent| RunFolder(parent.into()))
-        .filter(|run| run.ship() == shipment.folder);
+        .filter(|run| run.ship() == shipment.ship);
     let earlier = run.as_ref().map(RunFolder::read).transpose()?.flatten();
     let rows = match run.filter(|run| earlier.is_some() && run.has_timings()) {
         Some(run) => timings::read(&[run.timings()])?.rows,
