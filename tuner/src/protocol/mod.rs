@@ -14,22 +14,22 @@ pub mod safety;
 pub mod simulation;
 pub mod survey;
 
-use std::io::Write;
-
-use anyhow::Result;
-use serde::de::DeserializeOwned;
+use serde::de::{DeserializeOwned};
 use serde::{Deserialize, Serialize};
-use serde_json::Value;
+use serde_json::{Value};
+
+use self::counters::{ReadCounters};
+use self::safety::{Trial};
+use self::survey::{SurveyNodes};
+
+
 
 pub use self::builtin_check::{BuiltinReport, CheckBuiltin};
-use self::counters::ReadCounters;
 pub use self::forcing::{Environment, Forcing, Switch};
 pub use self::layout::*;
 pub use self::measure::{Element, MeasureCell, PINGPONG};
 pub use self::proof::*;
 pub use self::rank::{RankInfo, local_name, oversubscribed};
-use self::safety::Trial;
-use self::survey::SurveyNodes;
 
 /// Sets our lines apart from a launcher's own, and from the labels that it may put in front.
 const MARK: &str = "@colltune ";
@@ -75,10 +75,10 @@ pub enum WorkerEvent {
 }
 
 impl WorkerEvent {
-    pub fn print(&self) -> Result<()> {
-        // One write, on a line of its own, so that no other rank's output lands inside it.
-        let line = format!("\n{MARK}{}\n", serde_json::to_string(self)?);
-        Ok(std::io::stdout().write_all(line.as_bytes())?)
+    /// The event on a line of its own. Write it in one call, so that no other rank's output
+    /// lands inside it.
+    pub fn line(&self) -> serde_json::Result<String> {
+        Ok(format!("\n{MARK}{}\n", serde_json::to_string(self)?))
     }
 
     pub fn parse(line: &str) -> Option<Self> {

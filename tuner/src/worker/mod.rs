@@ -16,19 +16,23 @@ mod safety;
 pub mod simulator;
 mod yielding;
 
-use std::path::Path;
+use std::path::{Path};
 use std::sync::mpsc::{self, Receiver};
+use std::io::{Write};
 
-use anyhow::Result;
-use colltune_algorithms::Transport;
-use nix::sys::prctl::set_pdeathsig;
+use anyhow::{Result};
+use colltune_algorithms::{Transport};
+use nix::sys::prctl::{set_pdeathsig};
 use nix::sys::signal::{Signal, raise};
 
 use self::backend::{Backend, CollectiveCall, Prepared};
-use self::builtin::BuiltinBackend;
-use self::group::RankGroup;
-use self::mpi::MpiBackend;
+use self::builtin::{BuiltinBackend};
+use self::group::{RankGroup};
+use self::mpi::{MpiBackend};
 use crate::protocol::{RankInfo, Task, WorkerEvent, WorkerRequest, oversubscribed};
+
+
+
 
 /// A rank's part in a task.
 trait Serve: Task {
@@ -62,7 +66,7 @@ impl Worker {
 /// On rank 0, shows the command that the launch lives, and names the step to blame if it dies.
 pub fn step(backend: &dyn Backend, name: Option<String>) -> Result<()> {
     match backend.rank() {
-        0 => WorkerEvent::Step(name).print(),
+        0 => send(&WorkerEvent::Step(name)),
         _ => Ok(()),
     }
 }
@@ -90,7 +94,7 @@ pub fn serve(
         worker.backend().share_cores();
     }
     if let Some(rank_infos) = rank_infos {
-        WorkerEvent::Hello(rank_infos).print()?;
+        send(&WorkerEvent::Hello(rank_infos))?;
     }
     loop {
         let request = requests.as_ref().map(Receiver::recv).transpose()?;
@@ -105,7 +109,7 @@ pub fn serve(
             WorkerRequest::Quit => break,
         };
         if requests.is_some() {
-            WorkerEvent::Reply(reply).print()?;
+            send(&WorkerEvent::Reply(reply))?;
         }
     }
     match worker {
@@ -128,4 +132,8 @@ fn listen() -> Receiver<WorkerRequest> {
         let _ = raise(Signal::SIGKILL);
     });
     receiver
+}
+
+fn send(event: &WorkerEvent) -> Result<()> {
+    Ok(std::io::stdout().write_all(event.line()?.as_bytes())?)
 }
