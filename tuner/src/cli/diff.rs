@@ -9,6 +9,7 @@ use serde_json::{Value, json};
 
 use super::lookup::TuningFileFlags;
 use crate::cli::output::{Output, Status};
+use crate::workflow::text::{columns, row};
 
 #[derive(clap::Args)]
 pub struct DiffArgs {
@@ -34,20 +35,8 @@ pub fn run(args: DiffArgs, output: &Output) -> Result<Status> {
     };
     for group in differences.chunk_by(|a, b| a.collective == b.collective) {
         writeln!(text, "{}", group[0].collective)?;
-        let width = group
-            .iter()
-            .map(|each| each.region.to_string().len())
-            .max()
-            .unwrap_or(0);
-        for ChoiceDifference {
-            region,
-            left,
-            right,
-            ..
-        } in group
-        {
-            writeln!(text, "  {region:width$}  {left} -> {right}")?;
-        }
+        let row = |it: &ChoiceDifference| row![it.region, format!("{} -> {}", it.left, it.right)];
+        text += &columns(group.iter().map(row), 0..0);
     }
     let listed: Vec<_> = differences.iter().map(to_json).collect();
     output.result(&json!({ "differences": listed }), text)?;

@@ -56,10 +56,9 @@ pub fn run(mut args: DoctorArgs, output: &Output) -> Result<Status> {
     }
     let diagnosis = doctor::diagnose(&args.runtime.into(), args.procs, args.nodes, &args.root)?;
     output.result(&diagnosis, &diagnosis)?;
-    Ok(if diagnosis.has_fault() {
-        Status::Problem
-    } else {
-        Status::Done
+    Ok(match diagnosis.has_fault() {
+        true => Status::Problem,
+        false => Status::Done,
     })
 }
 

@@ -14,6 +14,17 @@ use crate::cluster::{RuntimeName, RuntimeSettings, TimeSpan};
 use crate::workflow::fit::{FitSettings, Percent};
 use crate::workflow::sweep::{Counts, GridSettings, NumberList, RunOptions, SweepBudget};
 
+/// Copies each flag to the setting of the same name.
+macro_rules! into_settings {
+    ($flags:ident => $settings:ident: $($field:ident)*) => {
+        impl From<$flags> for $settings {
+            fn from(flags: $flags) -> Self {
+                Self { $($field: flags.$field),* }
+            }
+        }
+    };
+}
+
 #[derive(clap::Args, Clone)]
 #[command(next_help_heading = "Runtime")]
 pub struct RuntimeFlags {
@@ -43,18 +54,7 @@ pub struct RuntimeFlags {
     timeout: Option<TimeSpan>,
 }
 
-impl From<RuntimeFlags> for RuntimeSettings {
-    fn from(flags: RuntimeFlags) -> Self {
-        Self {
-            runtime: flags.runtime,
-            launcher: flags.launcher,
-            library: flags.library,
-            transport: flags.transport,
-            hostfile: flags.hostfile,
-            timeout: flags.timeout,
-        }
-    }
-}
+into_settings!(RuntimeFlags => RuntimeSettings: runtime launcher library transport hostfile timeout);
 
 #[derive(clap::Args, Clone)]
 #[command(next_help_heading = "Grid")]
@@ -87,20 +87,7 @@ pub struct GridFlags {
     budget: Option<SweepBudget>,
 }
 
-impl From<GridFlags> for GridSettings {
-    fn from(flags: GridFlags) -> Self {
-        Self {
-            collectives: flags.collectives,
-            algorithms: flags.algorithms,
-            exclude: flags.exclude,
-            procs: flags.procs,
-            nodes: flags.nodes,
-            ranks_per_node: flags.ranks_per_node,
-            sizes: flags.sizes,
-            budget: flags.budget,
-        }
-    }
-}
+into_settings!(GridFlags => GridSettings: collectives algorithms exclude procs nodes ranks_per_node sizes budget);
 
 #[derive(clap::Args, Clone)]
 #[command(about = None, long_about = None, next_help_heading = "Fitting")]
@@ -138,20 +125,7 @@ pub struct FitFlags {
     seed: Option<u64>,
 }
 
-impl From<FitFlags> for FitSettings {
-    fn from(flags: FitFlags) -> Self {
-        Self {
-            model: flags.model,
-            max_leaves: flags.max_leaves,
-            max_depth: flags.max_depth,
-            min_gain: flags.min_gain,
-            target: flags.target,
-            assume: flags.assume,
-            switch_off: flags.switch_off,
-            seed: flags.seed,
-        }
-    }
-}
+into_settings!(FitFlags => FitSettings: model max_leaves max_depth min_gain target assume switch_off seed);
 
 #[derive(clap::Args)]
 pub struct RunFlags {

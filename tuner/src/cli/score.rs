@@ -6,7 +6,7 @@ use std::path::PathBuf;
 
 use anyhow::{Context, Result};
 use colltune_decision_tables::table::Caveat;
-use colltune_decision_tables::{Choice, Collective};
+use colltune_decision_tables::{Cell, Choice, Collective};
 use colltune_libraries::formats::Tuning;
 use colltune_models::grid::Grid;
 use colltune_models::score::{Scored, score};
@@ -15,6 +15,7 @@ use serde::Serialize;
 use super::lookup::TuningFileFlags;
 use crate::cli::output::{Output, Status};
 use crate::workflow::fit::{figure, read_rows};
+use crate::workflow::text::{columns, row};
 
 #[derive(clap::Args)]
 pub struct ScoreArgs {
@@ -97,53 +98,33 @@ fn part(tuning: &Tuning, grid: &Grid) -> Option<ScoredCollective> {
 
 impl Display for Scores {
     fn fmt(&self, f: &mut Formatter<'_>) -> fmt::Result {
-        let names = self
-            .collectives
-            .iter()
-            .map(|part| part.collective.name().len());
-        let width = names.fold("collective".len(), usize::max);
-        let start = |name: &str, cells: usize, table: f64, default: Option<f64>| {
-            format!(
-                "{name:<width$}  {cells:>6}  {table:>6.3}  {:>7}",
-                figure(default)
-            )
-        };
-        writeln!(
-            f,
-            "{:<width$}   cells   table  default  the table's worst cell",
-            "collective"
-        )?;
+        let mut rows = vec![row![
+            "collective",
+            "cells",
+            "table",
+            "default",
+            "the table's worst cell"
+        ]];
         for ScoredCollective { collective, scored } in &self.collectives {
-            writeln!(
-                f,
-                "{}  {:.2} at {} processes and {}",
-                start(
-                    collective.name(),
-                    scored.cells,
-                    scored.slowdown,
-                    scored.default_slowdown
-                ),
-                scored.worst_slowdown,
-                scored.worst_cell.procs,
-                scored.worst_cell.bytes
-            )?;
+            let Cell { procs, bytes, .. } = scored.worst_cell;
+            let worst = format!(
+                "{:.2} at {procs} processes and {bytes}",
+                scored.worst_slowdown
+            );
+            let [table, default] = [Some(scored.slowdown), scored.default_slowdown].map(figure);
+            rows.push(row![collective, scored.cells, table, default, worst]);
         }
-        if self.collectives.len() > 1 {
-            writeln!(
-                f,
-                "{}",
-                start("all", self.cells, self.slowdown, self.default_slowdown)
-            )?;
+        let [table, default] = [Some(self.slowdown), self.default_slowdown].map(figure);
+        rows.extend((rows.len() > 2).then(|| row!["all", self.cells, table, default]));
+        for line in columns(rows, 1..4).lines() {
+            writeln!(f, "{}", line.trim_start())?;
         }
         writeln!(
             f,
             "\nA slowdown is the chosen algorithm's time over the best measured; 1.000 is perfect."
         )?;
-        let unmeasured: usize = self
-            .collectives
-            .iter()
-            .map(|part| part.scored.unmeasured)
-            .sum();
+        let unmeasured = self.collectives.iter().map(|part| part.scored.unmeasured);
+        let unmeasured: usize = unmeasured.sum();
         if unmeasured > 0 {
             writeln!(
                 f,

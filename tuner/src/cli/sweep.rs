@@ -31,17 +31,11 @@ pub fn run(args: SweepArgs, output: &Output) -> Result<Status> {
         Started::Ended(end) => return show_early_end(end, output),
     };
     let swept = run.sweep().map_err(|error| run.resumable(error))?;
-    output.result(
-        &swept,
-        format_args!(
-            "{swept}The timings are in {}.",
-            run.folder.timings().display()
-        ),
-    )?;
-    Ok(if swept.missing.is_empty() {
-        Status::Done
-    } else {
-        Status::Incomplete
+    let place = format!("The timings are in {}.", run.folder.timings().display());
+    output.result(&swept, format_args!("{swept}{place}"))?;
+    Ok(match swept.missing.is_empty() {
+        true => Status::Done,
+        false => Status::Incomplete,
     })
 }
 

@@ -7,7 +7,7 @@ use anyhow::{Context, Result};
 use colltune_decision_tables::files::write_atomically;
 use serde::Serialize;
 
-use super::hosts::{Pool, local_cores};
+use super::hosts::{HostSource, Pool, local_cores};
 use super::scheduler::{BatchOptions, BatchQueue, Host, QueuedJob, SCHEDULERS};
 
 /// The job's size where neither the grid nor the user gives one, if the partition has as many.
@@ -50,7 +50,10 @@ impl<'a> BatchJob<'a> {
             name: format!("NODE{number}"),
             slots,
         };
-        let pool = Pool::planned(scheduler, (1..=nodes).map(host).collect());
+        let pool = Pool::new(
+            (1..=nodes).map(host).collect(),
+            HostSource::Planned(scheduler),
+        );
         Ok((Self::on(queue, options, nodes as usize), pool))
     }
 
@@ -64,9 +67,9 @@ impl<'a> BatchJob<'a> {
 
     /// A batch script that runs this program with `arguments`, which must resume the run in `folder`.
     pub fn script(&self, folder: &Path, arguments: &[String]) -> Result<String> {
-        let folder = text(&path::absolute(folder)?)?;
+        let folder = utf8(&path::absolute(folder)?)?;
         let directives = self.queue.directives(self.options, &folder, self.nodes)?;
-        let (here, program) = (text(&env::current_dir()?)?, text(&env::current_exe()?)?);
+        let (here, program) = (utf8(&env::current_dir()?)?, utf8(&env::current_exe()?)?);
         let command = [&program].into_iter().chain(arguments).map(String::as_str);
         let (here, command) = (shlex::try_quote(&here)?, shlex::try_join(command)?);
         Ok(format!(
@@ -97,7 +100,7 @@ fn script_in(folder: &Path, queue: &dyn BatchQueue) -> PathBuf {
     folder.join("job").with_extension(queue.submitter())
 }
 
-fn text(path: &Path) -> Result<String> {
+pub fn utf8(path: &Path) -> Result<String> {
     let text = path.to_str().map(str::to_owned);
     text.with_context(|| format!("{} is not UTF-8, as a batch script must be", path.display()))
 }

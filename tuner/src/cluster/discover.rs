@@ -3,10 +3,11 @@
 use std::time::Duration;
 
 use anyhow::{Context, Result, bail, ensure};
+use colltune_algorithms::Transport;
+use colltune_libraries::TargetName;
 
 use super::{Cluster, Launcher, Runtime, RuntimeName, RuntimeSettings, WrongLauncher, library};
 use crate::cluster::hosts::Pool;
-use colltune_libraries::TargetName;
 
 const DEFAULT_TIMEOUT: Duration = Duration::from_secs(20);
 
@@ -34,22 +35,20 @@ impl Cluster {
                 "`{launcher}` belongs to {owner}, and would start {library} as N separate jobs of one rank each"
             )));
         }
-        let timeout = settings
-            .timeout
-            .map_or(DEFAULT_TIMEOUT, |timeout| timeout.0);
+
         Ok(Self {
             runtime,
             launcher,
             pool,
             transport: settings.transport,
-            timeout,
+            timeout: settings.timeout.map_or(DEFAULT_TIMEOUT, |it| it.0),
         })
     }
 }
 
 impl Runtime {
-    /// Finds the runtime alone, for a command that starts no ranks. `launcher` may be empty.
-    pub fn find(settings: &RuntimeSettings, launcher: &[String]) -> Result<Self> {
+    /// `launcher` may be empty.
+    fn find(settings: &RuntimeSettings, launcher: &[String]) -> Result<Self> {
         let builtin = Self::Builtin {
             transport: settings.transport,
         };
@@ -60,10 +59,7 @@ impl Runtime {
         match settings.runtime.clone().unwrap_or_default() {
             RuntimeName::Target(name) if name == TargetName::BUILTIN => Ok(builtin),
             RuntimeName::Target(name) => {
-                if settings
-                    .transport
-                    .is_some_and(|transport| transport != colltune_algorithms::Transport::Tcp)
-                {
+                if !matches!(settings.transport, None | Some(Transport::Tcp)) {
                     log::warn!(
                         "--transport steers only the built-in runtime; give an MPI its own flags in --launcher",
                     );
@@ -72,27 +68,18 @@ impl Runtime {
             }
             RuntimeName::Auto => {
                 let mut launchers = [launcher.to_vec()].into_iter().chain(launchers_on_path());
-                let found = launchers.find(|words| library::of_launcher(words).is_some());
-                let (runtime, why) = match found {
-                    _ if settings.library.is_some() => {
-                        (mpi(None, launcher)?, "which --library names".into())
-                    }
-                    _ if settings.transport.is_some() && launcher.is_empty() => {
-                        (builtin, "as --transport is its flag".into())
-                    }
-                    Some(words) => {
-                        let beside = if launcher.is_empty() {
-                            &words
-                        } else {
-                            launcher
-                        };
-                        let name = library::of_launcher(&words).map(TargetName::of);
-                        (
-                            mpi(name, beside)?,
-                            format!("whose launcher is {}", words[0]),
-                        )
-                    }
-                    None => (builtin, "as no MPI's launcher is on PATH".into()),
+                let (runtime, why) = if settings.library.is_some() {
+                    (mpi(None, launcher)?, "which --library names".into())
+                } else if settings.transport.is_some() && launcher.is_empty() {
+                    (builtin, "as --transport is its flag".into())
+                } else if let Some((owner, words)) =
+                    launchers.find_map(|it| Some((library::of_launcher(&it)?, it)))
+                {
+                    let beside = Some(launcher).filter(|it| !it.is_empty()).unwrap_or(&words);
+                    let why = format!("whose launcher is {}", words[0]);
+                    (mpi(Some(TargetName::of(owner)), beside)?, why)
+                } else {
+                    (builtin, "as no MPI's launcher is on PATH".into())
                 };
                 log::info!("Using {runtime}, {why}.");
                 Ok(runtime)

@@ -1,13 +1,12 @@
 //! A live launch: the command's end of the conversation with rank 0.
 
-use std::collections::{BTreeSet, VecDeque};
+use std::collections::VecDeque;
 use std::io::{BufRead, BufReader, Read, Write};
 use std::process::ChildStdin;
 use std::sync::mpsc::{self, Receiver, RecvTimeoutError, Sender};
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, bail};
-use colltune_decision_tables::Nodes;
 use colltune_models::timings::Failure;
 
 use super::process::Processes;
@@ -22,40 +21,25 @@ const POLL: Duration = Duration::from_millis(20);
 const START_ALLOWANCE: Duration = Duration::from_secs(90);
 
 /// How a launch was lost.
-#[derive(Debug)]
+#[derive(Debug, thiserror::Error)]
+#[error("the launch {}{log}", if *hung { "stopped answering" } else { "ended early" })]
 pub struct LaunchLost {
     /// It fell silent, rather than ended.
     pub hung: bool,
     /// What rank 0 last said it was doing.
     pub step: Option<String>,
-    /// The end of the launch's output.
-    pub log: String,
+    /// The end of the launch's output, each line after a line break and a bar.
+    log: String,
 }
 
 impl LaunchLost {
     pub fn failure(&self) -> Failure {
-        if self.hung {
-            Failure::Hung
-        } else {
-            Failure::Crashed
+        match self.hung {
+            true => Failure::Hung,
+            false => Failure::Crashed,
         }
     }
 }
-
-impl std::fmt::Display for LaunchLost {
-    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        f.write_str(if self.hung {
-            "the launch stopped answering"
-        } else {
-            "the launch ended early"
-        })?;
-        self.log
-            .lines()
-            .try_for_each(|line| write!(f, "\n  | {line}"))
-    }
-}
-
-impl std::error::Error for LaunchLost {}
 
 /// Ranks that serve [`Task`]s. Dropping it ends them.
 ///
@@ -82,12 +66,9 @@ impl Job {
         layout: Layout,
         environments: [&Environment; 2],
     ) -> Result<[Self; 2]> {
-        let first = Self::spawn(cluster, layout, environments[0])?;
-        let second = Self::spawn(cluster, layout, environments[1])?;
-        Ok([
-            first.await_hello(cluster, layout)?,
-            second.await_hello(cluster, layout)?,
-        ])
+        let [first, second] = environments.map(|it| Self::spawn(cluster, layout, it));
+        let ready = |job: Result<Self>| job?.await_hello(cluster, layout);
+        Ok([ready(first)?, ready(second)?])
     }
 
     fn spawn(cluster: &Cluster, layout: Layout, environment: &Environment) -> Result<Self> {
@@ -132,18 +113,13 @@ impl Job {
         &self.rank_infos
     }
 
-    pub fn nodes(&self) -> Nodes {
-        let hosts: BTreeSet<_> = self.rank_infos.iter().map(|info| &info.host).collect();
-        Nodes(hosts.len() as u32)
-    }
-
     /// The ranks that make up `layout`, which is this launch's or a smaller one.
     pub fn members(&self, layout: Layout) -> Result<Vec<u32>> {
         protocol::members(layout, &self.rank_infos).with_context(|| {
             format!(
                 "asked for {} ranks on {} node(s), but the launcher put {} ranks on {}\n  \
                  remedy: take host and placement flags out of --launcher, and name the hosts with --hostfile",
-                layout.procs, layout.nodes, self.rank_infos.len(), self.nodes()
+                layout.procs, layout.nodes, self.rank_infos.len(), protocol::by_host(self.rank_infos.iter().zip(0..)).len()
             )
         })
     }
@@ -160,7 +136,7 @@ impl Job {
 
     /// Runs a task on every rank, with the cluster's limit on silence.
     pub fn ask<T: Task>(&mut self, task: &T) -> Result<T::Reply> {
-        self.ask_within(task, self.timeout)
+        self.ask_within(task, self.timeout + task.allowance())
     }
 
     /// Runs a task on every rank. It has hung if rank 0 says nothing for `silence`.
@@ -208,7 +184,7 @@ impl Job {
             self.remember(line);
         }
         signals::check()?;
-        let log = self.log().take(20).collect::<Vec<_>>().join("\n");
+        let log = String::from_iter(self.log().take(20).map(|line| format!("\n  | {line}")));
         Err(LaunchLost { hung, step, log }.into())
     }
 

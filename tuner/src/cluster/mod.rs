@@ -13,12 +13,14 @@ pub mod scheduler;
 mod settings;
 pub mod signals;
 
+use std::ffi::OsStr;
 use std::process::Command;
 use std::time::Duration;
 
 use anyhow::{Context, Result, ensure};
 use colltune_algorithms::LocalJob;
 use colltune_decision_tables::Nodes;
+use itertools::{Itertools, chain};
 
 use crate::cluster::hosts::Pool;
 use crate::cluster::scheduler::Host;
@@ -61,12 +63,8 @@ impl Cluster {
     fn placement(&self, layout: Layout) -> Option<Vec<Host>> {
         let launcher_places = self.pool.is_this_machine()
             && self.launcher.as_ref().is_some_and(Launcher::picks_hosts);
-        let layout = if launcher_places {
-            Layout::new(layout.procs.0, 1)
-        } else {
-            layout
-        };
-        self.pool.place(layout.procs, layout.nodes)
+        let nodes = if launcher_places { 1 } else { layout.nodes.0 };
+        self.pool.place(layout.procs, Nodes(nodes))
     }
 
     /// Whether `layout` fits well enough to show behaviour. A login node must not get a whole job's ranks.
@@ -181,29 +179,24 @@ impl Cluster {
 
     /// A launch as a shell would start it, or just its layout where no launcher can be asked yet.
     pub fn describe(&self, layout: Layout, environment: &Environment) -> String {
-        let settings = environment
-            .iter()
-            .filter_map(|(name, value)| Some(format!("{name}={}", value.as_ref()?)));
+        let set = |(name, value): (_, &Option<_>)| Some(format!("{name}={}", value.as_ref()?));
         let commands = self
             .launcher
             .as_ref()
-            .and_then(|_| self.commands(layout, environment).ok());
-        let words = match commands.as_deref() {
-            Some([command]) => [command.get_program()]
-                .into_iter()
-                .chain(command.get_args())
-                .map(|word| word.display().to_string())
-                .collect(),
-            _ => vec![layout.to_string()],
+            .map(|_| self.commands(layout, environment));
+        let launch = match commands {
+            Some(Ok(commands)) => chain([commands[0].get_program()], commands[0].get_args())
+                .map(OsStr::display)
+                .join(" "),
+            _ => layout.to_string(),
         };
-        settings.chain(words).collect::<Vec<_>>().join(" ")
+        environment.iter().filter_map(set).chain([launch]).join(" ")
     }
 
     /// The processes to start for a job. The first one's standard input leads to rank 0.
     fn commands(&self, layout: Layout, environment: &Environment) -> Result<Vec<Command>> {
-        let placement = self
-            .placement(layout)
-            .with_context(|| self.too_few_hosts(layout))?;
+        let too_few = || self.too_few_hosts(layout);
+        let placement = self.placement(layout).with_context(too_few)?;
         let program = std::env::current_exe()?;
         // The built-in runtime's default is its own rules, whatever table the user's shell has loaded.
         let mut environment = environment.clone();
@@ -224,17 +217,14 @@ impl Cluster {
             as_worker(command.arg(program));
             return Ok(vec![command]);
         }
-        let (job, fits) = (
-            LocalJob::new(layout.procs.0)?,
-            !self.pool.is_oversubscribed(&placement),
-        );
+        let job = LocalJob::new(layout.procs.0)?;
+        let fits = !self.pool.is_oversubscribed(&placement);
         let rank = |rank| {
             let mut command = Command::new(&program);
             as_worker(&mut command);
             apply(environment, &mut command);
-            command
-                .envs(job.environment(rank))
-                .args(fits.then(|| format!("--pin={rank}")));
+            command.envs(job.environment(rank));
+            command.args(fits.then(|| format!("--pin={rank}")));
             command
         };
         Ok((0..layout.procs.0).map(rank).collect())

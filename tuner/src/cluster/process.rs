@@ -27,11 +27,10 @@ impl Processes {
         let ((out, out_writer), (err, err_writer)) = (std::io::pipe()?, std::io::pipe()?);
         let mut processes = Self(Vec::new());
         for mut command in commands {
-            let input = if processes.0.is_empty() {
-                Stdio::piped()
-            } else {
-                Stdio::null()
-            };
+            let input = processes
+                .0
+                .first()
+                .map_or(Stdio::piped(), |_| Stdio::null());
             command
                 .stdin(input)
                 .stdout(out_writer.try_clone()?)
@@ -48,11 +47,8 @@ impl Processes {
             processes.0.push(child);
         }
         let input = processes.0.first_mut().and_then(|first| first.stdin.take());
-        Ok((
-            processes,
-            input.context("a launch needs at least one rank")?,
-            [out, err],
-        ))
+        let input = input.context("a launch needs at least one rank")?;
+        Ok((processes, input, [out, err]))
     }
 
     pub fn any_ended(&self) -> bool {

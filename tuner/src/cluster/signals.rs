@@ -20,10 +20,7 @@ pub fn catch() -> std::io::Result<()> {
 
 /// Fails once a signal has come.
 pub fn check() -> Result<(), Stop> {
-    match CAUGHT
-        .get()
-        .map_or(0, |caught| caught.load(Ordering::Relaxed)) as i32
-    {
+    match CAUGHT.get().map_or(0, |it| it.load(Ordering::Relaxed)) as i32 {
         0 => Ok(()),
         SIGINT => Err(Stop::Interrupted),
         _ => Err(Stop::Failed(

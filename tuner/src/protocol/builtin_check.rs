@@ -12,7 +12,7 @@ pub struct CheckBuiltin {
     pub bytes: Bytes,
 }
 
-#[derive(Serialize, Deserialize)]
+#[derive(Default, Serialize, Deserialize)]
 pub struct BuiltinReport {
     /// What each rank ran for a sum of `bytes` bytes.
     pub ran: Option<Choice>,

@@ -7,8 +7,9 @@ use serde::{Deserialize, Serialize};
 
 use super::Task;
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, strum::Display)]
 #[serde(rename_all = "lowercase")]
+#[strum(serialize_all = "UPPERCASE")]
 pub enum DeviceKind {
     Rdma,
     /// A network interface, loopback included.
@@ -34,16 +35,10 @@ impl Counters {
     pub fn since(&self, earlier: &Self) -> Self {
         let moved = |(name, now): (&String, &Traffic)| {
             let then = earlier.0.get(name)?;
-            let sent = now.sent.saturating_sub(then.sent);
-            let received = now.received.saturating_sub(then.received);
-            Some((
-                name.clone(),
-                Traffic {
-                    sent,
-                    received,
-                    ..*now
-                },
-            ))
+            let mut moved = *now;
+            moved.sent = now.sent.saturating_sub(then.sent);
+            moved.received = now.received.saturating_sub(then.received);
+            Some((name.clone(), moved))
         };
         Self(self.0.iter().filter_map(moved).collect())
     }

@@ -56,11 +56,6 @@ pub struct MeasureCell {
 }
 
 impl MeasureCell {
-    /// The time allowed on top of the usual silence: each rank's data in turn, at 50 MB/s.
-    pub fn allowance(&self) -> Duration {
-        Duration::from_micros(self.bytes.0.saturating_mul(self.members.len() as u64) / 50)
-    }
-
     /// Whether every node has the memory for its members' buffers, and the count fits MPI's `int`.
     pub fn fits(&self, rank_infos: &[RankInfo]) -> bool {
         let each = footprint(&self.collective, self.bytes.0, self.members.len() as u32);
@@ -78,6 +73,11 @@ impl MeasureCell {
 impl Task for MeasureCell {
     /// Each candidate's block medians. While one is first run, the step is its index.
     type Reply = Vec<Result<Vec<Micros>, Failure>>;
+
+    /// Each rank's data in turn, at 50 MB/s.
+    fn allowance(&self) -> Duration {
+        Duration::from_micros(self.bytes.0.saturating_mul(self.members.len() as u64) / 50)
+    }
 }
 
 /// The most memory that a rank needs for a cell, leaving the library as much as the call's own buffers.

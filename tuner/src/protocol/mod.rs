@@ -14,15 +14,15 @@ pub mod safety;
 pub mod simulation;
 pub mod survey;
 
-use serde::de::{DeserializeOwned};
+use std::time::Duration;
+
+use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
-use serde_json::{Value};
+use serde_json::Value;
 
-use self::counters::{ReadCounters};
-use self::safety::{Trial};
-use self::survey::{SurveyNodes};
-
-
+use self::counters::ReadCounters;
+use self::safety::Trial;
+use self::survey::SurveyNodes;
 
 pub use self::builtin_check::{BuiltinReport, CheckBuiltin};
 pub use self::forcing::{Environment, Forcing, Switch};
@@ -37,6 +37,11 @@ const MARK: &str = "@colltune ";
 /// Work that every rank of a launch does together.
 pub trait Task: Clone + Into<WorkerRequest> {
     type Reply: Serialize + DeserializeOwned;
+
+    /// The time that rank 0 may stay silent on top of the usual.
+    fn allowance(&self) -> Duration {
+        Duration::ZERO
+    }
 }
 
 macro_rules! requests {

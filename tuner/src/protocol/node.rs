@@ -68,18 +68,12 @@ impl Port {
 
 impl fmt::Display for Port {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let Self {
-            name,
-            state,
-            physical_state,
-            rate,
-            link_layer,
-            ..
-        } = self;
         write!(
             f,
-            "{name} is {state} ({physical_state}), {rate}, link layer {link_layer}"
+            "{} is {} ({})",
+            self.name, self.state, self.physical_state
         )?;
+        write!(f, ", {}, link layer {}", self.rate, self.link_layer)?;
         f.write_str(if self.emulated { ", in software" } else { "" })
     }
 }

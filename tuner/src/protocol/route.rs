@@ -41,25 +41,15 @@ impl Route {
 
     /// The best burst's rate in GB/s.
     pub fn bandwidth(&self) -> f64 {
-        let rates = self
-            .bursts
-            .iter()
-            .map(|burst| VOLUME.0 as f64 / burst.seconds / 1e9);
-        rates.fold(0.0, f64::max)
+        let rate = |burst: &Burst| VOLUME.0 as f64 / burst.seconds / 1e9;
+        self.bursts.iter().map(rate).fold(0.0, f64::max)
     }
 
     /// TCP is judged first, since IP over InfiniBand moves the RDMA port's counters too.
     pub fn carrier(&self) -> Carrier {
         let own_tcp = self.own_tcp();
-        let masked = |kind| {
-            self.bursts
-                .iter()
-                .any(|burst| burst.idle.sent(kind) >= PROOF)
-        };
-        let moved = |kind| {
-            self.quietest(kind)
-                .is_some_and(|during| during.sent(kind) >= PROOF)
-        };
+        let masked = |kind| self.bursts.iter().any(|it| it.idle.sent(kind) >= PROOF);
+        let moved = |kind| self.quietest(kind).is_some_and(|it| it.sent(kind) >= PROOF);
         match own_tcp {
             Some(bytes) if bytes >= PROOF => return Carrier::Tcp,
             None if moved(DeviceKind::Ip) && masked(DeviceKind::Ip) => return Carrier::Unknown,
@@ -86,11 +76,8 @@ impl Route {
         let reading = |kind, label| {
             let during = self.quietest(kind)?;
             let busiest = self.busiest(kind)?;
-            let bound = if during.0[busiest].from_packets {
-                "up to "
-            } else {
-                ""
-            };
+            let from_packets = during.0[busiest].from_packets;
+            let bound = if from_packets { "up to " } else { "" };
             Some(match during.sent(kind) {
                 sent if sent < PROOF => format!("{label} {}", mebibytes(sent)),
                 sent => format!("{label} {bound}{} ({busiest})", mebibytes(sent)),

@@ -31,19 +31,12 @@ pub struct Software {
 }
 
 /// How far a path goes.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, strum::Display)]
 pub enum Distance {
+    #[strum(to_string = "Within a node")]
     Within,
+    #[strum(to_string = "Between nodes")]
     Between,
-}
-
-impl Distance {
-    pub fn title(self) -> &'static str {
-        match self {
-            Self::Within => "Within a node",
-            Self::Between => "Between nodes",
-        }
-    }
 }
 
 impl Survey {
@@ -69,11 +62,8 @@ impl Survey {
 
 /// One path over TCP holds back every collective, so it speaks for all.
 pub fn carrier_of(paths: &[&Route]) -> Carrier {
-    paths
-        .iter()
-        .map(|path| path.carrier())
-        .min()
-        .unwrap_or(Carrier::Unknown)
+    let carriers = paths.iter().map(|path| path.carrier());
+    carriers.min().unwrap_or(Carrier::Unknown)
 }
 
 /// The request for a [`Survey`].

@@ -1,7 +1,7 @@
 //! What a rank needs from the runtime under test.
 
 use anyhow::Result;
-use colltune_decision_tables::Collective;
+use colltune_decision_tables::{Bytes, Collective};
 
 use crate::protocol::{Element, Switch};
 
@@ -16,6 +16,19 @@ pub struct CollectiveCall {
     pub count: usize,
     /// Counted among the members.
     pub root: u32,
+}
+
+impl CollectiveCall {
+    /// The call of a cell, with rank 0 as its root.
+    pub fn new(collective: &Collective, bytes: Bytes) -> Self {
+        let element = Element::of(collective, bytes);
+        Self {
+            collective: collective.clone(),
+            element,
+            count: bytes.0 as usize / element.size(),
+            root: 0,
+        }
+    }
 }
 
 /// Names a candidate that [`Backend::prepare`] has set up.

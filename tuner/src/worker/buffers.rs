@@ -89,15 +89,11 @@ impl Buffers {
             ),
             _ => (Vec::new(), Vec::new()),
         };
-        let sends_output = call.collective == Collective::Bcast && is_root;
+        let preset = (call.collective == Collective::Bcast && is_root).then(|| expected.clone());
         Self {
             input: Aligned::new(operand.len()),
             output: Aligned::new(expected.len()),
-            preset: if sends_output {
-                expected.clone()
-            } else {
-                Vec::new()
-            },
+            preset: preset.unwrap_or_default(),
             operand,
             expected,
         }

@@ -3,6 +3,7 @@
 use anyhow::{Result, bail};
 use colltune_algorithms::{Communicator, Custom, Sum};
 use colltune_decision_tables::Collective;
+use itertools::iproduct;
 
 use super::{Serve, Worker};
 use crate::protocol::{BuiltinReport, CheckBuiltin};
@@ -13,31 +14,16 @@ impl Serve for CheckBuiltin {
             bail!("this check needs the built-in runtime")
         };
         let ranks = &mut backend.communicator;
-        let mut report = BuiltinReport {
-            ran: None,
-            cases: 0,
-            wrong: Vec::new(),
-        };
+        let mut report = BuiltinReport::default();
         // The cell's own length goes last, so that it is what `last_ran` tells of.
-        for count in [0, 1, ranks.size() as usize - 1, self.bytes.0 as usize] {
-            for (root, ordered) in [
-                (ranks.size() - 1, true),
-                (0, true),
-                (ranks.size() - 1, false),
-                (0, false),
-            ] {
-                report.cases += 1;
-                if !is_right(ranks, &self.collective, count, root, ordered)? {
-                    let operation = if ordered {
-                        "non-commutative"
-                    } else {
-                        "commutative"
-                    };
-                    report.wrong.push(format!(
-                        "{} of {count} bytes, root {root}, {operation}",
-                        self.collective
-                    ));
-                }
+        let (collective, last) = (&self.collective, ranks.size() - 1);
+        let counts = [0, 1, last as usize, self.bytes.0 as usize];
+        for (count, ordered, root) in iproduct!(counts, [true, false], [last, 0]) {
+            report.cases += 1;
+            if !is_right(ranks, collective, count, root, ordered)? {
+                let not = if ordered { "non-" } else { "" };
+                let case = format!("{collective} of {count} bytes, root {root}, {not}commutative");
+                report.wrong.push(case);
             }
         }
         report.ran = ranks.last_ran();
@@ -62,11 +48,7 @@ fn is_right(
     let element = |rank: u32, index: usize| {
         ((index as u32 ^ rank << 20).wrapping_mul(0x9e37_79b1) >> 24) as u8 | 0x10
     };
-    let vector = |rank| {
-        (0..count)
-            .map(|index| element(rank, index))
-            .collect::<Vec<_>>()
-    };
+    let vector = |rank| Vec::from_iter((0..count).map(|index| element(rank, index)));
     let (input, mut output) = (vector(ranks.rank()), vec![0; count]);
     match (collective, ordered) {
         (Collective::Bcast, _) => {

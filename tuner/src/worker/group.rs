@@ -18,12 +18,11 @@ pub struct RankGroup<'a> {
 impl<'a> RankGroup<'a> {
     /// Every rank of the launch. They sleep while they wait, so some may be busy for long.
     pub fn world(backend: &'a mut dyn Backend) -> Self {
-        let (members, place) = ((0..backend.size()).collect(), backend.rank() as usize);
+        let everyone = Vec::from_iter(0..backend.size());
+        let group = Self::of(backend, &everyone).expect("every rank is a member");
         Self {
-            backend,
-            members,
-            place,
             idle: true,
+            ..group
         }
     }
 

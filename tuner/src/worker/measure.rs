@@ -6,6 +6,7 @@ use anyhow::Result;
 use colltune_decision_tables::Collective;
 use colltune_models::stats::median;
 use colltune_models::timings::{Failure, Micros};
+use itertools::Itertools;
 
 use super::buffers::Buffers;
 use super::{CollectiveCall, Prepared, RankGroup, Serve, Worker, step};
@@ -41,26 +42,19 @@ impl Serve for MeasureCell {
             rng.shuffle(&mut order);
             for &index in &order {
                 if let Ok(candidate) = &mut candidates[index] {
-                    candidate
-                        .blocks
-                        .push(timer.block(candidate.prepared, candidate.calls)?);
+                    let block = timer.block(candidate.prepared, candidate.calls)?;
+                    candidate.blocks.push(block);
                 }
             }
-            let best = candidates
-                .iter()
-                .flatten()
-                .map(TimedCandidate::fastest)
-                .fold(f64::INFINITY, f64::min);
+            let fastest = candidates.iter().flatten().map(TimedCandidate::fastest);
+            let best = fastest.fold(f64::INFINITY, f64::min);
             let is_close = |candidate: &TimedCandidate| candidate.fastest() < DROP_RATIO * best;
             order.retain(|&index| {
                 self.baseline == Some(index) || candidates[index].as_ref().is_ok_and(is_close)
             });
         }
         Ok(Some(
-            candidates
-                .into_iter()
-                .map(|candidate| candidate.map(|candidate| candidate.blocks))
-                .collect(),
+            candidates.into_iter().map_ok(|it| it.blocks).collect(),
         ))
     }
 }
@@ -74,10 +68,7 @@ struct TimedCandidate {
 
 impl TimedCandidate {
     fn fastest(&self) -> f64 {
-        self.blocks
-            .iter()
-            .map(|block| block.0)
-            .fold(f64::INFINITY, f64::min)
+        (self.blocks.iter()).fold(f64::INFINITY, |least, block| least.min(block.0))
     }
 }
 
@@ -93,14 +84,8 @@ struct CellTimer<'a> {
 
 impl<'a> CellTimer<'a> {
     fn new(group: RankGroup<'a>, task: &MeasureCell) -> Self {
-        let element = Element::of(&task.collective, task.bytes);
-        let count = task.bytes.0 as usize / element.size();
-        let call = CollectiveCall {
-            collective: task.collective.clone(),
-            element,
-            count,
-            root: 0,
-        };
+        let call = CollectiveCall::new(&task.collective, task.bytes);
+        let count = call.count;
         let buffers = Buffers::new(&call, group.place(), group.size());
         let last = group.size() - 1;
         let takes_part =

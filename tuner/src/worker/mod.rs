@@ -16,23 +16,20 @@ mod safety;
 pub mod simulator;
 mod yielding;
 
-use std::path::{Path};
+use std::io::Write;
+use std::path::Path;
 use std::sync::mpsc::{self, Receiver};
-use std::io::{Write};
 
-use anyhow::{Result};
-use colltune_algorithms::{Transport};
-use nix::sys::prctl::{set_pdeathsig};
+use anyhow::Result;
+use colltune_algorithms::Transport;
+use nix::sys::prctl::set_pdeathsig;
 use nix::sys::signal::{Signal, raise};
 
 use self::backend::{Backend, CollectiveCall, Prepared};
-use self::builtin::{BuiltinBackend};
-use self::group::{RankGroup};
-use self::mpi::{MpiBackend};
+use self::builtin::BuiltinBackend;
+use self::group::RankGroup;
+use self::mpi::MpiBackend;
 use crate::protocol::{RankInfo, Task, WorkerEvent, WorkerRequest, oversubscribed};
-
-
-
 
 /// A rank's part in a task.
 trait Serve: Task {

@@ -9,13 +9,13 @@ use anyhow::Result;
 use bytemuck::{cast_slice, cast_slice_mut};
 use colltune_decision_tables::{Collective, Procs};
 use colltune_libraries::catalogue::key_factor;
+use colltune_libraries::proof::Sign;
+use colltune_mpi::{MpiError, Operation, Reduction};
 use nix::unistd::dup2_stderr;
 use rustix::fs::{MemfdFlags, memfd_create};
 
 use super::{Backend, CollectiveCall, MpiBackend, RankGroup, Serve, Worker};
-use crate::protocol::{Element, Observation, ObserveCall, Switch};
-use colltune_libraries::proof::Sign;
-use colltune_mpi::{MpiError, Operation, Reduction};
+use crate::protocol::{Observation, ObserveCall, Switch};
 
 /// MPICH's device layer may take over from the fifth call on a communicator.
 const CALLS: usize = 8;
@@ -73,14 +73,7 @@ impl ObserveCall {
         input: &[u8],
         output: &mut [u8],
     ) -> Result<bool> {
-        let element = Element::of(&self.collective, self.bytes);
-        let count = self.bytes.0 as usize / element.size();
-        let call = CollectiveCall {
-            collective: self.collective.clone(),
-            element,
-            count,
-            root: 0,
-        };
+        let call = CollectiveCall::new(&self.collective, self.bytes);
         match self.sign {
             Sign::Refusal(wanted) => {
                 let error = backend.call(&call, input, output).err();

@@ -14,19 +14,13 @@ const THIS_THREAD: Pid = Pid::from_raw(0);
 
 impl RankInfo {
     pub fn here() -> Result<Self> {
-        let host = local_name();
+        let (host, limits) = (local_name(), [available_memory(), group_limit()]);
         Ok(Self {
             kernel: read_to_string("/proc/sys/kernel/random/boot_id")
                 .unwrap_or_else(|_| host.clone()),
             host,
             cpus: allowed_cpus()?,
-            memory: Bytes(
-                available_memory()
-                    .into_iter()
-                    .chain(group_limit())
-                    .min()
-                    .unwrap_or(u64::MAX),
-            ),
+            memory: Bytes(limits.into_iter().flatten().fold(u64::MAX, u64::min)),
         })
     }
 }
@@ -58,16 +52,8 @@ fn available_memory() -> Option<u64> {
 fn group_limit() -> Option<u64> {
     let groups = read_to_string("/proc/self/cgroup").ok()?;
     let group = groups.lines().find_map(|line| line.strip_prefix("0::/"))?;
-    let limit = |folder: &Path| {
-        read_to_string(folder.join("memory.max"))
-            .ok()?
-            .trim()
-            .parse()
-            .ok()
-    };
-    Path::new("/sys/fs/cgroup")
-        .join(group)
-        .ancestors()
-        .filter_map(limit)
-        .min()
+    let text = |folder: &Path| read_to_string(folder.join("memory.max")).ok();
+    let limit = |folder| text(folder)?.trim().parse().ok();
+    let own = Path::new("/sys/fs/cgroup").join(group);
+    own.ancestors().filter_map(limit).min()
 }

@@ -10,5 +10,6 @@ pub mod safety;
 mod shipped_rules;
 pub mod simulate;
 pub mod sweep;
+pub mod text;
 pub mod tune;
 pub mod verify;

@@ -27,10 +27,8 @@ impl RecordedTimings {
         );
         let mut cells = BTreeMap::<_, Vec<_>>::new();
         for row in timings.rows {
-            cells
-                .entry((row.collective.clone(), row.cell))
-                .or_default()
-                .push(row);
+            let key = (row.collective.clone(), row.cell);
+            cells.entry(key).or_default().push(row);
         }
         Ok(Self { cells })
     }

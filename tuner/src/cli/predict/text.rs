@@ -1,13 +1,17 @@
 //! A prediction, as a person reads it.
 
 use std::fmt::{self, Formatter};
+use std::mem::take;
 
 use colltune_decision_tables::Bytes;
 use colltune_models::cost::{
     Accuracy, CalibrationSource, Forecast, LinkKind, Mapping, ModelParameter, Statistic,
 };
+use colltune_models::timings::Micros;
+use itertools::{Itertools, chain};
 
 use super::Prediction;
+use crate::workflow::text::{columns, only_if, row};
 
 /// Three significant digits, without an exponent.
 fn rounded(value: f64) -> String {
@@ -27,23 +31,14 @@ fn percent(share: f64) -> String {
     format!("{:.1}%", 100.0 * share)
 }
 
-fn list(items: impl IntoIterator<Item = impl ToString>) -> String {
-    Vec::from_iter(items.into_iter().map(|it| it.to_string())).join(", ")
-}
-
 impl fmt::Display for Prediction<'_> {
     fn fmt(&self, f: &mut Formatter) -> fmt::Result {
         self.write_setup(f)?;
         self.write_errors(f)?;
         self.write_parameters(f)?;
         for forecast in &self.forecasts {
-            let Forecast {
-                collective,
-                procs,
-                nodes,
-                ..
-            } = forecast;
-            let plural = if nodes.0 == 1 { "" } else { "s" };
+            let (collective, procs, nodes) = (&forecast.collective, forecast.procs, forecast.nodes);
+            let plural = only_if(nodes.0 != 1, "s");
             writeln!(
                 f,
                 "\n{collective}, {procs} ranks on {nodes} node{plural}, as {} predicts:",
@@ -58,7 +53,7 @@ impl fmt::Display for Prediction<'_> {
             writeln!(f, "\nNot priced, as no built-in schedule matches:")?;
         }
         for (collective, names) in &self.calibration.unpriced {
-            writeln!(f, "  {collective}: {}", list(names))?;
+            writeln!(f, "  {collective}: {}", names.iter().join(", "))?;
         }
         Ok(())
     }
@@ -68,11 +63,8 @@ impl Prediction<'_> {
     fn write_setup(&self, f: &mut Formatter) -> fmt::Result {
         let calibration = self.calibration;
         let count = calibration.models[0].in_sample.timings;
-        let labels: String = self
-            .caveats
-            .iter()
-            .map(|it| format!("{} ", it.name()))
-            .collect();
+        let labels = self.caveats.iter().map(|it| format!("{} ", it.name()));
+        let labels: String = labels.collect();
         let source = match calibration.source {
             CalibrationSource::All => "timings",
             CalibrationSource::PingPong => "point-to-point timings",
@@ -90,49 +82,46 @@ impl Prediction<'_> {
             f,
             "Cost models of {count} {labels}{source}, taken as {statistic}, with ranks placed {mapping}."
         )?;
-        let counts = &calibration.held_out_procs;
-        match (
-            counts.first().zip(counts.last()),
-            calibration.models[0].held_out,
-        ) {
-            (_, None) => writeln!(
-                f,
-                "Nothing could be held out, so the true error is unknown."
+        let counts = Vec::from_iter(&calibration.held_out_procs);
+        let held_out = match (&counts[..], calibration.models[0].held_out) {
+            (_, None) => "Nothing could be held out, so the true error is unknown".into(),
+            ([], _) => "Held out: every collective's timings".into(),
+            ([first, .., last], _) if counts.len() > 6 => format!(
+                "Held out: {} process counts from {first} to {last}",
+                counts.len()
             ),
-            (None, _) => writeln!(f, "Held out: every collective's timings."),
-            (Some((first, last)), _) if counts.len() > 6 => {
-                writeln!(
-                    f,
-                    "Held out: {} process counts from {first} to {last}.",
-                    counts.len()
-                )
-            }
-            _ => writeln!(f, "Held out: the timings at {} ranks.", list(counts)),
-        }
+            _ => format!(
+                "Held out: the timings at {} ranks",
+                counts.iter().join(", ")
+            ),
+        };
+        writeln!(f, "{held_out}.")
     }
 
     fn write_errors(&self, f: &mut Formatter) -> fmt::Result {
-        writeln!(f, "\n{:<9}{:>14}{:>40}", "", "in sample", "held out")?;
-        writeln!(
-            f,
-            "{:<9}{:>14}{:>14}{:>16}{:>10}",
-            "model", "median error", "median error", "90th percentile", "slowdown"
-        )?;
+        let mut rows = vec![
+            row!["", "in sample", "held out"],
+            row![
+                "model",
+                "median error",
+                "median error",
+                "90th percentile",
+                "slowdown"
+            ],
+        ];
         for fitted in &self.calibration.models {
             let held_out = |show: fn(Accuracy) -> Option<String>| {
                 fitted.held_out.and_then(show).unwrap_or("-".into())
             };
-            writeln!(
-                f,
-                "{:<9}{:>14}{:>14}{:>16}{:>10}",
+            rows.push(row![
                 fitted.model,
                 percent(fitted.in_sample.median_error),
                 held_out(|it| Some(percent(it.median_error))),
                 held_out(|it| Some(percent(it.p90_error))),
-                held_out(|it| Some(format!("{:.3}", it.slowdown?))),
-            )?;
+                held_out(|it| Some(format!("{:.3}", it.slowdown?)))
+            ]);
         }
-        Ok(())
+        write!(f, "\n{}", columns(rows, 1..5))
     }
 
     fn write_parameters(&self, f: &mut Formatter) -> fmt::Result {
@@ -146,75 +135,42 @@ impl Prediction<'_> {
             (Some(LinkKind::BetweenNodes), "between nodes"),
             (None, "reducing"),
         ];
+        let mut rows = Vec::new();
         for fitted in &self.calibration.models {
             let mut model = fitted.model.to_string();
             for (link, mut title) in groups {
-                let parameters =
-                    Vec::from_iter(fitted.parameters.iter().filter(|it| it.link == link));
-                for line in parameters.chunks(4) {
-                    let (model, title) = (std::mem::take(&mut model), std::mem::take(&mut title));
-                    writeln!(
-                        f,
-                        "  {model:<9}{title:<15}{}",
-                        list(line.iter().map(|it| show(it)))
-                    )?;
+                let parameters = fitted.parameters.iter().filter(|it| it.link == link);
+                for mut line in &parameters.map(show).chunks(4) {
+                    rows.push(row![take(&mut model), take(&mut title), line.join(", ")]);
                 }
             }
         }
-        Ok(())
+        f.write_str(&columns(rows, 0..0))
     }
 }
 
 fn write_bands(f: &mut Formatter, forecast: &Forecast) -> fmt::Result {
-    let range = |[first, last]: [String; 2]| {
-        if first == last {
-            first
-        } else {
-            format!("{first} to {last}")
-        }
-    };
-    let names = forecast
-        .fastest
-        .iter()
-        .map(|band| band.choice.to_string().len());
-    let width = names.max().unwrap_or(0).max("fastest".len());
-    writeln!(
-        f,
-        "  {:<20}{:<width$}  {:<18}crossover",
-        "sizes", "fastest", "time (us)"
-    )?;
+    let mut rows = vec![row!["sizes", "fastest", "time (us)", "crossover"]];
     for band in &forecast.fastest {
-        let sizes = range(band.bytes.map(|it| it.to_string()));
-        let times = range(band.time_us.map(|it| rounded(it.0)));
+        let sizes = band.bytes.iter().dedup().join(" to ");
+        let times = band.time_us.iter().map(|it| rounded(it.0));
         let crossover = band.crossover.map(roughly).unwrap_or_default();
-        let line = format!(
-            "  {sizes:<20}{:<width$}  {times:<18}{crossover}",
-            band.choice
-        );
-        writeln!(f, "{}", line.trim_end())?;
+        rows.push(row![
+            sizes,
+            band.choice,
+            times.dedup().join(" to "),
+            crossover
+        ]);
     }
-    Ok(())
+    f.write_str(&columns(rows, 0..0))
 }
 
 fn write_times(f: &mut Formatter, forecast: &Forecast) -> fmt::Result {
-    let names = forecast
-        .algorithms
-        .iter()
-        .map(|curve| curve.choice.to_string().len());
-    let width = names.max().unwrap_or(0).max("time (us)".len());
-    let sizes: String = forecast
-        .bytes
-        .iter()
-        .map(|size| format!(" {size:>8}"))
-        .collect();
-    writeln!(f, "\n  {:<width$}{sizes}", "time (us)")?;
+    let sizes = forecast.bytes.iter().map(Bytes::to_string);
+    let mut rows = vec![chain(row!["time (us)"], sizes).collect_vec()];
     for curve in &forecast.algorithms {
-        let times = curve
-            .time_us
-            .iter()
-            .map(|it| it.map_or("-".into(), |it| rounded(it.0)));
-        let times: String = times.map(|time| format!(" {time:>8}")).collect();
-        writeln!(f, "  {:<width$}{times}", curve.choice)?;
+        let shown = |time: &Option<Micros>| time.map_or("-".into(), |it| rounded(it.0));
+        rows.push(chain(row![curve.choice], curve.time_us.iter().map(shown)).collect());
     }
-    Ok(())
+    write!(f, "\n{}", columns(rows, 1..forecast.bytes.len() + 1))
 }

@@ -4,6 +4,7 @@ mod hostfile;
 mod layouts;
 mod liveness;
 
+use std::cell::OnceCell;
 use std::collections::BTreeSet;
 use std::path::Path;
 use std::time::{Duration, Instant};
@@ -12,6 +13,7 @@ use std::{fs, thread};
 use nix::sched::{CpuSet, sched_getaffinity};
 use nix::unistd::Pid;
 
+use super::Stop;
 use super::scheduler::{self, Host, Scheduler};
 use crate::protocol::local_name;
 
@@ -20,7 +22,7 @@ const LEAST_MARGIN: Duration = Duration::from_secs(10);
 const MOST_MARGIN: Duration = Duration::from_secs(120);
 
 #[derive(Clone, Debug)]
-enum HostSource {
+pub enum HostSource {
     Allocation(&'static dyn Scheduler),
     /// An allocation that `--submit` has yet to ask for.
     Planned(&'static dyn Scheduler),
@@ -33,6 +35,8 @@ enum HostSource {
 pub struct Pool {
     hosts: Vec<Host>,
     source: HostSource,
+    /// When to stop measuring, once the scheduler has been asked.
+    stop_by: OnceCell<Option<Instant>>,
 }
 
 impl Pool {
@@ -52,7 +56,7 @@ impl Pool {
             (None, Some(_)) => HostSource::HostFile,
             (None, None) => HostSource::ThisMachine,
         };
-        Ok(Self { hosts, source })
+        Ok(Self::new(hosts, source))
     }
 
     /// The hosts that are not known to be dead, in their given order.
@@ -60,9 +64,13 @@ impl Pool {
         &self.hosts
     }
 
-    pub fn planned(scheduler: &'static dyn Scheduler, hosts: Vec<Host>) -> Self {
-        let source = HostSource::Planned(scheduler);
-        Self { hosts, source }
+    pub fn new(hosts: Vec<Host>, source: HostSource) -> Self {
+        let stop_by = OnceCell::new();
+        Self {
+            hosts,
+            source,
+            stop_by,
+        }
     }
 
     /// The scheduler that gives these hosts, if one does.
@@ -78,15 +86,22 @@ impl Pool {
         matches!(self.source, HostSource::ThisMachine)
     }
 
-    /// When to stop measuring so as to end cleanly within the allocation's time limit.
-    /// This asks the scheduler, so keep the answer.
-    pub fn stop_by(&self) -> Option<Instant> {
+    /// Fails when it is time to stop, so as to end cleanly within the allocation's time limit.
+    pub fn check_time_limit(&self) -> Result<(), Stop> {
         let HostSource::Allocation(scheduler) = self.source else {
-            return None;
+            return Ok(());
         };
-        let (asked, left) = (Instant::now(), scheduler.time_left()?);
-        let margin = (left / 10).clamp(LEAST_MARGIN, MOST_MARGIN);
-        asked.checked_add(left.saturating_sub(margin))
+        let ask = || {
+            let (asked, left) = (Instant::now(), scheduler.time_left()?);
+            let margin = (left / 10).clamp(LEAST_MARGIN, MOST_MARGIN);
+            asked.checked_add(left.saturating_sub(margin))
+        };
+        match self.stop_by.get_or_init(ask) {
+            Some(end) if Instant::now() >= *end => Err(Stop::Failed(
+                "stopped, as the job's time limit is near".into(),
+            )),
+            _ => Ok(()),
+        }
     }
 }
 
@@ -111,8 +126,8 @@ pub fn pool_of(slots: &[u32]) -> Pool {
         name: format!("n{index}"),
         slots,
     };
-    Pool {
-        hosts: slots.iter().enumerate().map(host).collect(),
-        source: HostSource::HostFile,
-    }
+    Pool::new(
+        slots.iter().enumerate().map(host).collect(),
+        HostSource::HostFile,
+    )
 }

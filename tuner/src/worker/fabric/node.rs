@@ -9,21 +9,15 @@ impl NodeInfo {
     pub fn inspect(root: &SysfsDir, host: &str) -> Self {
         let speed = |(name, interface): (String, SysfsDir)| {
             let up = interface.has("device") && interface.text("operstate")? == "up";
-            let megabits = interface
-                .number::<u32>("speed")
-                .filter(|&speed| up && speed > 0)?;
+            let megabits: u32 = interface.number("speed").filter(|&it| up && it > 0)?;
             Some((name, f64::from(megabits) / 1000.0))
         };
-        let cores = cores(root);
+        let (cores, interfaces) = (cores(root), root.entries("sys/class/net"));
         let count = cores.values().collect::<BTreeSet<_>>().len();
         Self {
             host: host.into(),
             ports: root.rdma_ports().into_iter().map(Port::read).collect(),
-            interfaces: root
-                .entries("sys/class/net")
-                .into_iter()
-                .filter_map(speed)
-                .collect(),
+            interfaces: interfaces.into_iter().filter_map(speed).collect(),
             processors: format!("{}, {count} cores", processor_model(root)),
             cores,
         }
@@ -65,15 +59,10 @@ fn cores(root: &SysfsDir) -> BTreeMap<usize, usize> {
 
 fn processor_model(root: &SysfsDir) -> String {
     let info = root.text("proc/cpuinfo").unwrap_or_default();
+    let fields = || info.lines().filter_map(|line| line.split_once(':'));
+    let value = |name| Some(fields().find(|(field, _)| field.trim() == name)?.1.trim());
     // The model's field on x86, POWER and Arm.
-    let model = ["model name", "cpu", "CPU part"]
-        .into_iter()
-        .find_map(|wanted| {
-            let mut fields = info.lines().filter_map(|line| line.split_once(':'));
-            fields
-                .find(|(field, _)| field.trim() == wanted)
-                .map(|(_, value)| value.trim())
-        });
+    let model = value("model name").or(value("cpu")).or(value("CPU part"));
     model.unwrap_or(std::env::consts::ARCH).into()
 }
 

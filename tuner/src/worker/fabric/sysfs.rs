@@ -6,6 +6,8 @@ use std::fs;
 use std::path::{Path, PathBuf};
 use std::str::FromStr;
 
+use itertools::Itertools;
+
 /// A folder of the kernel's attribute files.
 #[derive(Clone, Debug)]
 pub struct SysfsDir(PathBuf);
@@ -37,36 +39,20 @@ impl SysfsDir {
 
     /// What `folder` holds, sorted by name.
     pub fn entries(&self, folder: &str) -> Vec<(String, SysfsDir)> {
-        let entries = fs::read_dir(self.0.join(folder))
-            .into_iter()
-            .flatten()
-            .flatten();
-        let mut entries: Vec<(String, SysfsDir)> = entries
-            .map(|entry| {
-                (
-                    entry.file_name().to_string_lossy().into(),
-                    Self(entry.path()),
-                )
-            })
-            .collect();
-        entries.sort_by(|a, b| a.0.cmp(&b.0));
-        entries
+        let entries = fs::read_dir(self.0.join(folder)).into_iter().flatten();
+        let named = |it: fs::DirEntry| (it.file_name().to_string_lossy().into(), Self(it.path()));
+        let sorted = entries.flatten().sorted_by_key(fs::DirEntry::file_name);
+        sorted.map(named).collect()
     }
 
     /// Every RDMA port under this root.
     pub fn rdma_ports(&self) -> Vec<PortDir> {
         let mut ports = Vec::new();
         for (name, device) in self.entries("sys/class/infiniband") {
-            ports.extend(
-                device
-                    .entries("ports")
-                    .into_iter()
-                    .map(|(number, port)| PortDir {
-                        name: format!("{name}:{number}"),
-                        device: device.clone(),
-                        port,
-                    }),
-            );
+            for (number, port) in device.entries("ports") {
+                let (name, device) = (format!("{name}:{number}"), device.clone());
+                ports.push(PortDir { name, device, port });
+            }
         }
         ports
     }

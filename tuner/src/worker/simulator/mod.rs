@@ -48,13 +48,9 @@ fn answer_requests(platform: &Path) -> Result<()> {
     for line in std::io::stdin().lines() {
         let schedules: Schedules = serde_json::from_str(&line?)?;
         let host = |schedule: &RankSchedule| hosts.get(schedule.host as usize).copied();
+        let hosts: Option<_> = schedules.0.iter().map(host).collect();
         let simulation = Simulation {
-            hosts: schedules
-                .0
-                .iter()
-                .map(host)
-                .collect::<Option<_>>()
-                .context("no such host")?,
+            hosts: hosts.context("no such host")?,
             schedules: &schedules,
             overheads: &overheads,
         };

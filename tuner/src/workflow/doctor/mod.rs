@@ -13,7 +13,7 @@ use anyhow::Result;
 use colltune_decision_tables::{Nodes, Procs};
 
 use self::finding::Finding;
-use crate::cluster::{Cluster, Job, Launcher, Runtime, RuntimeSettings, WrongLauncher};
+use crate::cluster::{Cluster, Job, Launcher, RuntimeSettings, WrongLauncher};
 use crate::protocol::by_host;
 use crate::protocol::node::NodeInfo;
 use crate::protocol::route::Carrier;
@@ -38,10 +38,11 @@ pub fn diagnose(
             |nodes: u32| procs.map_or(nodes.saturating_mul(each).max(2), |procs| procs.0);
         let mut job = cluster.start_on_living(nodes, procs_on)?;
         let mut diagnosis = examine(root, &cluster, &mut job)?;
-        let dead = hosts
-            .iter()
-            .filter(|host| !cluster.pool.hosts().contains(host));
-        note_dead(&mut diagnosis, dead.map(|host| host.name.as_str()));
+        let dead = hosts.iter().filter(|it| !cluster.pool.hosts().contains(it));
+        let finding = Finding::ok("nodes", "Some nodes are dead, and were left out")
+            .because(dead.map(|host| format!("{}: no process starts there", host.name)))
+            .warning("repair them, or leave them out of the job");
+        diagnosis.findings.extend(finding.if_evident());
         anyhow::Ok(diagnosis)
     };
     launch_and_examine().or_else(|error| error.downcast().map(wrong_launcher))
@@ -74,25 +75,16 @@ fn survey(root: &Path, cluster: &Cluster, job: &mut Job) -> Result<Survey> {
     let hosts = by_host(job.rank_infos().iter().zip(0..));
     let program = cluster.launcher.as_ref().map(Launcher::program);
     job.ask(&SurveyNodes {
-        hosts: hosts
-            .into_iter()
-            .map(|(host, ranks)| (host.into(), ranks))
-            .collect(),
-        library: match &cluster.runtime {
-            Runtime::Mpi(library) => Some(library.path.clone()),
-            Runtime::Builtin { .. } => None,
-        },
+        hosts: Vec::from_iter(hosts.into_iter().map(|(host, ranks)| (host.into(), ranks))),
+        library: cluster.runtime.library().map(|it| it.path.clone()),
         launcher: program.and_then(|program| which::which(program).ok()),
         root: root.into(),
     })
 }
 
 fn identity(cluster: &Cluster, survey: &Survey) -> Identity {
-    let library = match &cluster.runtime {
-        Runtime::Mpi(library) => library.to_string(),
-        Runtime::Builtin { .. } => BUILT_IN.into(),
-    };
-    fingerprint::identify(library, survey)
+    let library = cluster.runtime.library().map(ToString::to_string);
+    fingerprint::identify(library.unwrap_or(BUILT_IN.into()), survey)
 }
 
 /// The verdict on ranks that never joined into one job.
@@ -105,12 +97,4 @@ fn wrong_launcher(WrongLauncher(cause): WrongLauncher) -> Diagnosis {
         findings: vec![finding],
         identity: Identity::default(),
     }
-}
-
-/// Adds the hosts that had to be left out.
-fn note_dead<'a>(diagnosis: &mut Diagnosis, hosts: impl Iterator<Item = &'a str>) {
-    let finding = Finding::ok("nodes", "Some nodes are dead, and were left out")
-        .because(hosts.map(|host| format!("{host}: no process starts there")))
-        .warning("repair them, or leave them out of the job");
-    diagnosis.findings.extend(finding.if_evident());
 }

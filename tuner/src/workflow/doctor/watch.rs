@@ -32,18 +32,8 @@ impl Rate {
 
 impl fmt::Display for Rate {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let Self {
-            seconds,
-            host,
-            device,
-            sent_mb_per_s: sent,
-            received_mb_per_s: received,
-            ..
-        } = self;
-        let kind = match self.kind {
-            DeviceKind::Rdma => "RDMA",
-            DeviceKind::Ip => "IP",
-        };
+        let (seconds, host, device, kind) = (self.seconds, &self.host, &self.device, self.kind);
+        let (sent, received) = (self.sent_mb_per_s, self.received_mb_per_s);
         write!(
             f,
             "{seconds:8.1}  {host:16} {device:12} {kind:4} {sent:11.1} {received:14.1}"

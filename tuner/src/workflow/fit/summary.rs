@@ -3,9 +3,8 @@
 use std::collections::BTreeSet;
 use std::fmt::{self, Display, Formatter};
 
-use colltune_decision_tables::Assumption;
 use colltune_decision_tables::table::{Caveat, Score, Tree};
-use colltune_decision_tables::{Cell, Collective, Nodes, Table};
+use colltune_decision_tables::{Assumption, Cell, Collective, Nodes, Table};
 use colltune_libraries::Target;
 use colltune_models::fit::{Fit, Fitted, SizeScore};
 use colltune_models::grid::Grid;
@@ -13,6 +12,7 @@ use colltune_models::{score, stats};
 use serde::Serialize;
 
 use super::limits::Refused;
+use crate::workflow::text::{columns, only_if, row};
 
 /// A smaller gain in the best cell is not worth a promise.
 const WORTH_A_PROMISE: f64 = 1.05;
@@ -200,29 +200,16 @@ impl FittedCollective {
     }
 
     fn write_models(&self, f: &mut Formatter<'_>) -> fmt::Result {
-        writeln!(f, "  model     leaves  slowdown  held out")?;
+        let mut rows = vec![row!["model", "leaves", "slowdown", "held out"]];
         for model in &self.fitted.models {
-            let SizeScore {
-                leaves,
-                slowdown,
-                held_out_slowdown,
-            } = model.chosen;
-            let mark = if model.model == self.fitted.model {
-                "  chosen"
-            } else {
-                ""
-            };
-            let held_out = figure(held_out_slowdown);
-            writeln!(
-                f,
-                "  {:<8}  {leaves:>6}  {slowdown:>8.3}  {held_out:>8}{mark}",
-                model.model
-            )?;
+            let point = model.chosen;
+            let [slowdown, held_out] = [Some(point.slowdown), point.held_out_slowdown].map(figure);
+            let mark = only_if(model.model == self.fitted.model, "chosen");
+            rows.push(row![model.model, point.leaves, slowdown, held_out, mark]);
         }
-        if let Some(slowdown) = self.default_slowdown {
-            writeln!(f, "  default           {slowdown:>8.3}")?;
-        }
-        Ok(())
+        let default = |slowdown| row!["default", "", figure(Some(slowdown))];
+        rows.extend(self.default_slowdown.map(default));
+        f.write_str(&columns(rows, 1..4))
     }
 
     fn write_curve(&self, f: &mut Formatter<'_>) -> fmt::Result {
@@ -232,14 +219,13 @@ impl FittedCollective {
             let shown =
                 |(at, point): &(usize, &SizeScore)| at % step == 0 || **point == model.chosen;
             let points = model.curve.iter().enumerate().filter(shown);
-            let mut row = |name: &str, text: fn(&SizeScore) -> String| {
-                write!(f, "  {name:<9}")?;
-                (points.clone()).try_for_each(|(_, point)| write!(f, " {:>6}", text(point)))?;
-                writeln!(f)
-            };
-            row("leaves", |point| point.leaves.to_string())?;
-            row("slowdown", |point| figure(Some(point.slowdown)))?;
-            row("held out", |point| figure(point.held_out_slowdown))?;
+            let mut rows = [row!["leaves"], row!["slowdown"], row!["held out"]];
+            for (_, point) in points {
+                rows[0].push(point.leaves.to_string());
+                rows[1].push(figure(Some(point.slowdown)));
+                rows[2].push(figure(point.held_out_slowdown));
+            }
+            f.write_str(&columns(rows.clone(), 1..rows[0].len()))?;
         }
         Ok(())
     }
@@ -279,15 +265,10 @@ impl Display for FittedCollective {
         }
         writeln!(f)?;
         self.write_curve(f)?;
-        let width =
-            |text: fn(&FittedRule) -> &String| self.rules.iter().map(|r| text(r).len()).max();
-        if let (Some(names), Some(whens)) = (width(|r| &r.rule), width(|r| &r.when)) {
-            writeln!(f)?;
-            for FittedRule { rule, when, choice } in &self.rules {
-                writeln!(f, "  {rule:<names$}  {when:<whens$}  {choice}")?;
-            }
-        } else {
-            writeln!(f, "  No rule: the default stays.")?;
+        let rules = self.rules.iter().map(|it| [&it.rule, &it.when, &it.choice]);
+        match self.rules.is_empty() {
+            true => writeln!(f, "  No rule: the default stays.")?,
+            false => write!(f, "\n{}", columns(rules, 0..0))?,
         }
         if !self.excluded.is_empty() {
             let count = self.excluded.len();

@@ -51,11 +51,8 @@ impl Simulator {
         for child in &mut children {
             hosts = child.hosts()?;
         }
-        ensure!(
-            hosts > 0,
-            "{}: the platform has no hosts",
-            platform.display()
-        );
+        let platform = platform.display();
+        ensure!(hosts > 0, "{platform}: the platform has no hosts");
         let origin = Origin {
             runtime: Some(Target::BUILTIN.name().into()),
             caveats: [Caveat::Simulated].into(),

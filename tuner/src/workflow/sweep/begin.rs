@@ -1,20 +1,19 @@
 //! All that comes before a run's first measurement: settings, grid, folder and a look at the cluster.
 
-use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Result, bail, ensure};
 use colltune_decision_tables::table::Caveat;
+use itertools::Itertools;
 
 use super::estimate::DryRun;
 use super::journal::Journal;
 use super::layouts::Capacity;
-use super::lists::SweepBudget;
 use super::plan::SweepPlan;
 use super::{
     Counts, GridSettings, LiveSweep, RunFolder, RunRecord, RunSettings, SweepRun, TimingSource,
 };
-use crate::cluster::batch::{BatchJob, Submitted};
+use crate::cluster::batch::{BatchJob, Submitted, utf8};
 use crate::cluster::hosts::Pool;
 use crate::cluster::scheduler::BatchOptions;
 use crate::cluster::{Cluster, Job, Runtime, RuntimeName};
@@ -22,6 +21,9 @@ use crate::protocol::{Environment, Layout, by_host};
 use crate::workflow::doctor;
 use crate::workflow::replay::RecordedTimings;
 use crate::workflow::simulate::Simulator;
+
+/// The settings that a run cannot change once it has timings.
+const FIXED_SETTINGS: [&str; 3] = ["runtime", "launcher", "transport"];
 
 /// Where a run goes, and how it begins.
 pub struct RunOptions {
@@ -65,10 +67,8 @@ pub fn begin(purpose: Purpose, options: &RunOptions, given: RunSettings) -> Resu
     let (timing_source, plan) = open(&settings, &record, pool)?;
     let rerun = || options.batch_arguments(purpose, &folder);
     if options.dry_run {
-        let mut dry_run = dry_run(&settings, &timing_source, &plan)?;
-        dry_run.batch_script = batch
-            .map(|batch| batch.script(&folder.0, &rerun()?))
-            .transpose()?;
+        let script = batch.map(|batch| batch.script(&folder.0, &rerun()?));
+        let dry_run = DryRun::new(&settings, &timing_source, &plan.asks, script.transpose()?)?;
         return Ok(Started::Ended(EarlyEnd::Planned(Box::new(dry_run))));
     }
     folder.create()?;
@@ -87,7 +87,6 @@ pub fn begin(purpose: Purpose, options: &RunOptions, given: RunSettings) -> Resu
         settings,
         record,
         timing_source,
-        stop_by: None,
         plan,
         journal,
         purpose,
@@ -106,7 +105,6 @@ impl SweepRun {
         let TimingSource::Live(live) = &mut self.timing_source else {
             return Ok(true);
         };
-        self.stop_by = live.cluster.pool.stop_by();
         let mut job = first_launch(live, !self.record.layouts.is_empty())?;
         let identity = if self.purpose == Purpose::Tune {
             let diagnosis = doctor::examine(Path::new("/"), &live.cluster, &mut job)?;
@@ -117,11 +115,11 @@ impl SweepRun {
             }
             diagnosis.identity
         } else {
-            let library = live.cluster.runtime.library();
-            library
-                .iter()
-                .flat_map(|library| library.site_warnings())
-                .for_each(|line| log::warn!("{line}"));
+            if let Some(library) = live.cluster.runtime.library() {
+                for warning in library.site_warnings() {
+                    log::warn!("{warning}");
+                }
+            }
             doctor::fingerprint(&live.cluster, &mut job)?
         };
         let changes = doctor::changes(&self.record.fingerprint, &identity.fingerprint);
@@ -147,22 +145,11 @@ fn plan_batch<'a>(
     grid: &GridSettings,
     earlier: &[Layout],
 ) -> Result<(BatchJob<'a>, Pool)> {
-    let ends = |series: &Option<Counts>| {
-        series
-            .as_ref()
-            .map(Counts::values)
-            .and_then(|counts| Some((*counts.first()?, *counts.last()?)))
-    };
-    let procs = ends(&grid.procs).map(|(_, most)| most);
-    let sparsest = procs
-        .zip(ends(&grid.ranks_per_node))
-        .map(|(procs, (fewest, _))| procs.div_ceil(fewest));
-    let nodes = earlier
-        .iter()
-        .map(|layout| layout.nodes.0)
-        .max()
-        .or(ends(&grid.nodes).map(|(_, most)| most))
-        .or(sparsest);
+    let most = |counts: &Option<Counts>| counts.as_ref()?.values().pop();
+    let procs = most(&grid.procs);
+    let sparsest = || Some(procs?.div_ceil(grid.ranks_per_node.as_ref()?.values()[0]));
+    let earlier = earlier.iter().map(|layout| layout.nodes.0).max();
+    let nodes = earlier.or(most(&grid.nodes)).or(sparsest());
     BatchJob::plan(options, nodes, procs)
 }
 
@@ -186,15 +173,9 @@ impl RunOptions {
             record.layouts.clear();
         }
         let (now, then) = (settings.over(&before), before.entries());
-        let changed = |key: &&str| {
-            now.entries()
-                .get(*key)
-                .zip(then.get(*key))
-                .is_some_and(|(now, then)| now != then)
-        };
-        if let Some(key) = ["runtime", "launcher", "transport"]
-            .into_iter()
-            .find(changed)
+        let entries = now.entries();
+        let changed = |key: &&str| then.get(*key).is_some_and(|then| *then != entries[*key]);
+        if let Some(key) = FIXED_SETTINGS.into_iter().find(changed)
             && folder.has_timings()
         {
             bail!(
@@ -207,15 +188,10 @@ impl RunOptions {
     }
 
     fn batch_arguments(&self, purpose: Purpose, folder: &RunFolder) -> Result<Vec<String>> {
-        let words = [
-            purpose.to_string(),
-            "--resume".into(),
-            format!("--out={}", folder.word()?),
-        ];
-        Ok(words
-            .into_iter()
-            .chain(self.force.then(|| "--force".into()))
-            .collect())
+        let out = format!("--out={}", utf8(&folder.0)?);
+        let mut words = vec![purpose.to_string(), "--resume".into(), out];
+        words.extend(self.force.then(|| "--force".into()));
+        Ok(words)
     }
 }
 
@@ -224,21 +200,16 @@ fn open(
     record: &RunRecord,
     planned: Option<Pool>,
 ) -> Result<(TimingSource, SweepPlan)> {
+    let grid = &settings.grid;
     if let Some(RuntimeName::Replay(path)) = &settings.runtime.runtime {
         let replay = RecordedTimings::open(path)?;
-        let plan = SweepPlan::of_recording(&settings.grid, replay.plan())?;
+        let plan = SweepPlan::of_recording(grid, replay.plan())?;
         return Ok((TimingSource::Replay(replay), plan));
     }
     if let Some(RuntimeName::SimGrid(platform)) = &settings.runtime.runtime {
         let simulator = Simulator::open(platform)?;
-        let layouts = settings
-            .grid
-            .layouts(&Capacity::simulated(simulator.hosts()))?;
-        let plan = SweepPlan::new(
-            &settings.grid,
-            &Runtime::Builtin { transport: None },
-            &layouts,
-        )?;
+        let layouts = grid.layouts(&Capacity::simulated(simulator.hosts()))?;
+        let plan = SweepPlan::new(grid, &Runtime::Builtin { transport: None }, &layouts)?;
         return Ok((TimingSource::Simulated(Box::new(simulator)), plan));
     }
     let cluster = match planned {
@@ -246,84 +217,30 @@ fn open(
         None => Cluster::open(&settings.runtime)?,
     };
     let layouts = match record.layouts.as_slice() {
-        [] => settings.grid.layouts(&Capacity::of(&cluster.pool))?,
+        [] => grid.layouts(&Capacity::of(&cluster.pool))?,
         earlier => earlier.to_vec(),
     };
-    let plan = SweepPlan::new(&settings.grid, &cluster.runtime, &layouts)?;
-    Ok((
-        TimingSource::Live(Box::new(LiveSweep::new(
-            cluster,
-            layouts,
-            &plan.asks,
-            settings.seed(),
-        ))),
-        plan,
-    ))
-}
-
-fn dry_run(
-    settings: &RunSettings,
-    timing_source: &TimingSource,
-    plan: &SweepPlan,
-) -> Result<DryRun> {
-    let (runtime, launches) = match timing_source {
-        TimingSource::Live(live) => {
-            let mut work_items = live.work_items(&plan.asks)?;
-            work_items
-                .dedup_by(|a, b| (a.launched, &a.environment) == (b.launched, &b.environment));
-            let launches = work_items
-                .iter()
-                .map(|item| live.cluster.describe(item.launched, &item.environment));
-            (live.cluster.runtime.to_string(), launches.collect())
-        }
-        _ => (
-            settings
-                .runtime
-                .runtime
-                .clone()
-                .unwrap_or_default()
-                .to_string(),
-            Vec::new(),
-        ),
-    };
-    let budget = settings.grid.budget;
-    Ok(DryRun::new(
-        runtime,
-        &plan.asks,
-        launches,
-        budget.and_then(SweepBudget::share).unwrap_or(1.0),
-        budget.and_then(SweepBudget::time),
-    ))
+    let plan = SweepPlan::new(grid, &cluster.runtime, &layouts)?;
+    let live = LiveSweep::new(cluster, layouts, &plan.asks, settings.seed());
+    Ok((TimingSource::Live(Box::new(live)), plan))
 }
 
 /// Launches the widest layout untouched. A launcher that picks its own hosts shows here which it picks.
 fn first_launch(live: &mut LiveSweep, resuming: bool) -> Result<Job> {
-    let beyond = live
-        .layouts
-        .iter()
-        .find(|layout| !live.cluster.holds(**layout));
-    if let Some(layout) = beyond.filter(|_| !resuming) {
-        bail!(live.cluster.too_few_hosts(*layout));
+    let (cluster, layouts) = (&mut live.cluster, &mut live.layouts);
+    if let Some(&beyond) = layouts.iter().find(|&&it| !resuming && !cluster.holds(it)) {
+        bail!(cluster.too_few_hosts(beyond));
     }
-    let job = live
-        .cluster
-        .start_widest(&live.layouts, &Environment::new())?;
-    if live.cluster.pool.is_this_machine() {
-        let placed = |layout: &Layout| {
+    let job = cluster.start_widest(layouts, &Environment::new())?;
+    if cluster.pool.is_this_machine() {
+        for layout in layouts.iter_mut() {
             let first = job.rank_infos().iter().zip(0..layout.procs.0);
             let real = Layout::new(layout.procs.0, by_host(first).len() as u32);
-            ensure!(
-                !layout.spans_nodes() || *layout == real,
-                live.cluster.too_few_hosts(*layout)
-            );
-            Ok(real)
-        };
-        live.layouts = Vec::from_iter(
-            live.layouts
-                .iter()
-                .map(placed)
-                .collect::<Result<BTreeSet<_>>>()?,
-        );
+            let fits = !layout.spans_nodes() || *layout == real;
+            ensure!(fits, cluster.too_few_hosts(*layout));
+            *layout = real;
+        }
+        *layouts = layouts.iter().copied().sorted().dedup().collect();
     }
     Ok(job)
 }

@@ -4,11 +4,14 @@ use std::collections::BTreeSet;
 use std::fmt;
 use std::time::Duration;
 
+use anyhow::Result;
 use colltune_decision_tables::{Bytes, Collective};
 use colltune_libraries::catalogue::key_factor;
 use colltune_models::sampling::{self, CellRequest};
+use itertools::Itertools;
 use serde::Serialize;
 
+use super::{RunSettings, SweepBudget, TimingSource};
 use crate::protocol::Layout;
 
 const LAUNCH: Duration = Duration::from_secs(2);
@@ -35,34 +38,35 @@ pub struct DryRun {
     seconds: f64,
     node_hours: f64,
     #[serde(skip_serializing_if = "Option::is_none")]
-    pub batch_script: Option<String>,
+    batch_script: Option<String>,
 }
 
 impl DryRun {
-    /// `share` of `asks` is measured, for at most `limit`.
     pub fn new(
-        runtime: String,
+        settings: &RunSettings,
+        source: &TimingSource,
         asks: &[CellRequest],
-        launches: Vec<String>,
-        share: f64,
-        limit: Option<Duration>,
-    ) -> Self {
-        let layouts: BTreeSet<_> = asks.iter().map(|ask| Layout::of(ask.cell)).collect();
+        batch_script: Option<String>,
+    ) -> Result<Self> {
+        let mut launches = Vec::new();
+        if let TimingSource::Live(live) = source {
+            let items = live.work_items(asks)?;
+            let distinct = items
+                .iter()
+                .map(|it| (it.launched, &it.environment))
+                .dedup();
+            launches.extend(distinct.map(|it| live.cluster.describe(it.0, it.1)));
+        }
+        let budget = settings.grid.budget;
+        let share = budget.and_then(SweepBudget::share).unwrap_or(1.0);
+        let limit = budget.and_then(SweepBudget::time).unwrap_or(Duration::MAX);
         // The second pass launches again, and repeats about a third of the pairs.
-        let measuring = asks
-            .iter()
-            .map(duration)
-            .sum::<Duration>()
-            .mul_f64(share * 1.3);
-        let time =
-            (measuring + LAUNCH * 2 * launches.len() as u32).min(limit.unwrap_or(Duration::MAX));
-        let nodes = layouts
-            .iter()
-            .map(|layout| layout.nodes.0)
-            .max()
-            .unwrap_or(1);
-        Self {
-            runtime,
+        let one_pass: Duration = asks.iter().map(duration).sum();
+        let time = limit.min(one_pass.mul_f64(share * 1.3) + LAUNCH * 2 * launches.len() as u32);
+        let layouts: BTreeSet<_> = asks.iter().map(|ask| Layout::of(ask.cell)).collect();
+        let nodes = layouts.iter().map(|it| it.nodes.0).fold(1, u32::max);
+        Ok(Self {
+            runtime: source.name(settings),
             collectives: asks.iter().map(|ask| ask.collective.clone()).collect(),
             layouts,
             sizes: asks.iter().map(|ask| ask.cell.bytes).collect(),
@@ -70,47 +74,26 @@ impl DryRun {
             launches,
             seconds: time.as_secs_f64().ceil(),
             node_hours: time.as_secs_f64() / 3600.0 * f64::from(nodes),
-            batch_script: None,
-        }
+            batch_script,
+        })
     }
 }
 
 impl fmt::Display for DryRun {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let list = |items: &mut dyn Iterator<Item = String>| items.collect::<Vec<_>>().join(", ");
         writeln!(f, "Plan for {}", self.runtime)?;
-        writeln!(
-            f,
-            "  collectives  {}",
-            list(&mut self.collectives.iter().map(ToString::to_string))
-        )?;
-        writeln!(
-            f,
-            "  layouts      {}",
-            list(&mut self.layouts.iter().map(ToString::to_string))
-        )?;
-        writeln!(
-            f,
-            "  sizes        {}",
-            list(&mut self.sizes.iter().map(ToString::to_string))
-        )?;
+        writeln!(f, "  collectives  {}", self.collectives.iter().join(", "))?;
+        writeln!(f, "  layouts      {}", self.layouts.iter().join(", "))?;
+        writeln!(f, "  sizes        {}", self.sizes.iter().join(", "))?;
         writeln!(f, "  measurements {} (cell, algorithm) pairs", self.pairs)?;
-        writeln!(
-            f,
-            "  launches     {}, and up to as many again to repeat close calls",
-            self.launches.len()
-        )?;
-        self.launches
-            .iter()
-            .try_for_each(|launch| writeln!(f, "    {launch}"))?;
+        write!(f, "  launches     {}", self.launches.len())?;
+        writeln!(f, ", and up to as many again to repeat close calls")?;
+        for launch in &self.launches {
+            writeln!(f, "    {launch}")?;
+        }
         let time = humantime::format_duration(Duration::from_secs_f64(self.seconds));
-        writeln!(
-            f,
-            "The sweep takes about {time}, or {:.3} node-hours, on a fast fabric.",
-            self.node_hours
-        )?;
-        self.batch_script
-            .iter()
-            .try_for_each(|script| write!(f, "\nThe batch script:\n{script}"))
+        let cost = format!("{time}, or {:.3} node-hours", self.node_hours);
+        writeln!(f, "The sweep takes about {cost}, on a fast fabric.")?;
+        (self.batch_script.iter()).try_for_each(|script| write!(f, "\nThe batch script:\n{script}"))
     }
 }

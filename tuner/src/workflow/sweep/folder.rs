@@ -3,7 +3,7 @@
 use std::fs;
 use std::path::{Path, PathBuf};
 
-use anyhow::{Context, Result, bail};
+use anyhow::{Result, bail};
 use colltune_decision_tables::files::write_atomically;
 use colltune_decision_tables::yaml;
 use colltune_models::run::RunRecord;
@@ -27,9 +27,7 @@ impl RunFolder {
             _ => Self(format!("{DEFAULT_NAME}-{number}").into()),
         };
         let Some(out) = out else {
-            let used = (1..)
-                .take_while(|&number| numbered(number).holds_work())
-                .count() as u32;
+            let used = (1..).take_while(|&it| numbered(it).holds_work()).count() as u32;
             return Ok(numbered(if resume { used.max(1) } else { used + 1 }));
         };
         let folder = Self(out.into());
@@ -86,15 +84,6 @@ impl RunFolder {
             &self.0.join(name),
             serde_json::to_string_pretty(value)? + "\n",
         )?)
-    }
-
-    /// The folder's path as a command-line word for a batch script.
-    pub fn word(&self) -> Result<String> {
-        let word = self
-            .0
-            .to_str()
-            .with_context(|| format!("{} is not UTF-8", self.0.display()))?;
-        Ok(word.into())
     }
 
     pub fn timings(&self) -> PathBuf {

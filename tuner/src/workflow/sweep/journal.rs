@@ -25,11 +25,8 @@ pub struct Journal {
 impl Journal {
     /// Opens or creates the journal, and keeps other runs out of it.
     pub fn open(path: &Path) -> Result<Self> {
-        let opened = File::options()
-            .read(true)
-            .append(true)
-            .create(true)
-            .open(path);
+        let mut options = File::options();
+        let opened = options.read(true).append(true).create(true).open(path);
         let mut file = opened.with_context(|| format!("cannot open {}", path.display()))?;
         // Some parallel file systems have no locks, which is no reason to refuse the run.
         if let Err(TryLockError::WouldBlock) = file.try_lock() {
@@ -40,10 +37,8 @@ impl Journal {
         }
         let mut content = Vec::new();
         file.read_to_end(&mut content)?;
-        let whole = content
-            .iter()
-            .rposition(|&byte| byte == b'\n')
-            .map_or(0, |end| end + 1);
+        let last_break = content.iter().rposition(|&byte| byte == b'\n');
+        let whole = last_break.map_or(0, |end| end + 1);
         let mut journal = Self {
             path: path.into(),
             file,

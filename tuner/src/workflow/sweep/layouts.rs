@@ -3,6 +3,7 @@
 use std::collections::BTreeSet;
 
 use anyhow::{Result, bail, ensure};
+use itertools::iproduct;
 
 use super::GridSettings;
 use super::lists::Counts;
@@ -31,20 +32,18 @@ impl Capacity {
     }
 
     pub fn of(pool: &Pool) -> Self {
-        let usual = pool
-            .default_layouts()
-            .into_iter()
-            .map(|(procs, nodes)| Layout { procs, nodes });
+        let (usual, slots) = (
+            pool.default_layouts(),
+            pool.hosts().iter().map(|it| it.slots),
+        );
         Self {
             nodes: pool.hosts().len() as u32,
-            cores_per_node: pool
-                .hosts()
-                .iter()
-                .map(|host| host.slots)
-                .min()
-                .unwrap_or(1)
-                .max(1),
-            usual: usual.collect(),
+            cores_per_node: slots.min().unwrap_or(1).max(1),
+            usual: Vec::from_iter(
+                usual
+                    .into_iter()
+                    .map(|(procs, nodes)| Layout { procs, nodes }),
+            ),
         }
     }
 }
@@ -58,13 +57,9 @@ impl GridSettings {
     pub fn layouts(&self, capacity: &Capacity) -> Result<Vec<Layout>> {
         let counts = |series: &Option<Counts>| series.as_ref().map(Counts::values);
         let filled = |nodes: u32, each: u32| Layout::new(nodes.saturating_mul(each), nodes);
-        let layouts = match (
-            counts(&self.procs),
-            counts(&self.nodes),
-            counts(&self.ranks_per_node),
-        ) {
-            (None, None, None) => capacity.usual.clone(),
-            (Some(procs), None, None) => {
+        let layouts = match [&self.procs, &self.nodes, &self.ranks_per_node].map(counts) {
+            [None, None, None] => capacity.usual.clone(),
+            [Some(procs), None, None] => {
                 let packed = |procs: u32| {
                     Layout::new(
                         procs,
@@ -73,17 +68,17 @@ impl GridSettings {
                 };
                 procs.into_iter().map(packed).collect()
             }
-            (None, Some(nodes), None) => cross(&nodes, &[1, capacity.cores_per_node], filled),
-            (None, None, Some(each)) => {
+            [None, Some(nodes), None] => cross(&nodes, &[1, capacity.cores_per_node], filled),
+            [None, None, Some(each)] => {
                 let nodes: Vec<_> = capacity.usual.iter().map(|layout| layout.nodes.0).collect();
                 cross(&nodes, &each, filled)
             }
-            (Some(procs), Some(nodes), None) => cross(&procs, &nodes, Layout::new),
-            (Some(procs), None, Some(each)) => cross(&procs, &each, |procs, each| {
+            [Some(procs), Some(nodes), None] => cross(&procs, &nodes, Layout::new),
+            [Some(procs), None, Some(each)] => cross(&procs, &each, |procs, each| {
                 Layout::new(procs, procs.div_ceil(each))
             }),
-            (None, Some(nodes), Some(each)) => cross(&nodes, &each, filled),
-            (Some(_), Some(_), Some(_)) => {
+            [None, Some(nodes), Some(each)] => cross(&nodes, &each, filled),
+            [Some(_), Some(_), Some(_)] => {
                 bail!("give at most two of --procs, --nodes and --ranks-per-node")
             }
         };
@@ -98,10 +93,9 @@ impl GridSettings {
 }
 
 fn cross(first: &[u32], second: &[u32], layout: impl Fn(u32, u32) -> Layout) -> Vec<Layout> {
-    let pairs = first
-        .iter()
-        .flat_map(|&a| second.iter().map(move |&b| (a, b)));
-    pairs.map(|(a, b)| layout(a, b)).collect()
+    iproduct!(first, second)
+        .map(|(&a, &b)| layout(a, b))
+        .collect()
 }
 
 #[cfg(test)]

@@ -29,15 +29,11 @@ impl FromStr for NumberList {
     type Err = String;
 
     fn from_str(text: &str) -> Result<Self, String> {
-        let number = |text: &str| {
-            text.parse()
-                .map(|Bytes(number)| number)
-                .map_err(|error| error.to_string())
-        };
+        let number = |text: &str| text.parse::<Bytes>().map_err(|error| error.to_string());
         let mut values = Vec::new();
         for part in text.split(',') {
             let (first, last) = part.split_once(':').unwrap_or((part, part));
-            let (first, last) = (number(first)?, number(last)?);
+            let (first, last) = (number(first)?.0, number(last)?.0);
             if first > last {
                 return Err(format!("the range `{part}` runs backwards"));
             }

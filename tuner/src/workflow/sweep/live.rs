@@ -8,12 +8,13 @@ use colltune_decision_tables::table::Caveat;
 use colltune_decision_tables::{Choice, Collective};
 use colltune_models::sampling::{CellRequest, ROWS_PER_REQUEST};
 use colltune_models::timings::{Failure, Micros, Origin, Row};
+use itertools::Itertools;
 
 use crate::cluster::{Cluster, Job, LaunchLost, Stop};
 use crate::protocol::{Environment, Layout, MeasureCell, Switch, by_host};
 use crate::workflow::proof;
 
-/// The part of an [`CellRequest`] that one launch can measure.
+/// The part of a [`CellRequest`] that one launch can measure.
 pub struct WorkItem {
     pub ask: CellRequest,
     pub environment: Environment,
@@ -48,11 +49,8 @@ pub struct LiveSweep {
 impl LiveSweep {
     pub fn new(cluster: Cluster, layouts: Vec<Layout>, asks: &[CellRequest], seed: u64) -> Self {
         let forces = |ask: &&CellRequest| ask.choices.iter().any(|choice| !choice.is_default());
-        let forced: BTreeSet<_> = asks
-            .iter()
-            .filter(forces)
-            .map(|ask| ask.collective.clone())
-            .collect();
+        let forced = asks.iter().filter(forces).map(|ask| ask.collective.clone());
+        let forced = forced.sorted().dedup().collect_vec();
         Self {
             cluster,
             caveats: BTreeSet::new(),
@@ -60,7 +58,7 @@ impl LiveSweep {
             launches: 0,
             missing: BTreeSet::new(),
             forcing_unproven: !forced.is_empty(),
-            forced: forced.into_iter().collect(),
+            forced,
             launch: None,
             disqualified: BTreeSet::new(),
             warned_of_oversubscription: false,
@@ -70,33 +68,26 @@ impl LiveSweep {
 
     /// Splits asks by launch, and orders them so that each launch is made once.
     pub fn work_items(&self, asks: &[CellRequest]) -> Result<Vec<WorkItem>> {
-        let mut work_items = Vec::new();
+        let (runtime, mut work_items) = (&self.cluster.runtime, Vec::new());
         for ask in asks {
             let layout = Layout::of(ask.cell);
+            let launched = self.cluster.launch_layout(layout, &self.layouts);
             let mut groups = BTreeMap::<Environment, (Vec<Choice>, Vec<Switch>)>::new();
             for choice in &ask.choices {
-                let forcing =
-                    self.cluster
-                        .runtime
-                        .forcing(&ask.collective, choice, &self.forced, layout)?;
-                let (choices, switches) = groups.entry(forcing.environment).or_default();
-                choices.push(choice.clone());
-                switches.push(forcing.switch);
+                let forcing = runtime.forcing(&ask.collective, choice, &self.forced, layout)?;
+                let group = groups.entry(forcing.environment).or_default();
+                group.extend([(choice.clone(), forcing.switch)]);
             }
-            let launched = self.cluster.launch_layout(layout, &self.layouts);
-            work_items.extend(
-                groups
-                    .into_iter()
-                    .map(|(environment, (choices, switches))| WorkItem {
-                        ask: CellRequest {
-                            choices,
-                            ..ask.clone()
-                        },
-                        environment,
-                        launched,
-                        switches,
-                    }),
-            );
+            for (environment, (choices, switches)) in groups {
+                let mut ask = ask.clone();
+                ask.choices = choices;
+                work_items.push(WorkItem {
+                    ask,
+                    environment,
+                    launched,
+                    switches,
+                });
+            }
         }
         work_items.sort_by(|a, b| (a.launched, &a.environment).cmp(&(b.launched, &b.environment)));
         Ok(work_items)
@@ -116,54 +107,39 @@ impl LiveSweep {
         item: &WorkItem,
         mut keep: impl FnMut(Vec<Row>) -> Result<(), Stop>,
     ) -> Result<()> {
-        let CellRequest {
-            collective,
-            cell,
-            choices,
-        } = &item.ask;
-        let is_allowed = |&index: &usize| {
-            !self
-                .disqualified
-                .contains(&(collective.clone(), choices[index].clone()))
-        };
-        let mut pending = vec![(
-            (0..choices.len()).filter(is_allowed).collect::<Vec<_>>(),
-            false,
-        )];
+        let (collective, choices) = (&item.ask.collective, &item.ask.choices);
+        let (bytes, layout) = (item.ask.cell.bytes, Layout::of(item.ask.cell));
+        let candidate = |index: usize| (collective.clone(), choices[index].clone());
+        let allowed = (0..choices.len()).filter(|&it| !self.disqualified.contains(&candidate(it)));
+        let mut pending = vec![(allowed.collect_vec(), false)];
         while let Some((indices, alone)) = pending.pop() {
             if indices.is_empty() {
                 continue;
             }
             let Some((task, origin)) = self.prepare(item, &indices)? else {
-                self.missing.insert(Layout::of(*cell));
+                self.missing.insert(layout);
                 return Ok(());
             };
             let launch = self.launch.as_mut().expect("`prepare` made the launch");
             let outcomes = if task.fits(launch.job.rank_infos()) {
-                launch
-                    .job
-                    .ask_within(&task, self.cluster.timeout + task.allowance())
+                launch.job.ask(&task)
             } else {
                 log::warn!(
-                    "skipping {collective} of {} on {}: its buffers do not fit a node's memory",
-                    cell.bytes,
-                    Layout::of(*cell)
+                    "skipping {collective} of {bytes} on {layout}: its buffers do not fit a node's memory"
                 );
                 Ok(vec![Err(Failure::TooLarge); indices.len()])
             };
             let outcomes = match outcomes {
                 Ok(outcomes) => outcomes,
                 Err(error) => {
-                    let (lost, layout) = (error.downcast::<LaunchLost>()?, launch.layout);
+                    let (lost, launched) = (error.downcast::<LaunchLost>()?, launch.layout);
                     self.launch = None;
-                    if self.cluster.drop_dead_hosts(layout)? {
+                    if self.cluster.drop_dead_hosts(launched)? {
                         pending.push((indices, alone));
                         continue;
                     } else if !alone {
-                        let named = lost
-                            .step
-                            .as_ref()
-                            .and_then(|step| indices.get(step.parse::<usize>().ok()?).copied());
+                        let step = lost.step.and_then(|step| step.parse::<usize>().ok());
+                        let named = step.and_then(|step| indices.get(step).copied());
                         let (suspects, others): (Vec<_>, _) = indices
                             .iter()
                             .partition(|&&index| named.is_none_or(|named| named == index));
@@ -175,20 +151,14 @@ impl LiveSweep {
                 }
             };
             let mut rows = Vec::new();
-            for (choice, outcome) in indices.iter().map(|&index| &choices[index]).zip(outcomes) {
-                if let Some(failure) = outcome
-                    .as_ref()
-                    .err()
-                    .filter(|failure| failure.disqualifies())
+            for (&index, outcome) in indices.iter().zip(outcomes) {
+                let choice = &choices[index];
+                if let Err(failure) = outcome
+                    && failure.disqualifies()
                 {
-                    log::warn!(
-                        "{collective} {choice} is left out: {} at {} on {}",
-                        failure.name(),
-                        cell.bytes,
-                        Layout::of(*cell)
-                    );
-                    self.disqualified
-                        .insert((collective.clone(), choice.clone()));
+                    let how = failure.name();
+                    log::warn!("{collective} {choice} is left out: {how} at {bytes} on {layout}");
+                    self.disqualified.insert(candidate(index));
                 }
                 rows.extend(rows_of(&item.ask, choice, outcome, &origin));
             }
@@ -220,12 +190,8 @@ impl LiveSweep {
             self.launches += 1;
             let mut job = self.cluster.try_start(launched, &item.environment)?;
             if let Some(job) = job.as_mut().filter(|_| self.forcing_unproven) {
-                proof::forcing_works(
-                    &self.cluster,
-                    launched,
-                    &self.forced,
-                    (job, &item.environment),
-                )?;
+                let launch = (job, &item.environment);
+                proof::forcing_works(&self.cluster, launched, &self.forced, launch)?;
                 self.forcing_unproven = false;
             }
             self.launch = job.map(|job| ActiveLaunch {
@@ -235,19 +201,12 @@ impl LiveSweep {
             });
         };
         let members = job.members(layout)?;
-        let hosts = by_host(
-            members
-                .iter()
-                .map(|&rank| (&job.rank_infos()[rank as usize], rank)),
-        );
-        let hosts: Vec<_> = hosts
+        let ranks = members
             .iter()
-            .map(|(host, ranks)| format!("{host}:{}", ranks.len()))
-            .collect();
-        let mut origin = Origin {
-            hosts: Some(hosts.join(" ")),
-            ..self.origin()
-        };
+            .map(|&rank| (&job.rank_infos()[rank as usize], rank));
+        let host = |(host, ranks): (_, Vec<_>)| format!("{host}:{}", ranks.len());
+        let mut origin = self.origin();
+        origin.hosts = Some(by_host(ranks).into_iter().map(host).join(" "));
         if job.oversubscribed() {
             origin.caveats.insert(Caveat::Oversubscribed);
             if !std::mem::replace(&mut self.warned_of_oversubscription, true) {
@@ -260,13 +219,8 @@ impl LiveSweep {
             members,
             collective: item.ask.collective.clone(),
             bytes: item.ask.cell.bytes,
-            candidates: indices
-                .iter()
-                .map(|&index| item.switches[index].clone())
-                .collect(),
-            baseline: indices
-                .iter()
-                .position(|&index| item.ask.choices[index].is_default()),
+            candidates: Vec::from_iter(indices.iter().map(|&it| item.switches[it].clone())),
+            baseline: (indices.iter()).position(|&it| item.ask.choices[it].is_default()),
             rounds: ROWS_PER_REQUEST as usize,
             seed: self.rng.u64(..),
         };
@@ -276,11 +230,7 @@ impl LiveSweep {
     pub fn origin(&self) -> Origin {
         Origin {
             runtime: Some(self.cluster.runtime.target().to_string()),
-            library: self
-                .cluster
-                .runtime
-                .library()
-                .map(|library| library.to_string()),
+            library: self.cluster.runtime.library().map(ToString::to_string),
             hosts: None,
             caveats: self.caveats.clone(),
         }

@@ -14,7 +14,6 @@ use std::collections::BTreeSet;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use crate::workflow::progress::TaskProgress;
 use anyhow::Result;
 use colltune_models::sampling::{self, CellRequest, SourceKind, SweepSampler};
 use colltune_models::timings::{Failure, Row};
@@ -22,8 +21,10 @@ use journal::Journal;
 use plan::SweepPlan;
 use serde::Serialize;
 
+use self::live::rows_of;
 use crate::cluster::{Stop, signals};
 use crate::protocol::Layout;
+use crate::workflow::progress::TaskProgress;
 use crate::workflow::replay::RecordedTimings;
 use crate::workflow::simulate::Simulator;
 
@@ -42,14 +43,21 @@ pub enum TimingSource {
     Simulated(Box<Simulator>),
 }
 
+impl TimingSource {
+    fn name(&self, settings: &RunSettings) -> String {
+        match (self, &settings.runtime.runtime) {
+            (Self::Live(live), _) => live.cluster.runtime.to_string(),
+            (_, name) => name.clone().unwrap_or_default().to_string(),
+        }
+    }
+}
+
 /// A run that is ready to measure.
 pub struct SweepRun {
     pub folder: RunFolder,
     pub settings: RunSettings,
     pub record: RunRecord,
     pub timing_source: TimingSource,
-    /// When the allocation ends, less a margin.
-    pub stop_by: Option<Instant>,
     purpose: Purpose,
     plan: SweepPlan,
     pub journal: Journal,
@@ -92,9 +100,7 @@ impl SweepRun {
             },
         };
         let mut sampler = SweepSampler::new(self.plan.asks.clone(), options);
-        let deadline = budget
-            .and_then(SweepBudget::time)
-            .map(|time| started + time);
+        let deadline = budget.and_then(|budget| Some(started + budget.time()?));
         for pass in 1.. {
             let batch = sampler.next(self.rows());
             if batch.is_empty() || !self.pass(pass, &batch, deadline)? {
@@ -112,16 +118,9 @@ impl SweepRun {
         deadline: Option<Instant>,
     ) -> Result<bool> {
         let work = |ask: &CellRequest| estimate::duration(ask).as_micros() as u64;
-        let mut progress = TaskProgress::new(
-            format!("Sweep, pass {number}"),
-            batch.iter().map(work).sum(),
-        );
-        let stop_by = self.stop_by;
-        let goes_on = || {
-            signals::check()?;
-            check_time_limit(stop_by)
-                .map(|()| deadline.is_none_or(|deadline| Instant::now() < deadline))
-        };
+        let title = format!("Sweep, pass {number}");
+        let mut progress = TaskProgress::new(title, batch.iter().map(work).sum());
+        let goes_on = || signals::check().map(|()| deadline.is_none_or(|end| Instant::now() < end));
         let mut answer: Box<dyn FnMut(&CellRequest) -> _> = match &mut self.timing_source {
             TimingSource::Replay(replay) => Box::new(|ask| Ok(replay.answer(ask))),
             TimingSource::Simulated(simulator) => Box::new(|ask| simulator.answer(ask)),
@@ -133,6 +132,7 @@ impl SweepRun {
                         if !goes_on()? {
                             return Ok(false);
                         }
+                        live.cluster.pool.check_time_limit()?;
                         live.measure(&item, |rows| self.journal.append(rows))?;
                         progress.advance(work(&item.ask));
                     }
@@ -165,60 +165,32 @@ impl SweepRun {
             .collect();
         let (origin, mut rows) = (Arc::new(live.origin()), Vec::new());
         for ask in &self.plan.inapplicable {
-            let new = ask
-                .choices
-                .iter()
-                .filter(|choice| !known.contains(&(&ask.collective, ask.cell, choice)));
-            rows.extend(new.flat_map(|choice| {
-                live::rows_of(ask, choice, Err(Failure::NotApplicable), &origin)
-            }));
+            let is_new = |choice: &&_| !known.contains(&(&ask.collective, ask.cell, *choice));
+            for choice in ask.choices.iter().filter(is_new) {
+                rows.extend(rows_of(ask, choice, Err(Failure::NotApplicable), &origin));
+            }
         }
         self.journal.append(rows)
     }
 
     fn outcome(&mut self, elapsed: Duration) -> SweepSummary {
-        let (runtime, launches, missing) = match &mut self.timing_source {
-            TimingSource::Live(live) => {
-                live.end_launch();
-                (
-                    live.cluster.runtime.to_string(),
-                    live.launches,
-                    live.missing.clone(),
-                )
-            }
-            _ => (
-                self.settings
-                    .runtime
-                    .runtime
-                    .clone()
-                    .unwrap_or_default()
-                    .to_string(),
-                0,
-                BTreeSet::new(),
-            ),
-        };
+        let (mut launches, mut missing) = (0, BTreeSet::new());
+        if let TimingSource::Live(live) = &mut self.timing_source {
+            live.end_launch();
+            (launches, missing) = (live.launches, live.missing.clone());
+        }
         let fault = |row: &Row| {
-            let failure = row.time.err().filter(|failure| failure.disqualifies())?;
-            Some(format!(
-                "{} {}: {}",
-                row.collective,
-                row.choice,
-                failure.name()
-            ))
+            let failure = row.time.err().filter(|it| it.disqualifies())?.name();
+            Some(format!("{} {}: {failure}", row.collective, row.choice))
         };
+        let pinned = (self.plan.excluded.iter()).filter(|it| it.algorithm == plan::EVERY_ALGORITHM);
         SweepSummary {
-            runtime,
+            runtime: self.timing_source.name(&self.settings),
             measurements: self.rows().iter().filter(|row| row.time.is_ok()).count(),
             launches,
             seconds: (elapsed.as_secs_f64() * 10.0).round() / 10.0,
             missing,
-            pinned: self
-                .plan
-                .excluded
-                .iter()
-                .filter(|excluded| excluded.algorithm == plan::EVERY_ALGORITHM)
-                .map(|excluded| excluded.reason.clone())
-                .collect(),
+            pinned: pinned.map(|excluded| excluded.reason.clone()).collect(),
             failed: self.rows().iter().filter_map(fault).collect(),
         }
     }
@@ -236,23 +208,10 @@ impl SweepRun {
     }
 }
 
-/// Fails once the allocation is about to end.
-pub fn check_time_limit(stop_by: Option<Instant>) -> Result<(), Stop> {
-    match stop_by {
-        Some(end) if Instant::now() >= end => Err(Stop::Failed(
-            "stopped, as the job's time limit is near".into(),
-        )),
-        _ => Ok(()),
-    }
-}
-
 impl std::fmt::Display for SweepSummary {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        write!(
-            f,
-            "Swept {}: {} measurements",
-            self.runtime, self.measurements
-        )?;
+        let (runtime, measurements) = (&self.runtime, self.measurements);
+        write!(f, "Swept {runtime}: {measurements} measurements")?;
         match self.launches {
             0 => writeln!(f, ".")?,
             1 => writeln!(f, " in 1 launch and {} s.", self.seconds)?,

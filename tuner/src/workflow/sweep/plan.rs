@@ -4,13 +4,14 @@ use std::collections::BTreeMap;
 
 use anyhow::{Result, bail, ensure};
 use colltune_decision_tables::{Bytes, Cell, Choice, Collective};
+use colltune_libraries::Installation;
 use colltune_models::sampling::CellRequest;
+use itertools::{Itertools, iproduct};
 
-use super::lists::{Counts, NumberList};
+use super::lists::Counts;
 use super::{Excluded, GridSettings};
 use crate::cluster::Runtime;
 use crate::protocol::{Layout, PINGPONG};
-use colltune_libraries::Installation;
 
 /// Stands for the algorithm where a whole collective is left out.
 pub const EVERY_ALGORITHM: &str = "all";
@@ -30,22 +31,16 @@ pub struct SweepPlan {
 
 impl SweepPlan {
     pub fn new(grid: &GridSettings, runtime: &Runtime, layouts: &[Layout]) -> Result<Self> {
-        let collectives = if grid.collectives.is_empty() {
-            &DEFAULT_COLLECTIVES[..]
-        } else {
-            &grid.collectives
+        let collectives = match &grid.collectives[..] {
+            [] => &DEFAULT_COLLECTIVES,
+            named => named,
         };
-        let pins = runtime
-            .library()
-            .map(Installation::site_tuning)
-            .unwrap_or_default();
+        // A pin may work around a bug, so only naming the collective puts it up for tuning.
+        let library = runtime.library().filter(|_| grid.collectives.is_empty());
+        let pins = library.map(Installation::site_tuning).unwrap_or_default();
         let (mut offered, mut pinned) = (BTreeMap::new(), Vec::new());
         for collective in collectives {
-            // A pin may work around a bug, so only naming the collective puts it up for tuning.
-            if let Some(pin) = pins
-                .iter()
-                .find(|pin| pin.pins(collective) && grid.collectives.is_empty())
-            {
+            if let Some(pin) = pins.iter().find(|pin| pin.pins(collective)) {
                 let reason =
                     format!("{pin}; name {collective} in --collectives to tune it all the same");
                 pinned.push(Excluded {
@@ -66,27 +61,18 @@ impl SweepPlan {
             ..Self::default()
         };
         plan.excluded.extend(pinned);
-        let sizes = grid
-            .sizes
-            .clone()
-            .or(DEFAULT_SIZES.parse().ok())
-            .as_ref()
-            .map(NumberList::sizes)
-            .unwrap_or_default();
+        let usual = || DEFAULT_SIZES.parse().expect("the default sizes are valid");
+        let sizes = grid.sizes.clone().unwrap_or_else(usual).sizes();
         ensure!(
             offered.len() * layouts.len() * sizes.len() <= MOST_CELLS,
             "the grid has more than {MOST_CELLS} cells"
         );
         for (collective, choices) in offered {
-            let sizes = if collective == Collective::Barrier {
-                &[Bytes(0)][..]
-            } else {
-                &sizes
+            let sizes = match collective {
+                Collective::Barrier => &[Bytes(0)][..],
+                _ => &sizes,
             };
-            for cell in layouts
-                .iter()
-                .flat_map(|layout| sizes.iter().map(|&bytes| layout.cell(bytes)))
-            {
+            for cell in iproduct!(layouts, sizes).map(|(layout, &bytes)| layout.cell(bytes)) {
                 let runs = |choice: &Choice| runtime.runs_as_named(&collective, choice, cell);
                 let (applicable, others) = choices.iter().cloned().partition(runs);
                 push(&mut plan.asks, &collective, cell, applicable);
@@ -103,9 +89,7 @@ impl SweepPlan {
     /// The part of a recording's grid that the flags name.
     pub fn of_recording(grid: &GridSettings, mut asks: Vec<CellRequest>) -> Result<Self> {
         let within = |counts: &Option<Counts>, count: u32| {
-            counts
-                .as_ref()
-                .is_none_or(|counts| counts.0.contains(count.into()))
+            counts.iter().all(|it| it.0.contains(count.into()))
         };
         asks.retain(|ask| {
             let layout = Layout::of(ask.cell);
@@ -122,13 +106,11 @@ impl SweepPlan {
         let mut offered = BTreeMap::<_, Vec<Choice>>::new();
         for ask in &asks {
             let choices = offered.entry(ask.collective.clone()).or_default();
-            let new: Vec<_> = ask
-                .choices
-                .iter()
-                .filter(|choice| !choices.contains(choice))
-                .cloned()
-                .collect();
-            choices.extend(new);
+            for choice in &ask.choices {
+                if !choices.contains(choice) {
+                    choices.push(choice.clone());
+                }
+            }
         }
         let excluded = grid.select(&mut offered)?;
         for ask in &mut asks {
@@ -158,18 +140,14 @@ impl GridSettings {
     /// Applies `--algorithms` and `--exclude`, and returns what the latter barred.
     fn select(&self, offered: &mut BTreeMap<Collective, Vec<Choice>>) -> Result<Vec<Excluded>> {
         for pattern in self.algorithms.iter().chain(&self.exclude) {
-            let known = |(collective, choices): (&Collective, &Vec<Choice>)| {
-                choices
-                    .iter()
-                    .any(|choice| names(pattern, collective, choice))
-            };
-            if !offered.iter().any(known) {
-                let lists: String = offered
-                    .iter()
-                    .map(|(collective, choices)| {
-                        format!("\n  {collective}: {}", algorithm_names(choices).join(", "))
-                    })
-                    .collect();
+            let mut all = offered
+                .iter()
+                .flat_map(|(of, choices)| iproduct!([of], choices));
+            if !all.any(|(collective, choice)| names(pattern, collective, choice)) {
+                let list = |(of, choices): (_, &Vec<_>)| {
+                    format!("\n  {of}: {}", algorithm_names(choices).join(", "))
+                };
+                let lists: String = offered.iter().map(list).collect();
                 bail!("`{pattern}` is none of this sweep's algorithms, which are:{lists}");
             }
         }
@@ -178,17 +156,15 @@ impl GridSettings {
             let barred: Vec<_> = choices
                 .extract_if(.., |choice| self.bars(collective, choice))
                 .collect();
-            excluded.extend(algorithm_names(&barred).into_iter().map(|name| Excluded {
+            excluded.extend(algorithm_names(&barred).map(|name| Excluded {
                 collective: collective.clone(),
                 algorithm: name.into(),
                 reason: "barred by --exclude".into(),
             }));
-            let wanted = |choice: &Choice| {
-                self.algorithms
-                    .iter()
-                    .any(|pattern| names(pattern, collective, choice))
-            };
-            choices.retain(|choice| self.algorithms.is_empty() || wanted(choice));
+            let wanted = &self.algorithms;
+            choices.retain(|it| {
+                wanted.is_empty() || wanted.iter().any(|name| names(name, collective, it))
+            });
         }
         Ok(excluded)
     }
@@ -209,11 +185,6 @@ fn names(pattern: &str, collective: &Collective, choice: &Choice) -> bool {
     scope.parse().as_ref() == Ok(collective) && plain(name) == plain(&choice.algorithm)
 }
 
-fn algorithm_names(choices: &[Choice]) -> Vec<&str> {
-    let mut names: Vec<_> = choices
-        .iter()
-        .map(|choice| choice.algorithm.as_str())
-        .collect();
-    names.dedup();
-    names
+fn algorithm_names(choices: &[Choice]) -> impl Iterator<Item = &str> {
+    choices.iter().map(|choice| &*choice.algorithm).dedup()
 }

@@ -10,6 +10,7 @@ use serde::Serialize;
 
 use super::TuneOutcome;
 use crate::workflow::sweep::{RunFolder, SweepSummary};
+use crate::workflow::text::{columns, only_if, row};
 use crate::workflow::verify::{speed_up_text, verdict_text};
 
 /// More rules than this would not fit a screen.
@@ -90,28 +91,13 @@ impl TuneSummary {
 
     fn write_rules(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let shown = &self.rules[..self.rules.len().min(SHOWN_RULES)];
-        let width = |text: fn(&VerifiedRule) -> &String| {
-            shown.iter().map(|rule| text(rule).len()).max().unwrap_or(0)
+        let row = |it: &VerifiedRule| {
+            let gain =
+                (it.speed_up).map_or(String::new(), |gain| format!(", {}", speed_up_text(gain)));
+            let label = only_if(it.oversubscribed, " [oversubscribed]");
+            row![it.rule, it.when, format!("{}{gain}{label}", it.choice)]
         };
-        let (names, whens) = (width(|rule| &rule.rule), width(|rule| &rule.when));
-        for VerifiedRule {
-            rule,
-            when,
-            choice,
-            speed_up,
-            oversubscribed,
-        } in shown
-        {
-            let gain = speed_up
-                .map(|gain| format!(", {}", speed_up_text(gain)))
-                .unwrap_or_default();
-            let label = if *oversubscribed {
-                " [oversubscribed]"
-            } else {
-                ""
-            };
-            writeln!(f, "  {rule:names$}  {when:whens$}  {choice}{gain}{label}")?;
-        }
+        f.write_str(&columns(shown.iter().map(row), 0..0))?;
         match self.rules.len() - shown.len() {
             0 => Ok(()),
             more => writeln!(f, "  and {more} more in {}", self.table.display()),

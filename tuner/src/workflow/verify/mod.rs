@@ -11,9 +11,10 @@ use std::time::Instant;
 
 use anyhow::Result;
 use colltune_decision_tables::table::Caveat;
-use colltune_models::run::{SpeedUp, Verification, VerifiedCell};
+use colltune_decision_tables::{Cell, Collective};
+use colltune_models::run::{SpeedUp, Verification};
 use colltune_models::timings::Row;
-use paired::{CellTimes, PairedTiming};
+use itertools::Itertools;
 use probes::{Measured, Probe};
 
 use crate::cluster::Cluster;
@@ -31,8 +32,6 @@ pub struct Verifier<'a> {
     pub cluster: &'a mut Cluster,
     /// After this, timing stops as soon as it can give intervals.
     pub deadline: Option<Instant>,
-    /// When the allocation ends, less a margin.
-    pub stop_by: Option<Instant>,
     measured: Measured,
 }
 
@@ -44,7 +43,6 @@ impl<'a> Verifier<'a> {
             .filter(|row| row.time.is_ok())
             .map(|row| (row.collective.clone(), row.cell));
         Self {
-            stop_by: cluster.pool.stop_by(),
             cluster,
             deadline: None,
             measured: measured.collect(),
@@ -54,16 +52,13 @@ impl<'a> Verifier<'a> {
     fn probes(&self, shipped: &ShippedTable) -> Vec<Probe> {
         let usual = Capacity::of(&self.cluster.pool).usual;
         let possible = |layout| self.cluster.can_run(layout);
-        probes::spread(
-            &probes::choose(shipped, &self.measured, &usual, possible),
-            MOST_PROBES,
-        )
+        let all = probes::choose(shipped, &self.measured, &usual, possible);
+        probes::spread(&all, MOST_PROBES)
     }
 
     /// Times the table against the default wherever it changes anything.
     pub fn time(&mut self, title: &str, shipped: &ShippedTable) -> Result<PairedResults> {
-        let probes = self.probes(shipped);
-        self.time_probes(title, shipped, &probes)
+        self.time_probes(title, shipped, &self.probes(shipped))
     }
 
     /// Times the slower cells once more. Among many cells, one seems slower by chance.
@@ -72,11 +67,8 @@ impl<'a> Verifier<'a> {
         shipped: &ShippedTable,
         results: &mut PairedResults,
     ) -> Result<()> {
-        let slower: Vec<_> = results
-            .cells
-            .extract_if(.., |timed| timed.is_slower())
-            .map(|timed| timed.probe)
-            .collect();
+        let slower = results.cells.extract_if(.., |timed| timed.is_slower());
+        let slower = Vec::from_iter(slower.map(|timed| timed.probe));
         let again = self.time_probes("Timing the slower cells again", shipped, &slower)?;
         results.cells.extend(again.cells);
         results.cells.sort_by(|a, b| a.probe.cmp(&b.probe));
@@ -84,66 +76,34 @@ impl<'a> Verifier<'a> {
         results.skipped.extend(again.skipped);
         Ok(())
     }
-
-    fn time_probes(
-        &mut self,
-        title: &str,
-        shipped: &ShippedTable,
-        probes: &[Probe],
-    ) -> Result<PairedResults> {
-        PairedTiming {
-            cluster: self.cluster,
-            shipped,
-            deadline: self.deadline,
-            stop_by: self.stop_by,
-        }
-        .run(title, probes)
-    }
 }
 
 impl PairedResults {
     /// Enters the timings, and what they show to be wrong, into a verification.
     pub fn record(&self, verification: &mut Verification) {
-        let place = |probe: &Probe| {
-            format!(
-                "{} of {} on {}",
-                probe.collective,
-                probe.cell.bytes,
-                Layout::of(probe.cell)
-            )
-        };
+        let place = |probe: &Probe| call_text(&probe.collective, probe.cell);
         for (probe, failure) in &self.failed {
-            verification.faults.push(format!(
-                "{} fails under the table ({}), by rule {}",
-                place(probe),
-                failure.name(),
-                probe.rule
-            ));
+            let (place, how, rule) = (place(probe), failure.name(), &probe.rule);
+            let fault = format!("{place} fails under the table ({how}), by rule {rule}");
+            verification.faults.push(fault);
         }
         for (probe, failure) in &self.skipped {
-            verification.notes.push(format!(
-                "{} was not timed: {} also without the table",
-                place(probe),
-                failure.name()
-            ));
+            let (place, how) = (place(probe), failure.name());
+            let note = format!("{place} was not timed: {how} also without the table");
+            verification.notes.push(note);
         }
         for timed in self.cells.iter().filter(|timed| timed.is_slower()) {
-            let speed_up = speed_up_text(timed.speed_up());
-            verification.faults.push(format!(
-                "rule {} is slower than the default: {speed_up} for {}",
-                timed.probe.rule,
-                place(&timed.probe)
-            ));
+            let (speed_up, rule) = (speed_up_text(timed.speed_up()), &timed.probe.rule);
+            let fault = format!("rule {rule} is slower than the default: {speed_up}");
+            verification
+                .faults
+                .push(format!("{fault} for {}", place(&timed.probe)));
         }
-        let ruled: Vec<&CellTimes> = self
-            .cells
-            .iter()
-            .filter(|timed| !timed.probe.choice.is_default())
-            .collect();
-        let with_own_cores = ruled.iter().copied().filter(|timed| !timed.oversubscribed);
+        let ruled = self.cells.iter().filter(|it| !it.probe.choice.is_default());
+        let with_own_cores = ruled.clone().filter(|timed| !timed.oversubscribed);
         verification.speed_up =
-            paired::speed_up(with_own_cores).or_else(|| paired::speed_up(ruled.iter().copied()));
-        verification.cells = self.cells.iter().map(CellTimes::comparison).collect();
+            paired::speed_up(with_own_cores).or_else(|| paired::speed_up(ruled));
+        verification.cells = self.cells.iter().map(|timed| timed.comparison()).collect();
         if self.cells.iter().any(|timed| timed.oversubscribed) {
             verification.caveats.insert(Caveat::Oversubscribed);
         }
@@ -159,71 +119,45 @@ impl PairedResults {
     }
 }
 
+fn call_text(collective: &Collective, cell: Cell) -> String {
+    format!("{collective} of {} on {}", cell.bytes, Layout::of(cell))
+}
+
 pub fn speed_up_text(SpeedUp { ratio, low, high }: SpeedUp) -> String {
     format!("{ratio:.2}x ({low:.2} to {high:.2})")
 }
 
 /// The lines that `verify` and `tune` both print.
 pub fn verdict_text(verification: &Verification) -> String {
-    let mut lines = Vec::new();
-    if let Some(speed_up) = verification.speed_up {
-        let ruled = verification
-            .cells
-            .iter()
-            .filter(|cell| !cell.choice.is_default());
-        let labels: String = verification
+    let mut text = String::new();
+    let mut line = |label: &str, line: &str| text += &format!("{label:10}{line}\n");
+    if let Some(speed_up) = verification.speed_up.map(speed_up_text) {
+        let cells = verification.cells.iter();
+        let ruled = cells.clone().filter(|it| !it.choice.is_default()).count();
+        let labels = verification
             .caveats
             .iter()
-            .map(|caveat| format!(" [{}]", caveat.name()))
-            .collect();
-        lines.push(format!(
-            "Speed-up  {} over {} cells under a rule, on fresh launches{labels}",
-            speed_up_text(speed_up),
-            ruled.count()
-        ));
-        let by_ratio =
-            |a: &&VerifiedCell, b: &&VerifiedCell| a.speed_up.ratio.total_cmp(&b.speed_up.ratio);
-        let ends = [
-            ("best ", verification.cells.iter().max_by(by_ratio)),
-            ("worst", verification.cells.iter().min_by(by_ratio)),
-        ];
-        for (name, cell) in ends
-            .into_iter()
-            .filter_map(|(name, cell)| Some((name, cell?)))
-        {
-            lines.push(format!(
-                "          {name} {}: {} of {} on {}",
-                speed_up_text(cell.speed_up),
-                cell.collective,
-                cell.cell.bytes,
-                Layout::of(cell.cell)
-            ));
+            .map(|it| format!(" [{}]", it.name()));
+        let scope = format!("over {ruled} cells under a rule, on fresh launches");
+        line(
+            "Speed-up",
+            &format!("{speed_up} {scope}{}", labels.format("")),
+        );
+        if let Some((worst, best)) = cells.minmax_by_key(|it| it.speed_up.ratio).into_option() {
+            for (name, cell) in [("best ", best), ("worst", worst)] {
+                let call = call_text(&cell.collective, cell.cell);
+                line(
+                    "",
+                    &format!("{name} {}: {call}", speed_up_text(cell.speed_up)),
+                );
+            }
         }
     }
-    lines.extend(
-        verification
-            .obeyed
-            .iter()
-            .take(1)
-            .map(|evidence| format!("Obeyed    {evidence}")),
-    );
-    if verification.safety_cases > 0 {
-        lines.push(format!(
-            "Safe      {} cases gave the right result",
-            verification.safety_cases
-        ));
+    verification.obeyed.first().inspect(|it| line("Obeyed", it));
+    if let cases @ 1.. = verification.safety_cases {
+        line("Safe", &format!("{cases} cases gave the right result"));
     }
-    lines.extend(
-        verification
-            .notes
-            .iter()
-            .map(|note| format!("Note      {note}")),
-    );
-    lines.extend(
-        verification
-            .faults
-            .iter()
-            .map(|fault| format!("FAULT     {fault}")),
-    );
-    lines.into_iter().map(|line| line + "\n").collect()
+    verification.notes.iter().for_each(|it| line("Note", it));
+    verification.faults.iter().for_each(|it| line("FAULT", it));
+    text
 }

@@ -4,20 +4,19 @@
 //! cell, so that drift hits both alike. Times also differ from launch to launch, so one pair of
 //! launches gives one ratio, and intervals come from several pairs.
 
-use std::collections::{BTreeMap, BTreeSet};
 use std::time::Instant;
 
 use anyhow::Result;
 use colltune_models::run::{SpeedUp, VerifiedCell};
 use colltune_models::stats::{geometric_mean, geometric_mean_interval, median};
 use colltune_models::timings::{Failure, Micros};
+use itertools::Itertools;
 
-use super::ShippedTable;
 use super::probes::Probe;
-use crate::cluster::{Cluster, Job, LaunchLost, Stop};
+use super::{ShippedTable, Verifier};
+use crate::cluster::{Job, LaunchLost, Stop};
 use crate::protocol::{Environment, Layout, MeasureCell, Switch};
 use crate::workflow::progress::TaskProgress;
-use crate::workflow::sweep::check_time_limit;
 
 const PAIRS: usize = 5;
 /// With fewer pairs an interval is too wide to show anything.
@@ -50,19 +49,13 @@ impl CellTimes {
             let mut times: Vec<_> = self.times.iter().map(|pair| pair[side].0).collect();
             Micros(median(&mut times).unwrap_or_default())
         };
-        let Probe {
-            collective,
-            cell,
-            rule,
-            choice,
-            swept,
-        } = self.probe.clone();
+        let probe = self.probe.clone();
         VerifiedCell {
-            collective,
-            cell,
-            rule,
-            choice,
-            swept,
+            collective: probe.collective,
+            cell: probe.cell,
+            rule: probe.rule,
+            choice: probe.choice,
+            swept: probe.swept,
             default_us: typical(DEFAULT),
             table_us: typical(TABLE),
             speed_up: self.speed_up(),
@@ -71,20 +64,11 @@ impl CellTimes {
 }
 
 /// The geometric mean over cells. Cells of one launch are not independent, so the interval is over launches.
-pub fn speed_up<'a>(cells: impl IntoIterator<Item = &'a CellTimes> + Clone) -> Option<SpeedUp> {
-    let pairs = cells
-        .clone()
-        .into_iter()
-        .map(|cell| cell.times.len())
-        .min()?;
-    let of_pair = |pair: usize| {
-        geometric_mean(
-            cells
-                .clone()
-                .into_iter()
-                .map(|cell| cell.times[pair][DEFAULT].0 / cell.times[pair][TABLE].0),
-        )
-    };
+pub fn speed_up<'a>(cells: impl IntoIterator<Item = &'a CellTimes>) -> Option<SpeedUp> {
+    let cells = Vec::from_iter(cells);
+    let pairs = cells.iter().map(|cell| cell.times.len()).min()?;
+    let ratio = |times: [Micros; 2]| times[DEFAULT].0 / times[TABLE].0;
+    let of_pair = |pair: usize| geometric_mean(cells.iter().map(|cell| ratio(cell.times[pair])));
     let estimate = geometric_mean_interval(&(0..pairs).filter_map(of_pair).collect::<Vec<_>>())?;
     Some(SpeedUp {
         ratio: estimate.value,
@@ -102,22 +86,16 @@ pub struct PairedResults {
     pub skipped: Vec<(Probe, Failure)>,
 }
 
-pub struct PairedTiming<'a> {
-    pub cluster: &'a mut Cluster,
-    pub shipped: &'a ShippedTable,
-    /// No further pair of launches starts after this, once there are enough for an interval.
-    pub deadline: Option<Instant>,
-    pub stop_by: Option<Instant>,
-}
-
-impl PairedTiming<'_> {
-    pub fn run(&mut self, title: &str, probes: &[Probe]) -> Result<PairedResults> {
-        let layouts = Vec::from_iter(
-            probes
-                .iter()
-                .map(|probe| Layout::of(probe.cell))
-                .collect::<BTreeSet<_>>(),
-        );
+impl Verifier<'_> {
+    pub(super) fn time_probes(
+        &mut self,
+        title: &str,
+        shipped: &ShippedTable,
+        probes: &[Probe],
+    ) -> Result<PairedResults> {
+        let layout = |cell: &CellTimes| Layout::of(cell.probe.cell);
+        let layouts = probes.iter().map(|probe| Layout::of(probe.cell));
+        let layouts = layouts.sorted().dedup().collect_vec();
         let mut progress = TaskProgress::new(title.into(), (PAIRS * probes.len()) as u64);
         let mut results = PairedResults::default();
         results.cells.extend(probes.iter().map(|probe| CellTimes {
@@ -126,37 +104,26 @@ impl PairedTiming<'_> {
             oversubscribed: false,
         }));
         for pair in 0..PAIRS {
-            if pair >= FEWEST_PAIRS
-                && self
-                    .deadline
-                    .is_some_and(|deadline| Instant::now() > deadline)
-            {
+            if pair >= FEWEST_PAIRS && self.deadline.is_some_and(|end| Instant::now() > end) {
                 break;
             }
             // A lost launch leaves cells untimed, which the next turn of this loop picks up.
             loop {
-                results
-                    .cells
-                    .retain(|cell| self.cluster.holds(Layout::of(cell.probe.cell)));
-                let mut launches = BTreeMap::<Layout, Vec<usize>>::new();
-                for (index, cell) in results
-                    .cells
-                    .iter()
-                    .enumerate()
-                    .filter(|(_, cell)| cell.times.len() == pair)
-                {
-                    launches
-                        .entry(
-                            self.cluster
-                                .launch_layout(Layout::of(cell.probe.cell), &layouts),
-                        )
-                        .or_default()
-                        .push(index);
-                }
-                let Some((launched, cells)) = launches.pop_first() else {
+                results.cells.retain(|it| self.cluster.holds(layout(it)));
+                let launch = |cell| self.cluster.launch_layout(layout(cell), &layouts);
+                let untimed = |cell: &CellTimes| cell.times.len() == pair;
+                let launches = Vec::from_iter(
+                    results
+                        .cells
+                        .iter()
+                        .map(|it| untimed(it).then(|| launch(it))),
+                );
+                let Some(&launched) = launches.iter().flatten().min() else {
                     break;
                 };
-                self.time_launch_pair(launched, &cells, pair, &mut results, &mut progress)?;
+                let cells = launches.iter().positions(|it| *it == Some(launched));
+                let tuned = shipped.environment(launched.procs)?;
+                self.time_launch_pair((launched, &tuned), cells, &mut results, &mut progress)?;
             }
         }
         Ok(results)
@@ -165,45 +132,36 @@ impl PairedTiming<'_> {
     /// Times `cells` in one pair of launches, up to the first that fails.
     fn time_launch_pair(
         &mut self,
-        launched: Layout,
-        cells: &[usize],
-        pair: usize,
+        (launched, tuned): (Layout, &Environment),
+        cells: impl Iterator<Item = usize>,
         results: &mut PairedResults,
         progress: &mut TaskProgress,
     ) -> Result<()> {
-        let environments = [
-            &Environment::new(),
-            &self.shipped.environment(launched.procs)?,
-        ];
-        let mut jobs = match Job::start_pair(self.cluster, launched, environments) {
+        let mut jobs = match Job::start_pair(self.cluster, launched, [&Environment::new(), tuned]) {
             Err(error) if error.is::<LaunchLost>() && self.cluster.drop_dead_hosts(launched)? => {
                 return Ok(());
             }
             Err(error) if error.is::<LaunchLost>() => {
-                return Err(Stop::Failed(format!(
-                    "cannot start {launched} to time the table: {error}"
-                ))
-                .into());
+                let cause = format!("cannot start {launched} to time the table: {error}");
+                return Err(Stop::Failed(cause).into());
             }
             started => started?,
         };
-        for &index in cells {
-            check_time_limit(self.stop_by)?;
+        for index in cells {
+            self.cluster.pool.check_time_limit()?;
             let cell = &mut results.cells[index];
             cell.oversubscribed |= jobs[TABLE].oversubscribed();
-            match self.time_cell(&mut jobs, &cell.probe, pair)? {
+            match Self::time_cell(&mut jobs, &cell.probe, cell.times.len())? {
                 Ok(times) => cell.times.push(times),
                 Err((side, failure)) => {
                     drop(jobs);
-                    if !(matches!(failure, Failure::Crashed | Failure::Hung)
-                        && self.cluster.drop_dead_hosts(launched)?)
-                    {
-                        let list = if side == TABLE {
-                            &mut results.failed
-                        } else {
-                            &mut results.skipped
-                        };
-                        list.push((results.cells.remove(index).probe, failure));
+                    let lost = matches!(failure, Failure::Crashed | Failure::Hung);
+                    if !(lost && self.cluster.drop_dead_hosts(launched)?) {
+                        let entry = (results.cells.remove(index).probe, failure);
+                        match side {
+                            TABLE => results.failed.push(entry),
+                            _ => results.skipped.push(entry),
+                        }
                     }
                     return Ok(());
                 }
@@ -215,18 +173,13 @@ impl PairedTiming<'_> {
 
     /// Both sides' times in one cell, or which side failed and how.
     fn time_cell(
-        &self,
         jobs: &mut [Job; 2],
         probe: &Probe,
         pair: usize,
     ) -> Result<Result<[Micros; 2], (usize, Failure)>> {
         let mut blocks = [Vec::new(), Vec::new()];
-        let turns = if pair.is_multiple_of(2) {
-            [DEFAULT, TABLE, TABLE, DEFAULT]
-        } else {
-            [TABLE, DEFAULT, DEFAULT, TABLE]
-        };
-        for side in turns {
+        let [first, second] = [pair % 2, (pair + 1) % 2];
+        for side in [first, second, second, first] {
             let task = MeasureCell {
                 members: jobs[side].members(Layout::of(probe.cell))?,
                 collective: probe.collective.clone(),
@@ -239,11 +192,10 @@ impl PairedTiming<'_> {
             if !task.fits(jobs[side].rank_infos()) {
                 return Ok(Err((DEFAULT, Failure::TooLarge)));
             }
-            let outcome =
-                match jobs[side].ask_within(&task, self.cluster.timeout + task.allowance()) {
-                    Ok(mut outcomes) => outcomes.remove(0),
-                    Err(error) => Err(error.downcast::<LaunchLost>()?.failure()),
-                };
+            let outcome = match jobs[side].ask(&task) {
+                Ok(mut outcomes) => outcomes.remove(0),
+                Err(error) => Err(error.downcast::<LaunchLost>()?.failure()),
+            };
             match outcome {
                 Ok(times) => blocks[side].extend(times.iter().map(|time| time.0)),
                 Err(failure) => return Ok(Err((side, failure))),

@@ -2,6 +2,8 @@
 
 use std::collections::BTreeMap;
 
+use itertools::iproduct;
+
 use crate::protocol::node::{NodeInfo, Port};
 use crate::workflow::doctor::finding::{Finding, by_host};
 
@@ -28,12 +30,9 @@ pub fn check(nodes: &[NodeInfo]) -> Vec<Finding> {
 
 /// A spare port without a cable is normal, unless other nodes have more ports up.
 fn down(nodes: &[NodeInfo]) -> [Finding; 4] {
-    let most = nodes
-        .iter()
-        .map(|node| node.active_ports().count())
-        .max()
-        .unwrap_or(0);
-    let is_short = |node: &NodeInfo| node.active_ports().count() < most.max(1);
+    let active = |node: &NodeInfo| node.active_ports().count();
+    let most = nodes.iter().map(active).fold(1, usize::max);
+    let is_short = |node: &NodeInfo| active(node) < most;
     let unmanaged = |port: &Port| matches!(port.state.as_str(), "INIT" | "ARMED");
     let is_down = |port: &Port| !port.is_active() && !unmanaged(port);
     let bare = nodes.iter().filter(|node| node.ports.is_empty());
@@ -69,16 +68,11 @@ fn degraded(nodes: &[NodeInfo]) -> [Finding; 2] {
         for port in node.active_ports() {
             let (host, name, rate) = (node.host.as_str(), &port.name, &port.rate);
             let best = best[name.as_str()];
+            let mut slow = |why: String| slow.push((host, format!("{name} runs at {rate}, {why}")));
             if port.gigabits().is_some_and(|own| own < best) {
-                slow.push((
-                    host,
-                    format!("{name} runs at {rate}, its neighbours at {best} Gb/sec"),
-                ));
+                slow(format!("its neighbours at {best} Gb/sec"));
             } else if port.link_layer == "InfiniBand" && rate.contains("(1X") {
-                slow.push((
-                    host,
-                    format!("{name} runs at {rate}, on one lane of its cable"),
-                ));
+                slow("on one lane of its cable".into());
             }
             if let Some((used, all)) = port.lanes.filter(|(used, all)| used < all) {
                 narrow.push((host, format!("{name} uses {used} of its {all} PCIe lanes")));
@@ -96,9 +90,7 @@ fn degraded(nodes: &[NodeInfo]) -> [Finding; 2] {
 }
 
 fn listed(nodes: &[NodeInfo], wanted: impl Fn(&NodeInfo, &Port) -> bool) -> Vec<String> {
-    let ports = nodes
-        .iter()
-        .flat_map(|node| node.ports.iter().map(move |port| (node, port)));
+    let ports = nodes.iter().flat_map(|it| iproduct!([it], &it.ports));
     let ports = ports.filter(|(node, port)| wanted(node, port));
     by_host(ports.map(|(node, port)| (node.host.as_str(), port.to_string())))
 }

@@ -14,17 +14,13 @@ const ENOUGH_LOCKED: u64 = 4 << 30;
 
 pub fn check(survey: &Survey, rank_infos: &[RankInfo]) -> Vec<Finding> {
     let software = |describe: fn(&Software) -> Option<String>| {
-        differences(
-            survey
-                .software
-                .iter()
-                .filter_map(|on| Some((&*on.host, describe(on)?))),
-        )
+        let software = survey.software.iter();
+        differences(software.filter_map(|on| Some((&*on.host, describe(on)?))))
     };
     let processors = survey
         .nodes
         .iter()
-        .map(|node| (&*node.host, node.processors.clone()));
+        .map(|it| (&*it.host, it.processors.clone()));
     let findings = [
         Finding::ok("library", "The library differs between nodes")
             .because(software(|on| Some(on.library.clone())))
@@ -53,10 +49,7 @@ pub fn check(survey: &Survey, rank_infos: &[RankInfo]) -> Vec<Finding> {
             "start no more ranks than cores, and bind them (--bind-to core, --cpu-bind=cores)",
         ),
     ];
-    findings
-        .into_iter()
-        .filter_map(Finding::if_evident)
-        .collect()
+    Vec::from_iter(findings.into_iter().filter_map(Finding::if_evident))
 }
 
 /// Nothing where all hosts agree.
@@ -81,17 +74,11 @@ fn shared_cores(nodes: &[NodeInfo], rank_infos: &[RankInfo]) -> Vec<String> {
     let nodes: BTreeMap<&str, &NodeInfo> = nodes.iter().map(|node| (&*node.host, node)).collect();
     let mut confined = BTreeMap::<&str, BTreeMap<BTreeSet<usize>, usize>>::new();
     for info in rank_infos {
-        let core = |cpu| {
-            *nodes
-                .get(&*info.host)
-                .and_then(|node| node.cores.get(cpu))
-                .unwrap_or(cpu)
-        };
-        let cores = info.cpus.iter().map(core).collect();
-        *confined
-            .entry(&info.host)
-            .or_default()
-            .entry(cores)
+        let node = nodes.get(&*info.host);
+        let core = |cpu| *node.and_then(|node| node.cores.get(cpu)).unwrap_or(cpu);
+        let sets = confined.entry(&info.host).or_default();
+        *sets
+            .entry(info.cpus.iter().map(core).collect())
             .or_default() += 1;
     }
     let sharing = |sets: &BTreeMap<BTreeSet<usize>, usize>| {
@@ -102,11 +89,8 @@ fn shared_cores(nodes: &[NodeInfo], rank_infos: &[RankInfo]) -> Vec<String> {
             (ranks > cores.len()).then(|| format!("{ranks} ranks are confined to cores {cores:?}"))
         })
     };
-    let lines = by_host(
-        confined
-            .iter()
-            .filter_map(|(&host, sets)| Some((host, sharing(sets)?))),
-    );
+    let line = |(&host, sets)| Some((host, sharing(sets)?));
+    let lines = by_host(confined.iter().filter_map(line));
     if lines.is_empty() && protocol::oversubscribed(rank_infos) {
         return vec!["several of the hosts are one machine, with fewer cores than ranks".into()];
     }

@@ -1,6 +1,6 @@
 //! Does the runtime use the best fabric that is up?
 
-use std::collections::BTreeMap;
+use itertools::Itertools;
 
 use crate::protocol::node::NodeInfo;
 use crate::protocol::route::{Carrier, Route};
@@ -27,7 +27,7 @@ pub fn check(survey: &Survey, advice: &TransportAdvice) -> Vec<Finding> {
     let farthest = groups.last().map(|(distance, _)| *distance);
     let judge = |(distance, paths): &(Distance, Vec<&Route>)| {
         let carrier = carrier_of(paths);
-        let said = format!("{}, the traffic went over {carrier}", distance.title());
+        let said = format!("{distance}, the traffic went over {carrier}");
         let evidence = readings(paths);
         let finding =
             |aside: &str| Finding::ok(TOPIC, format!("{said}{aside}")).because(evidence.clone());
@@ -62,21 +62,12 @@ pub fn check(survey: &Survey, advice: &TransportAdvice) -> Vec<Finding> {
 
 /// Paths with equal readings share a line, and those that decided the verdict come first.
 fn readings(paths: &[&Route]) -> Vec<String> {
-    let mut by_carrier = BTreeMap::<Carrier, Vec<(String, String)>>::new();
-    for path in paths {
-        by_carrier
-            .entry(path.carrier())
-            .or_default()
-            .push((path.to_string(), path.evidence()));
-    }
-    let lines = |paths: &Vec<(String, String)>| {
-        by_host(
-            paths
-                .iter()
-                .map(|(name, text)| (name.as_str(), text.clone())),
-        )
-    };
-    by_carrier.values().flat_map(lines).collect()
+    let named = paths
+        .iter()
+        .map(|path| (path.carrier(), path.to_string(), path.evidence()));
+    let sorted = named.sorted_by_key(|(carrier, ..)| *carrier).collect_vec();
+    let groups = sorted.chunk_by(|a, b| a.0 == b.0);
+    Vec::from_iter(groups.flat_map(|group| by_host(group.iter().map(|it| (&*it.1, it.2.clone())))))
 }
 
 #[cfg(test)]

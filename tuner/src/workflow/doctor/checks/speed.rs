@@ -4,6 +4,7 @@ use crate::protocol::counters::DeviceKind;
 use crate::protocol::route::{Carrier, Route};
 use crate::protocol::survey::Survey;
 use crate::workflow::doctor::finding::{Finding, names};
+use crate::workflow::text::only_if;
 
 const TOPIC: &str = "speed";
 /// One stream of large messages reaches more than this share of a healthy link's rate.
@@ -33,23 +34,16 @@ pub fn check(survey: &Survey, oversubscribed: bool) -> Vec<Finding> {
     for (place, paths) in survey.paths_by_distance() {
         let latency = quantile(&paths, 0.5, |path| path.latency_us);
         let bandwidth = quantile(&paths, 0.5, Route::bandwidth);
-        let caveat = if oversubscribed {
-            " (ranks outnumber cores)"
-        } else {
-            ""
-        };
-        let summary = format!("{}: {}{caveat}", place.title(), figures(latency, bandwidth));
+        let caveat = only_if(oversubscribed, " (ranks outnumber cores)");
+        let summary = format!("{place}: {}{caveat}", figures(latency, bandwidth));
         let share = |path: &Route| {
             link_rate(survey, path).map(|rate| (path.bandwidth() * 8.0 / rate, rate))
         };
         let line = |path: &&Route| {
             let link =
                 share(path).map(|(share, rate)| format!(", {:.0}% of {rate} Gb/s", share * 100.0));
-            format!(
-                "{path}: {}{}",
-                figures(path.latency_us, path.bandwidth()),
-                link.unwrap_or_default()
-            )
+            let figures = figures(path.latency_us, path.bandwidth());
+            format!("{path}: {figures}{}", link.unwrap_or_default())
         };
         let each = paths.iter().filter(|_| paths.len() > 1).map(line);
         let measured = Finding::ok(TOPIC, summary).because(each);
@@ -84,13 +78,11 @@ pub fn check(survey: &Survey, oversubscribed: bool) -> Vec<Finding> {
 }
 
 fn figures(latency_us: f64, bandwidth: f64) -> String {
-    match bandwidth < 1.0 {
-        true => format!(
-            "latency {latency_us:.2} µs, bandwidth {:.1} MB/s",
-            bandwidth * 1000.0
-        ),
-        false => format!("latency {latency_us:.2} µs, bandwidth {bandwidth:.1} GB/s"),
-    }
+    let (bandwidth, unit) = match bandwidth < 1.0 {
+        true => (bandwidth * 1000.0, "MB/s"),
+        false => (bandwidth, "GB/s"),
+    };
+    format!("latency {latency_us:.2} µs, bandwidth {bandwidth:.1} {unit}")
 }
 
 /// The rate in Gbit/s of the device through which a path leaves its node.

@@ -1,0 +1,28 @@
+//! Pieces of the text that commands print.
+
+use tabled::builder::Builder;
+use tabled::settings::object::Columns;
+use tabled::settings::{Alignment, Padding, Style};
+
+/// Aligned lines, each column with two spaces before it. The columns in `right` align right.
+pub fn columns<R: IntoIterator<Item: Into<String>>>(
+    rows: impl IntoIterator<Item = R>,
+    right: std::ops::Range<usize>,
+) -> String {
+    let mut table = Builder::from_iter(rows).build();
+    table.with(Style::empty()).with(Padding::new(2, 0, 0, 0));
+    table.modify(Columns::new(right), Alignment::right());
+    let ended = |line: &str| format!("{}\n", line.trim_end());
+    table.to_string().lines().map(ended).collect()
+}
+
+/// `text` if `condition` holds, else nothing.
+pub fn only_if(condition: bool, text: &str) -> &str {
+    if condition { text } else { "" }
+}
+
+/// A row for [`columns`] from values of any types.
+macro_rules! row {
+    ($($cell:expr),* $(,)?) => { vec![$($cell.to_string()),*] };
+}
+pub(crate) use row;
