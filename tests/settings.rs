@@ -135,3 +135,40 @@ fn what_cannot_start_gets_its_cause_and_remedy() -> Result<()> {
     }
     Ok(())
 }
+
+#[test]
+fn a_time_without_a_unit_is_seconds_and_never_a_share() -> Result<()> {
+    let dir = tempfile::tempdir()?;
+    let plan = |flags: &str| {
+        run(
+            dir.path(),
+            &format!("sweep --runtime builtin --procs 2 --dry-run {flags}"),
+        )
+    };
+    let (whole, bare) = (
+        json(&mut plan("")),
+        json(&mut plan("--budget 2 --timeout 30")),
+    );
+    assert_eq!(bare["seconds"], json!(2.0));
+    assert_eq!(bare["pairs"], whole["pairs"]);
+    plan("--budget 0.25")
+        .assert()
+        .code(2)
+        .stderr(contains("25% or 10m"));
+
+    fs::write(dir.path().join("site.yaml"), "timeout: 90\nbudget: 600\n")?;
+    let sweep = "sweep --config site.yaml --runtime builtin --procs 2 --sizes 8 --algorithms default --out r";
+    run(dir.path(), sweep).assert().success();
+    let stored = fs::read_to_string(dir.path().join("r/run.yaml"))?;
+    assert!(
+        stored.contains("timeout: 1m 30s\n") && stored.contains("budget: 10m\n"),
+        "{stored}"
+    );
+    run(dir.path(), "doctor --watch --interval 0.01 --count 1")
+        .assert()
+        .success();
+    run(dir.path(), "verify r --budget 30")
+        .assert()
+        .stderr(contains("is no ship/ folder"));
+    Ok(())
+}

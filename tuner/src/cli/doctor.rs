@@ -31,7 +31,7 @@ pub struct DoctorArgs {
     /// Show the nodes' RDMA and IP traffic live, while another job runs
     #[arg(long)]
     watch: bool,
-    /// The time between the samples of --watch [default: 1s]
+    /// The time between the samples of --watch, such as 5 (seconds) or 100ms [default: 1s]
     #[arg(long, value_name = "TIME", requires = "watch")]
     interval: Option<TimeSpan>,
     /// Stop --watch after this many samples [default: at Ctrl-C]

@@ -49,7 +49,8 @@ pub struct RuntimeFlags {
     /// Slurm allocation, else this machine]
     #[arg(long, value_name = "FILE")]
     hostfile: Option<PathBuf>,
-    /// How long ranks may stay silent before they count as hung [default: 20s]
+    /// How long ranks may stay silent before they count as hung, such as 90 (seconds) or 2m
+    /// [default: 20s]
     #[arg(long, value_name = "TIME")]
     timeout: Option<TimeSpan>,
 }
@@ -82,7 +83,7 @@ pub struct GridFlags {
     /// Message sizes: a list such as 8,100,4K, or a range that doubles [default: 4:4M]
     #[arg(long, value_name = "SIZES")]
     sizes: Option<NumberList>,
-    /// Stop measuring after this time (10m), or this share of the grid (25%)
+    /// Stop measuring after this time, such as 600 (seconds) or 10m, or this share of the grid (25%)
     #[arg(long, value_name = "TIME|SHARE")]
     budget: Option<SweepBudget>,
 }

@@ -18,7 +18,7 @@ pub struct VerifyArgs {
     /// A run folder, or a ship/ folder
     #[arg(value_name = "DIR")]
     folder: PathBuf,
-    /// After this time, stop timing as soon as there are intervals to give
+    /// After this time, such as 90 (seconds) or 5m, stop timing as soon as there are intervals to give
     #[arg(long, value_name = "TIME", default_value = "2m")]
     budget: TimeSpan,
     #[command(flatten)]

@@ -73,7 +73,7 @@ impl Serialize for RuntimeName {
     }
 }
 
-/// A length of time such as `90s` or `1h 30m`, above zero and up to a year.
+/// A length of time such as `90s` or `1h 30m`, above zero and up to a year. A bare number is seconds.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub struct TimeSpan(pub Duration);
 
@@ -82,10 +82,13 @@ impl FromStr for TimeSpan {
 
     fn from_str(text: &str) -> Result<Self, Self::Err> {
         const YEAR: Duration = Duration::from_secs(365 * 24 * 3600);
-        let time = humantime::parse_duration(text).ok();
+        let time = match text.trim().parse() {
+            Ok(seconds) => Duration::try_from_secs_f64(seconds).ok(),
+            Err(_) => humantime::parse_duration(text).ok(),
+        };
         time.filter(|time| !time.is_zero() && *time <= YEAR)
             .map(Self)
-            .ok_or("a time has a unit, as in 30s or 10m, and lies between zero and a year")
+            .ok_or("a time is such as 30 (seconds), 30s or 10m, and lies between zero and a year")
     }
 }
 

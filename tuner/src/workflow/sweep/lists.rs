@@ -116,9 +116,18 @@ impl FromStr for SweepBudget {
                 .ok()
                 .filter(|share| *share > 0.0 && *share <= 100.0)
                 .map(Self::Percent),
+            None if text
+                .trim()
+                .parse()
+                .is_ok_and(|it: f64| it > 0.0 && it <= 1.0) =>
+            {
+                return Err("this could be a share or a time; give it a unit, as in 25% or 10m");
+            }
             None => text.parse().ok().map(Self::Time),
         };
-        budget.ok_or("a budget is a time such as 10m, or a share above 0% and up to 100%")
+        budget.ok_or(
+            "a budget is a time such as 600 (seconds) or 10m, or a share above 0% and up to 100%",
+        )
     }
 }
 
@@ -156,7 +165,9 @@ mod tests {
             assert!(values(text).is_err(), "{text}");
         }
         assert!("0:4".parse::<Counts>().is_err());
-        for text in ["10", "0%", "101%", "NaN%", "0s", "5000y"] {
+        for text in [
+            "0", "0.25", "-5", "inf", "0%", "101%", "NaN%", "0s", "5000y",
+        ] {
             assert!(text.parse::<SweepBudget>().is_err(), "{text}");
         }
         assert_eq!("25%".parse(), Ok(SweepBudget::Percent(25.0)));
