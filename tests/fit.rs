@@ -136,6 +136,61 @@ fn one_librarys_timings_fit_no_other() {
 }
 
 #[test]
+fn timings_of_other_libraries_or_fabrics_merge_only_on_request() {
+    let folder = tempfile::tempdir().unwrap();
+    let folder = folder.path();
+    for (name, library, fabric, caveats) in [
+        ("a", "Open MPI 4.1.4", "no RDMA", ""),
+        ("same", "OpenMPI 4.1.4", "no RDMA", ""),
+        ("version", "Open MPI 4.1.6", "no RDMA", ""),
+        ("library", "MPICH 5.0.2", "no RDMA", ""),
+        ("fabric", "Open MPI 4.1.4", "InfiniBand", ""),
+        ("simulated", "Open MPI 4.1.4", "no RDMA", "simulated"),
+    ] {
+        let mut text = String::from("collective,algorithm,procs,bytes,time_us,library,caveats\n");
+        for (algorithm, time) in [("default", 4), ("binomial", 1)] {
+            text += &format!("bcast,{algorithm},4,8,{time},{library},{caveats}\n");
+        }
+        fs::create_dir(folder.join(name)).unwrap();
+        fs::write(folder.join(name).join("timings.csv"), text).unwrap();
+        let record = format!("version: 1\nfingerprint:\n  fabric: {fabric}\n");
+        fs::write(folder.join(name).join("run.yaml"), record).unwrap();
+    }
+    run(
+        folder,
+        "fit a/timings.csv same/timings.csv --out table.yaml",
+    )
+    .assert()
+    .success();
+    for (other, differs) in [
+        ("version", "library"),
+        ("library", "library"),
+        ("fabric", "fabric"),
+        ("simulated", "fabric"),
+    ] {
+        let (files, flag) = (
+            format!("a/timings.csv {other}/timings.csv"),
+            format!("--merge {differs}"),
+        );
+        let import = format!("import --out {other}.csv");
+        for command in [
+            "predict",
+            "fit --out table.yaml",
+            "score table.yaml",
+            &import,
+        ] {
+            let mut mixed = run(folder, &format!("{command} {files}"));
+            mixed.assert().code(2).stderr(contains(&flag));
+            if command != "predict" {
+                run(folder, &format!("{command} {files} {flag}"))
+                    .assert()
+                    .success();
+            }
+        }
+    }
+}
+
+#[test]
 fn algorithms_that_time_alike_get_a_warning_and_no_rule() {
     let alike = ["default", "binomial", "chain"].map(|name| ("bcast", name, [2.0, 9.0]));
     let folder = folder_with("", &alike);

@@ -1,6 +1,10 @@
 //! `colltune import`, on small logs and on real benchmarks' output.
 
 mod common;
+#[path = "import/logs.rs"]
+mod logs;
+#[path = "import/samples.rs"]
+mod samples;
 
 use std::collections::BTreeMap;
 use std::fs;
@@ -102,10 +106,12 @@ fn osu_tables_are_found_among_noise_and_rank_labels() {
         labelled(" 0: "),
         labelled("[0] "),
         labelled("[1,0]<stdout>:"),
-    ] as [String; 4]
+        labelled("2026-03-01T10:00:00.25Z "),
+        labelled("#12 0.53 node-7| "),
+    ] as [String; 6]
     {
         assert_eq!(
-            imported(&log, "--procs 4 --nodes 2 --algorithm Pairwise"),
+            imported(&log, "--procs 4 --nodes 2 --algorithm Pairwise --mean"),
             [
                 "alltoall,pairwise,4,2,8,2.5",
                 "alltoall,pairwise,4,2,1024,12",
@@ -116,20 +122,34 @@ fn osu_tables_are_found_among_noise_and_rank_labels() {
 }
 
 #[test]
-fn averages_come_with_a_warning_and_a_flag_takes_the_slowest_rank() {
+fn the_slowest_ranks_time_is_taken_unless_the_mean_is_asked_for() {
     Folder::holding(OSU)
-        .import("--procs 4")
+        .import("--procs 4 --mean")
         .stderr(contains("flatters"));
-    let folder = Folder::holding(OSU);
-    folder
-        .import("--procs 4 --slowest")
-        .stderr(contains("flatters").not());
-    assert_eq!(
-        folder.lines()[1..],
-        ["alltoall,default,4,,1024,20.5", "barrier,default,4,,0,3.25"]
-    );
-    let plain = "# OSU MPI Broadcast Latency Test\n# Size Latency (us)\n8 1.50\n";
+    for flags in ["--procs 4", "--procs 4 --slowest"] {
+        let folder = Folder::holding(OSU);
+        folder.import(flags).stderr(contains("flatters").not());
+        assert_eq!(
+            folder.lines()[1..],
+            ["alltoall,default,4,,1024,20.5", "barrier,default,4,,0,3.25"]
+        );
+    }
+    let plain = "# OSU MPI Alltoall Latency Test\n# Size Latency (us)\n8 1.50\n";
+    assert_eq!(imported(plain, "--procs 4"), ["alltoall,default,4,,8,1.5"]);
     refused(plain, "--procs 4 --slowest").stderr(contains("in:2: the table has no column"));
+    let both = format!("{plain}{OSU}");
+    refused(&both, "--procs 4").stderr(contains("`statistic`").and(contains("--mean")));
+    assert_eq!(imported(&both, "--procs 4 --mean").len(), 4);
+
+    let csv = "np,size,Latency (ms),min,max\n8,4,2,1,3\n";
+    assert_eq!(
+        imported(csv, "--collective bcast"),
+        ["bcast,default,8,,4,3000"]
+    );
+    assert_eq!(
+        imported(csv, "--collective bcast --mean"),
+        ["bcast,default,8,,4,2000"]
+    );
 }
 
 #[test]
@@ -140,22 +160,23 @@ fn imb_sizes_become_whole_vectors_and_rows_without_a_time_are_named() {
         .import("--ranks-per-node 3")
         .success()
         .stderr(warnings);
-    assert_eq!(folder.lines(), ["reduce_scatter,default,4,2,32,2"]);
+    assert_eq!(folder.lines(), ["reduce_scatter,default,4,2,32,3"]);
     let old = IMB.replace("2021.11", "2018 Update 1");
-    assert_eq!(
-        imported(&old, "--slowest"),
-        ["reduce_scatter,default,4,,8,3"]
-    );
+    assert_eq!(imported(&old, "--mean"), ["reduce_scatter,default,4,,8,2"]);
     refused(IMB, "--nodes 5").stderr(contains("4 ranks cannot occupy 5 nodes"));
 }
 
 #[test]
-fn a_log_cut_off_mid_row_is_refused() {
+fn a_value_that_may_be_cut_short_is_left_out() {
     let log = "# OSU MPI Broadcast Latency Test v5.8\n# Size Avg Latency(us)\n64 1.50\n128 13.25";
     assert_eq!(imported(log, "--procs 2")[1], "bcast,default,2,,128,13.25");
-    for lost in 1..9 {
-        let cut = &log[..log.len() - lost];
-        refused(cut, "--procs 2").stderr(contains("in:4: the file is cut off"));
+    let csv = "\ncollective,procs,bytes,time_us\nbcast,2,64,1.5\nbcast,2,128,13.25";
+    let cuts = (1..9).map(|lost| &log[..log.len() - lost]);
+    for cut in cuts.chain((0..15).map(|lost| &csv[..csv.len() - lost])) {
+        let folder = Folder::holding(cut);
+        (folder.import("--procs 2").success())
+            .stderr(contains("in:4: skipped").and(contains("cut off")));
+        assert_eq!(folder.lines(), ["bcast,default,2,,64,1.5"], "{cut}");
     }
 }
 
@@ -258,8 +279,19 @@ fn real_benchmark_output_imports_as_expected() {
         } else if name.ends_with(".csv") && !name.starts_with("pico") {
             flags = format!("--collective {} --time-unit us", case["first_collective"]);
         }
-        let folder = Folder::holding(&fs::read_to_string(raw.join(name)).unwrap());
-        folder.import(&flags).success();
+        let text = fs::read_to_string(raw.join(name)).unwrap();
+        if case["rows"] == "0" {
+            refused(&text, &flags).stderr(contains("no timing"));
+            continue;
+        }
+        // expected.csv has the means.
+        assert_eq!(
+            imported(&text, &flags).len().to_string(),
+            case["rows"],
+            "{name}"
+        );
+        let folder = Folder::holding(&text);
+        folder.import(&format!("{flags} --mean")).success();
         let rows = folder.rows();
 
         assert_eq!(rows.len().to_string(), case["rows"], "{name}");

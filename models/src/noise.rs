@@ -32,6 +32,8 @@ pub struct Noise {
     pub from_repeats: bool,
     /// The typical figure, raised by its own uncertainty.
     cautious: f64,
+    /// The error of a median that no number of repeats reduces.
+    least_error: f64,
 }
 
 impl Noise {
@@ -50,6 +52,15 @@ impl Noise {
             from_repeats,
             // A spread taken from a median of n values is off by about 1.2 / √n of itself.
             cautious: typical * (1.0 + 1.2 / (count as f64).sqrt()),
+            least_error: 0.0,
+        }
+    }
+
+    /// This noise, where no median is known better than to `least_error`.
+    pub fn with_error(self, least_error: f64) -> Self {
+        Self {
+            least_error,
+            ..self
         }
     }
 
@@ -70,7 +81,8 @@ impl Noise {
             let own = f64::from(timing.steady.noise).min(MOST_OVER_CELL * cell);
             // The median of one or two values is their mean. That of more wastes some of them.
             let waste = if repeats > 2.0 { FRAC_PI_2 } else { 1.0 };
-            blend(cell, own, repeats - 1.0).powi(2) * waste / repeats
+            (blend(cell, own, repeats - 1.0).powi(2) * waste / repeats)
+                .max(self.least_error.powi(2))
         })
     }
 }

@@ -31,8 +31,9 @@ impl Mapping {
 }
 
 /// Which ranks' times a timing stands for.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, strum::IntoStaticStr)]
 #[serde(rename_all = "kebab-case")]
+#[strum(serialize_all = "kebab-case")]
 pub enum Statistic {
     Slowest,
     /// The mean over ranks, which the OSU benchmarks print.

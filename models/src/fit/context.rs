@@ -11,6 +11,7 @@ use super::problem::Problem;
 use super::samples::CellLosses;
 use super::shape::IndexTree;
 use super::{FitOptions, FormatLimits, Model, cart, optimal, quadtree};
+use crate::effect::{LAUNCH_NOISE, no_effect};
 use crate::grid::Grid;
 use crate::noise::Noise;
 
@@ -18,6 +19,8 @@ use crate::noise::Noise;
 const NOISE_PENALTY: f64 = 0.5;
 /// Coarse rules can gain a little on average under any noise, so the penalty stops here.
 const MOST_PENALTY: f64 = 0.02;
+/// Where all candidates time alike. Neighbouring sizes share a launch, and so its error.
+const ALIKE_ERROR: f64 = 2.0 * LAUNCH_NOISE;
 
 /// The additions that the optimal fitter may spend.
 #[derive(Clone, Copy)]
@@ -35,6 +38,9 @@ pub struct FitContext<'a> {
     pub options: &'a FitOptions<'a>,
     pub format: FormatLimits,
     pub noise: Noise,
+    /// Whether all candidates time alike. Then the differences between them are those between
+    /// launches, which neither repeats nor neighbouring cells show in full.
+    pub alike: bool,
     /// The grid's choices, and the default at the end if it has no timings.
     pub choices: Vec<Choice>,
     pub default: usize,
@@ -51,11 +57,14 @@ impl<'a> FitContext<'a> {
         let mut choices = grid.choices.clone();
         let default = grid.default_index().unwrap_or(choices.len());
         choices.resize(choices.len().max(default + 1), Choice::default());
+        let exact = options.model.is_some() && options.max_leaves.or(options.max_depth).is_some();
+        let alike = options.min_gain.is_none() && !exact && no_effect(grid);
         Self {
             grid,
             options,
             format: options.limits.format(&grid.collective),
-            noise: Noise::of(grid),
+            noise: Noise::of(grid).with_error(if alike { ALIKE_ERROR } else { 0.0 }),
+            alike,
             choices,
             default,
         }
@@ -77,6 +86,7 @@ impl<'a> FitContext<'a> {
     /// The loss that a rule carries in every cell, so that the default wins ties.
     pub fn rule_penalty(&self) -> f32 {
         match self.options.min_gain {
+            _ if self.alike => LAUNCH_NOISE as f32,
             _ if !self.has_default() || !self.format.default_ranges => 0.0,
             Some(gain) => gain.ln_1p() as f32,
             None => (NOISE_PENALTY * self.noise.typical).min(MOST_PENALTY) as f32,

@@ -37,7 +37,7 @@ use self::lattice::TestAxis;
 use crate::effect::no_effect;
 use crate::grid::Grid;
 use crate::score::score;
-use crate::timings::Row;
+use crate::timings::{Row, conditions};
 
 /// Fits a tree to each collective of `rows`.
 pub fn fit(rows: &[Row], options: &FitOptions) -> Result<Fit, FitError> {
@@ -59,16 +59,13 @@ pub fn fit_grids(grids: &[Grid], source: Source, options: &FitOptions) -> Result
     })
 }
 
-/// Where `rows` came from.
+/// Where `rows` came from. It fails if they cannot be compared.
 pub fn source(rows: &[Row]) -> Result<Source, FitError> {
+    conditions::check(rows, &[])?;
     let mut source = Source::default();
     for origin in rows.iter().map(|row| &row.origin) {
-        match (&source.runtime, &origin.runtime) {
-            (Some(first), Some(other)) if first != other => {
-                return Err(FitError::MixedRuntimes(first.clone(), other.clone()));
-            }
-            (None, runtime) => source.runtime.clone_from(runtime),
-            _ => {}
+        if source.runtime.is_none() {
+            source.runtime.clone_from(&origin.runtime);
         }
         if source.library.is_none() {
             source.library.clone_from(&origin.library);

@@ -7,6 +7,7 @@ use serde::Serialize;
 
 use super::Model;
 use crate::timings::Failure;
+use crate::timings::conditions::ConditionError;
 
 /// A table, and how it was chosen.
 #[derive(Clone, Debug)]
@@ -103,10 +104,6 @@ pub enum FitWarning {
 pub enum FitError {
     #[error("the timings hold no successful measurement")]
     NoTimings,
-    #[error(
-        "the timings mix `{0}` and `{1}`\n  \
-         cause: one library's timings say nothing about another's\n  \
-         remedy: fit each library's timings on their own"
-    )]
-    MixedRuntimes(String, String),
+    #[error(transparent)]
+    Incomparable(#[from] ConditionError),
 }

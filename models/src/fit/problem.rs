@@ -50,6 +50,8 @@ impl<'a> Problem<'a> {
             match choice == context.default {
                 _ if weight == 0.0 && !evidence.barred[at] => 0.0,
                 true if has_default => weight * loss,
+                // Each of the names then stands for the default.
+                true if context.alike => 0.0,
                 true => weight * UNMEASURED_DEFAULT_LOSS,
                 false if evidence.barred[at] => forbidden,
                 false => weight * (loss + rule_penalty),

@@ -1,109 +1,101 @@
 //! The tables that benchmarks print, among whatever else a job's log holds.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
-use colltune_decision_tables::{Bytes, Cell, Choice, Collective, Procs};
+use colltune_decision_tables::{Bytes, Cell, Choice, Collective, Nodes, Procs};
 
 use super::imb::Imb;
+use super::launch::{LaunchFacts, LaunchLog};
 use super::osu::Osu;
-use super::{ImportOptions, Imported, InputFormat, Note};
+use super::reprompi::ReproMpi;
+use super::table::{BenchmarkTable, Column, Heading, PrintedRow, blocking_collective, integer};
+use super::{ImportOptions, Imported, InputFormat, Note, label, names};
+use crate::cost::Statistic;
+use crate::timings::conditions::STATISTIC;
 use crate::timings::read::MOST_NAMED;
-use crate::timings::source::{InputFault, InputFile, LINE_ENDS, Place, excerpt};
-use crate::timings::{Failure, Micros, Origin, Row, Timings};
+use crate::timings::source::{InputFault, InputFile, LINE_ENDS, excerpt};
+use crate::timings::{Failure, Origin, Row, Timings};
 
-/// What a line that is no row means.
-pub(super) enum Heading {
-    /// A benchmark starts, and the table before it ends.
-    Title,
-    /// The column names of a blocking collective's table.
-    Table(Table),
+/// No heading, row or command is longer. This bounds the work on one line.
+const LONGEST_LINE: usize = 16 << 10;
+
+/// Each benchmark's output holds one of these.
+const MARKS: [&str; 5] = ["# OSU ", "# Size", "# Avg", "# Benchmarking ", "#@nprocs"];
+
+pub(super) fn is_marked(file: &InputFile) -> bool {
+    MARKS.iter().any(|mark| file.text.contains(mark))
 }
 
-/// A table as its headings describe it. Columns count from 0, and sizes are in the first.
-pub(super) struct Table {
-    pub collective: Option<Collective>,
-    pub procs: Option<Procs>,
-    pub sizes: Sizes,
-    pub average: usize,
-    pub slowest: Option<usize>,
-    pub notes: Vec<Note>,
-}
-
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub(super) enum Sizes {
-    /// A barrier's table has one row and no size.
-    Absent,
-    AsOurs,
-    /// One rank's part of a vector that colltune counts whole.
-    PerRank,
-}
-
-/// The collective that a benchmark of this name times, if it is a blocking one of all ranks.
-pub(super) fn blocking_collective(name: &str) -> Option<Collective> {
-    const STEMS: [&str; 8] = [
-        "bcast",
-        "broadcast",
-        "reduce",
-        "gather",
-        "scatter",
-        "alltoall",
-        "barrier",
-        "scan",
-    ];
-    const OTHERS: [&str; 5] = [
-        "non_blocking",
-        "persistent",
-        "partitioned",
-        "multi",
-        "local",
-    ];
-    let name = name
-        .trim()
-        .to_lowercase()
-        .replace([' ', '-'], "_")
-        .replace("all_to_all", "alltoall");
-    let has = |words: &[&str]| words.iter().any(|word| name.contains(word));
-    let blocking = has(&STEMS) && !has(&OTHERS) && !name.starts_with('i');
-    name.parse().ok().filter(|_| blocking)
-}
-
-/// `None` if the file has no heading of either benchmark suite.
+/// `None` if the file has no heading of a known benchmark.
 pub(super) fn read(
-    source: &InputFile,
+    file: &InputFile,
     options: &ImportOptions,
 ) -> Result<Option<Imported>, InputFault> {
-    let mut reader = Reader {
+    if !is_marked(file) {
+        return Ok(None);
+    }
+    let mut reader = LogReader {
+        file,
         options,
+        offset: 0,
         choice: Arc::new(options.choice()),
-        origin: Arc::default(),
         timings: Timings::default(),
         notes: BTreeSet::new(),
+        launches: BTreeMap::new(),
         skipped: 0,
     };
-    let (mut osu, mut imb) = (Osu::default(), Imb::default());
-    let (mut format, mut open) = (None, None);
-    let mut end = 0;
-    for raw in source.text.split_inclusive(LINE_ENDS) {
-        end += raw.len();
-        let at = || source.place(end - raw.len());
-        let line = without_rank_label(raw).trim();
-        let heading = (osu.heading(line).map(|heading| (InputFormat::Osu, heading)))
-            .or_else(|| imb.heading(line).map(|heading| (InputFormat::Imb, heading)));
+    let (mut osu, mut imb, mut repro) = (Osu::default(), Imb::default(), ReproMpi::default());
+    let (mut format, mut open, mut log) = (None, None, LaunchLog::default());
+    let mut failed = BTreeSet::new();
+    for raw in file.text.split_inclusive(LINE_ENDS) {
+        let line = if raw.len() > LONGEST_LINE {
+            ""
+        } else {
+            raw.trim_end()
+        };
+        // Text that was copied from a page has spaces that do not break.
+        let line = &line.replace('\u{a0}', " ");
+        let heading = (osu.heading(line).map(|it| (InputFormat::Osu, it)))
+            .or_else(|| imb.heading(line).map(|it| (InputFormat::Imb, it)))
+            .or_else(|| repro.heading(line).map(|it| (InputFormat::ReproMpi, it)));
+        let ends_file = !raw.ends_with(LINE_ENDS);
         if let Some((suite, heading)) = heading {
             format = format.or(Some(suite));
-            open = match heading {
-                Heading::Title => None,
-                Heading::Table(table) => Some(reader.open(table, at)?),
-            };
-        } else if let Some(table) = &mut open {
-            reader.line(table, line, !raw.ends_with(LINE_ENDS), at)?;
+            reader.close(open.take())?;
+            if let Heading::Table(table) = heading {
+                open = Some(reader.open(*table, &log)?);
+            }
+        } else if !open
+            .as_mut()
+            .is_some_and(|open| reader.line(open, line, ends_file))
+        {
+            log.read(line, reader.offset);
+            failed.extend(collective_called_wrong(line));
         }
+        reader.offset += raw.len();
+    }
+    reader.close(open)?;
+    let rows = &mut reader.timings.rows;
+    // Where the rows do not show which of them failed, none can be trusted.
+    for row in rows
+        .iter()
+        .filter(|row| row.time == Err(Failure::WrongResult))
+    {
+        failed.remove(&row.collective);
+    }
+    for row in rows
+        .iter_mut()
+        .filter(|row| failed.contains(&row.collective))
+    {
+        row.time = Err(Failure::WrongResult);
     }
     if reader.skipped > MOST_NAMED {
-        let text = format!("skipped {} rows in all", reader.skipped);
-        reader.timings.warnings.push(source.whole().warning(text));
+        let text = format!("skipped {} lines in all", reader.skipped);
+        reader.timings.warnings.push(file.whole().warning(text));
     }
+    let unread = osu.unread.iter().map(|name| Note::Unread(excerpt(name)));
+    reader.notes.extend(unread);
     Ok(format.map(|format| Imported {
         format,
         timings: reader.timings,
@@ -111,131 +103,270 @@ pub(super) fn read(
     }))
 }
 
-/// Drops what `srun --label`, `mpiexec -l` and `mpirun --tag-output` put before a line.
-fn without_rank_label(line: &str) -> &str {
-    let is_rank = |text: &str| text.trim().parse::<u32>().is_ok();
-    let srun = || line.split_once(':').filter(|(label, _)| is_rank(label));
-    let mpiexec = || {
-        line.strip_prefix('[')?
-            .split_once(']')
-            .filter(|(label, _)| is_rank(label))
-    };
-    let labelled = line.split_once("<stdout>:").or_else(srun).or_else(mpiexec);
-    labelled.map_or(line, |(_, rest)| rest)
-}
-
 /// A table whose rows are being read.
-struct Open {
-    collective: Collective,
+struct OpenTable {
+    table: BenchmarkTable,
+    time: Column,
     procs: Procs,
-    sizes: Sizes,
-    time: usize,
-    last_size: Option<u64>,
+    nodes: Option<Nodes>,
+    origin: Arc<Origin>,
+    rows: Vec<PrintedRow>,
+    /// The sizes that the benchmark's messages call wrong.
+    wrong: BTreeSet<u64>,
+    offset: usize,
 }
 
-struct Reader<'a> {
+struct LogReader<'a> {
+    file: &'a InputFile,
     options: &'a ImportOptions,
+    /// Where the current line starts.
+    offset: usize,
     choice: Arc<Choice>,
-    origin: Arc<Origin>,
     timings: Timings,
     notes: BTreeSet<Note>,
+    /// The first launch of each collective and process count, with the offset of its table.
+    launches: BTreeMap<(Collective, Procs), (LaunchFacts, usize)>,
     skipped: usize,
 }
 
-impl Reader<'_> {
-    fn open(&mut self, table: Table, at: impl Fn() -> Place) -> Result<Open, InputFault> {
+impl LogReader<'_> {
+    fn fault(&self, cause: &str, remedy: &str) -> InputFault {
+        self.file.place(self.offset).fault(cause, remedy)
+    }
+
+    fn open(
+        &mut self,
+        mut table: BenchmarkTable,
+        log: &LaunchLog,
+    ) -> Result<OpenTable, InputFault> {
         let options = self.options;
-        let Some(collective) = table.collective.or(options.collective.clone()) else {
-            return Err(at().fault(
-                "the table has no title to name its collective",
-                "give --collective",
-            ));
+        let has = |column| table.columns.contains(&column);
+        let statistic = options.statistic(has(Column::Slowest), has(Column::Mean));
+        let statistic = statistic.map_err(|[cause, remedy]| self.fault(cause, remedy))?;
+        let time = match statistic {
+            Statistic::Slowest => Column::Slowest,
+            Statistic::Mean => Column::Mean,
         };
-        let Some(procs) = table.procs.or(options.procs) else {
+        table.collective = table.collective.or(options.collective.clone());
+        if table.collective.is_none() && !has(Column::Collective) {
+            let cause = "the table has no title to name its collective";
+            return Err(self.fault(cause, "give --collective"));
+        }
+        let facts = table.collective.as_ref().map(|it| log.facts(it));
+        let launched = facts.as_ref().and_then(|facts| facts.procs.as_ref());
+        let Some(procs) = (table.procs.or(options.procs)).or(launched.map(|it| it.value)) else {
             let remedy = "give --procs, with the number of ranks that the job ran";
-            return Err(at().fault("the table does not state its process count", remedy));
+            return Err(self.fault("the table does not state its process count", remedy));
         };
-        let Some(time) = (if options.slowest {
-            table.slowest
-        } else {
-            Some(table.average)
-        }) else {
-            let remedy = "leave out --slowest, or run the OSU benchmark again with -f";
-            return Err(at().fault("the table has no column for the slowest rank", remedy));
-        };
-        self.notes.extend(table.notes);
-        self.notes
-            .extend((!options.slowest).then_some(Note::Averaged));
-        self.notes
-            .extend(options.algorithm.is_none().then_some(Note::NoAlgorithm));
-        Ok(Open {
-            collective,
-            procs,
-            sizes: table.sizes,
+        if let Some(facts) = facts.filter(|_| !options.policy.merges("launch")) {
+            self.check_launch(&table, procs, facts)?;
+        }
+        table.origin.set_condition(STATISTIC, statistic.into());
+        (self.notes).extend((time == Column::Mean).then_some(Note::Averaged));
+        (self.notes).extend(options.algorithm.is_none().then_some(Note::NoAlgorithm));
+        // Some of a job's ranks occupy an unknown number of its nodes.
+        let nodes = options
+            .nodes
+            .filter(|nodes| !table.subgroup || nodes.0 == 1);
+        (self.notes).extend((nodes != options.nodes).then_some(Note::Subgroups));
+        Ok(OpenTable {
+            origin: Arc::new(table.origin.clone()),
+            table,
             time,
-            last_size: None,
+            procs,
+            nodes,
+            rows: Vec::new(),
+            wrong: BTreeSet::new(),
+            offset: self.offset,
         })
     }
 
-    fn line(
+    /// Refuses a table whose launch contradicts the flags, or that of an earlier table of its kind.
+    fn check_launch(
         &mut self,
-        table: &mut Open,
-        line: &str,
-        ends_file: bool,
-        at: impl Fn() -> Place,
+        table: &BenchmarkTable,
+        procs: Procs,
+        facts: LaunchFacts,
     ) -> Result<(), InputFault> {
-        let fields: Vec<&str> = line.split_whitespace().collect();
-        let size = fields.first().and_then(|first| match table.sizes {
-            Sizes::Absent => first.parse::<f64>().ok().map(|_| 0),
-            Sizes::AsOurs => first.parse().ok(),
-            Sizes::PerRank => first.parse::<u64>().ok()?.checked_mul(table.procs.0.into()),
-        });
-        let time = fields.get(table.time).and_then(|text| printed_time(text));
-        // Sizes rise within a table, so other numbers are another program's.
-        let continues = size > table.last_size;
-        if ends_file && size.is_some() && time.is_none() && (continues || fields.len() == 1) {
-            return Err(at().fault("the file is cut off mid-row", "delete this line"));
+        let Some(collective) = &table.collective else {
+            return Ok(());
+        };
+        let (file, label) = (self.file, &self.choice.algorithm);
+        let refuse = |offset, cause: String, flag: &str| {
+            let remedy = format!(
+                "import each launch from a file of its own, with {flag}; \
+                 --merge launch passes over what the log says of its launches"
+            );
+            Err(file.place(offset).fault(cause, remedy))
+        };
+        if let Some(count) = &facts.procs
+            && table.procs.is_none()
+            && count.value != procs
+        {
+            let cause = format!("this line starts {} ranks, not {procs}", count.value);
+            return refuse(count.offset, cause, "its own --procs");
         }
-        let Some(bytes) = size.filter(|_| continues) else {
+        if let Some(forced) = &facts.forced
+            && names::contradicts(self.options.target, collective, label, &forced.value)
+        {
+            let value = excerpt(&forced.value);
+            let cause =
+                format!("this line forces algorithm {value}, but its rows would be {label}");
+            return refuse(forced.offset, cause, &format!("--algorithm {value}"));
+        }
+        let key = (collective.clone(), procs);
+        let Some((first, table)) = self.launches.get(&key) else {
+            self.launches.insert(key, (facts, self.offset));
             return Ok(());
         };
-        let Some(time) = time.filter(|&time| time > 0.0) else {
-            self.skipped += 1;
-            if self.skipped <= MOST_NAMED {
-                let text = format!(
-                    "skipped `{}`, which has no time above zero",
-                    excerpt(&fields.join(" "))
-                );
-                self.timings.warnings.push(at().warning(text));
+        let Some(offset) = facts.differs_from(first) else {
+            return Ok(());
+        };
+        let cause = format!(
+            "this launch differs from that of the table at {}",
+            file.place(*table)
+        );
+        refuse(offset, cause, "its own flags")
+    }
+
+    /// Whether the line was a row.
+    fn line(&mut self, open: &mut OpenTable, line: &str, ends_file: bool) -> bool {
+        let (table, time) = (&open.table, &open.time);
+        let texts = label::split(&table.label, line).unwrap_or_default();
+        let rows = texts.iter().map(|text| table.row(text, *time, ends_file));
+        let Some(rows) = rows
+            .collect::<Option<Vec<_>>>()
+            .filter(|rows| !rows.is_empty())
+        else {
+            open.wrong.extend(size_called_wrong(line));
+            let text = label::strip(&table.label, line).unwrap_or(line);
+            if resembles_row(text)
+                && (table.columns.contains(&Column::Size) || open.rows.is_empty())
+            {
+                let why = if ends_file {
+                    "may be cut off"
+                } else {
+                    "is not wholly a row"
+                };
+                self.skip(text, why);
             }
+            return false;
+        };
+        for (row, text) in rows.into_iter().zip(texts) {
+            if table.rising && open.rows.last().is_some_and(|last| last.size >= row.size) {
+                self.skip(text, "does not continue the table's sizes");
+            } else if row.time.is_none() && row.failure.is_none() {
+                self.skip(text, "has no valid time");
+            } else {
+                open.rows.push(row);
+            }
+        }
+        true
+    }
+
+    fn skip(&mut self, text: &str, why: &str) {
+        self.skipped += 1;
+        if self.skipped <= MOST_NAMED {
+            let shown = excerpt(&Vec::from_iter(text.split_whitespace()).join(" "));
+            let place = self.file.place(self.offset);
+            (self.timings.warnings).push(place.warning(format!("skipped `{shown}`, which {why}")));
+        }
+    }
+
+    fn close(&mut self, open: Option<OpenTable>) -> Result<(), InputFault> {
+        let Some(mut open) = open else {
             return Ok(());
         };
-        table.last_size = size;
-        // OSU's validation adds a column that says `Pass` or `Fail`.
-        let failed = fields.contains(&"Fail");
-        self.timings.rows.push(Row {
-            collective: table.collective.clone(),
-            choice: self.choice.clone(),
-            cell: Cell {
-                procs: table.procs,
-                nodes: None,
-                bytes: Bytes(bytes),
-            },
-            time: if failed {
-                Err(Failure::WrongResult)
-            } else {
-                Ok(Micros(time))
-            },
-            origin: self.origin.clone(),
-        });
+        const WRONG: Option<Failure> = Some(Failure::WrongResult);
+        for row in open
+            .rows
+            .iter_mut()
+            .filter(|row| open.wrong.contains(&row.size))
+        {
+            row.failure = WRONG;
+        }
+        // A message may count in elements, or end the run before its row is printed.
+        if let Some(&size) = open.wrong.first()
+            && open.rows.iter().all(|row| row.failure != WRONG)
+        {
+            open.rows.push(PrintedRow {
+                size,
+                failure: WRONG,
+                ..PrintedRow::default()
+            });
+        }
+        let table = &open.table;
+        let fault = |cause, remedy| self.file.place(open.offset).fault(cause, remedy);
+        for row in open.rows {
+            let Some(collective) = row.collective.or(table.collective.clone()) else {
+                continue;
+            };
+            let parts = match (&collective, table.sizes_per_rank) {
+                (Collective::Barrier, _) => 0,
+                (Collective::ReduceScatter | Collective::ReduceScatterBlock, Some(true)) => {
+                    open.procs.0
+                }
+                (Collective::ReduceScatter, None) => {
+                    return Err(fault(
+                        "the sizes of a reduce-scatter depend on the benchmark's release, which the log does not state",
+                        "import the whole log, with its banner",
+                    ));
+                }
+                _ => 1,
+            };
+            let out_of_range =
+                || fault("a figure in this table is out of range", "delete its line");
+            let bytes = (row.size.checked_mul(table.element))
+                .and_then(|size| size.checked_mul(parts.into()));
+            let time = || table.time_unit.micros(row.time?);
+            self.timings.rows.push(Row {
+                collective,
+                choice: self.choice.clone(),
+                cell: Cell {
+                    procs: open.procs,
+                    nodes: open.nodes,
+                    bytes: Bytes(bytes.ok_or_else(out_of_range)?),
+                },
+                time: match row.failure {
+                    Some(failure) => Err(failure),
+                    None => Ok(time().ok_or_else(out_of_range)?),
+                },
+                origin: open.origin.clone(),
+            });
+        }
         Ok(())
     }
 }
 
-/// Both suites print at least two decimals, so a time with fewer was cut short or is no time.
-fn printed_time(text: &str) -> Option<f64> {
-    let (_, decimals) = text.split_once('.')?;
-    text.parse()
-        .ok()
-        .filter(|time: &f64| decimals.len() >= 2 && time.is_finite())
+/// Whether a line that is no row may have held one, so that the user should hear of it.
+fn resembles_row(text: &str) -> bool {
+    let is_number = |field: &str| field.parse::<f64>().is_ok();
+    let mut fields = text.split_whitespace();
+    let first = fields.next().unwrap_or_default();
+    is_number(first)
+        || first.starts_with("MPI_")
+        || fields.rev().take(2).filter(|it| is_number(it)).count() == 2
+}
+
+/// The size in OSU's `DATA VALIDATION ERROR: ... on message size 8.` or in IMB's
+/// `3: Error Allreduce,size = 8,sample #0`.
+fn size_called_wrong(line: &str) -> Option<u64> {
+    let osu = || {
+        line.split_once("DATA VALIDATION ERROR")?
+            .1
+            .split_once("message size")
+    };
+    let imb = || line.split_once(": Error ")?.1.split_once(",size =");
+    let (_, rest) = osu().or_else(imb)?;
+    integer(rest.trim_start().split(['.', ',', ' ']).next()?)
+}
+
+/// The collective in a line of IMB's closing list, such as `Allreduce : FAILED !!`.
+fn collective_called_wrong(line: &str) -> Option<Collective> {
+    blocking_collective(
+        line.split_once(": FAILED !!")?
+            .0
+            .split_whitespace()
+            .last()?,
+    )
 }

@@ -3,18 +3,28 @@
 use std::collections::BTreeSet;
 use std::str::FromStr;
 
-use colltune_decision_tables::{Bytes, ParseError};
+use colltune_decision_tables::{Bytes, Collective, ParseError};
 use strum::IntoEnumIterator;
 
 use super::units::{TimeUnit, size_unit};
-use super::{ImportOptions, Imported, InputFormat, Note};
+use super::{ImportOptions, Imported, InputFormat, Note, settings};
+use crate::cost::Statistic;
+use crate::timings::conditions::{STATISTIC, edit_origins};
 use crate::timings::read::{self, Field, FieldMap};
-use crate::timings::sheet::{CsvFile, CsvRecord, column_name};
+use crate::timings::sheet::{CsvFile, CsvRecord, column_name, same_name};
 use crate::timings::source::{InputFault, InputFile, excerpt};
 use crate::timings::{Row, TimingsError};
 
 const AVERAGES: [&str; 6] = ["avg_latency", "t_avg", "avg_time", "latency", "avg", "mean"];
-const SLOWEST: [&str; 5] = ["max_latency", "t_max", "max_time", "max", "slowest"];
+const SLOWEST: [&str; 7] = [
+    "max_latency",
+    "t_max",
+    "max_time",
+    "latency_max",
+    "time_max",
+    "max",
+    "slowest",
+];
 const ELEMENT_COUNTS: [&str; 4] = ["count", "elements", "element_count", "array_dim"];
 
 /// What a column holds.
@@ -75,7 +85,7 @@ impl FromStr for ColumnMapping {
         let mapping = text.split_once('=').and_then(|(role, heading)| {
             let role = column_name(role);
             Some(Self {
-                role: Role::iter().find(|known| known.headings().contains(&stem(&role)))?,
+                role: Role::iter().find(|known| is_any(&role, &known.headings()))?,
                 heading: Some(column_name(heading)).filter(|name| !name.is_empty())?,
             })
         });
@@ -85,25 +95,48 @@ impl FromStr for ColumnMapping {
     }
 }
 
-/// A heading without its unit: `avg_latency` for `avg_latency_us`.
-fn stem(heading: &str) -> &str {
-    let is_unit = |word: &str| word.parse::<TimeUnit>().is_ok() || size_unit(word).is_some();
-    let split = heading.rsplit_once('_').filter(|(_, last)| is_unit(last));
-    split.map_or(heading, |(stem, _)| stem)
+/// If `heading` is `usual` in any spelling, the unit that follows it, or else nothing.
+fn unit_after(heading: &str, usual: &str) -> Option<String> {
+    let rest = heading
+        .replace('_', "")
+        .strip_prefix(&usual.replace('_', ""))?
+        .to_owned();
+    let is_unit = rest.parse::<TimeUnit>().is_ok() || size_unit(&rest).is_some();
+    // The s of `times` is no unit.
+    let plural = rest.len() == 1 && !heading.ends_with(&format!("_{rest}"));
+    (rest.is_empty() || is_unit && !plural).then_some(rest)
+}
+
+fn is_any(heading: &str, usual: &[&str]) -> bool {
+    usual
+        .iter()
+        .any(|usual| unit_after(heading, usual).is_some())
+}
+
+/// The unit in any word of `heading`, or joined to a usual name.
+fn stated_unit<T>(heading: &str, usual: &[&str], parse: impl Fn(&str) -> Option<T>) -> Option<T> {
+    let joined = || {
+        usual
+            .iter()
+            .find_map(|usual| parse(&unit_after(heading, usual)?))
+    };
+    heading.rsplit('_').find_map(&parse).or_else(joined)
 }
 
 pub(super) fn read(source: &InputFile, options: &ImportOptions) -> Result<Imported, TimingsError> {
-    let usual: Vec<_> = Role::iter().flat_map(Role::headings).collect();
+    let usual: Vec<_> = Role::iter()
+        .flat_map(Role::headings)
+        .chain(SLOWEST)
+        .collect();
     let mapped = |name: &str| {
         options
             .columns
             .iter()
-            .any(|mapping| mapping.heading == name)
+            .any(|mapping| same_name(&mapping.heading, name))
     };
-    let Some(sheet) = CsvFile::find(source, |name| mapped(name) || usual.contains(&stem(name)))
-    else {
+    let Some(sheet) = CsvFile::find(source, |name| mapped(name) || is_any(name, &usual)) else {
         return Err(source.whole().fault(
-            "this is no output of the OSU or Intel MPI benchmarks, and no CSV with a known heading",
+            "this is no output of the OSU benchmarks, IMB or ReproMPI, and no CSV with a known heading",
             "for a CSV, name its columns, as in --column bytes=LENGTH --column time=T",
         ).into());
     };
@@ -112,25 +145,34 @@ pub(super) fn read(source: &InputFile, options: &ImportOptions) -> Result<Import
         options,
         open: Vec::new(),
     };
-    let layout = header.layout()?;
+    let mut layout = header.layout()?;
     let units = header
         .time_unit(&layout.time)
         .zip(header.size_unit(&layout.bytes));
     let Some((time_unit, Bytes(size_unit))) = units.filter(|_| header.open.is_empty()) else {
         return Err(TimingsError::Faults(header.open));
     };
-    let timings = read::rows(&sheet, &layout, |row, record| {
+    layout.conditions = settings::columns(&sheet, &layout, &[], &options.policy)?;
+    let checks = settings::CheckColumns::of(&sheet);
+    let mut timings = read::rows(&sheet, &layout, |row, record| {
         let bytes = row.cell.bytes.0.checked_mul(size_unit);
         row.cell.bytes = Bytes(bytes.ok_or_else(|| out_of_range(record, "size"))?);
+        checks.apply(row, record);
         scale_time(row, record, time_unit)
     })?;
     let unnamed = options.algorithm.is_none() && matches!(layout.algorithm, Field::Given(_));
-    let averaged = header
-        .heading(&layout.time)
-        .is_some_and(|name| AVERAGES.contains(&stem(name)));
+    let statistic = match header.heading(&layout.time).unwrap_or_default() {
+        name if is_any(name, &AVERAGES) => Some(Statistic::Mean),
+        name => is_any(name, &SLOWEST).then_some(Statistic::Slowest),
+    };
+    if let Some(statistic) = statistic {
+        edit_origins(&mut timings.rows, |it| {
+            it.set_condition(STATISTIC, statistic.into())
+        });
+    }
     let notes = [
         unnamed.then_some(Note::NoAlgorithm),
-        averaged.then_some(Note::Averaged),
+        (statistic == Some(Statistic::Mean)).then_some(Note::Averaged),
     ];
     Ok(Imported {
         format: InputFormat::Csv,
@@ -173,6 +215,8 @@ impl<'a> CsvHeader<'a> {
         let options = self.options;
         let collective = options.collective.as_ref().map(ToString::to_string);
         let procs = options.procs.map(|procs| procs.to_string());
+        let is_barrier = options.collective == Some(Collective::Barrier);
+        let bytes = options.bytes.or(is_barrier.then_some(Bytes(0)));
         let own = FieldMap::of(self.sheet)?;
         Ok(FieldMap {
             collective: self.needed(Role::Collective, collective)?,
@@ -180,14 +224,14 @@ impl<'a> CsvHeader<'a> {
             parameters: self.column(Role::Parameters)?,
             procs: self.needed(Role::Procs, procs)?,
             nodes: self.column(Role::Nodes)?,
-            bytes: self.needed(Role::Bytes, None)?,
+            bytes: self.needed(Role::Bytes, bytes.map(|size| size.0.to_string()))?,
             time: self.needed(Role::Time, None)?,
+            foreign: true,
             ..own
         })
     }
 
     fn column(&self, role: Role) -> Result<Field, InputFault> {
-        let columns = self.sheet.columns();
         if let Some(ColumnMapping { heading, .. }) =
             self.options.columns.iter().rfind(|m| m.role == role)
         {
@@ -196,16 +240,27 @@ impl<'a> CsvHeader<'a> {
                 self.sheet.column(heading)?.ok_or_else(missing)?,
             ));
         }
-        let slowest = role == Role::Time && self.options.slowest;
-        let headings = if slowest {
-            SLOWEST.to_vec()
-        } else {
-            role.headings()
+        let usual = self.find(&role.headings());
+        let found = match self.options.statistic {
+            _ if role != Role::Time => usual,
+            Some(Statistic::Slowest) => self.find(&SLOWEST),
+            Some(Statistic::Mean) => self.find(&AVERAGES).or(usual),
+            // Beside a plain time or a median, a maximum is that of the repeats.
+            None if usual.is_some_and(|name| !is_any(name, &AVERAGES)) => usual,
+            None => self.find(&SLOWEST).or(usual),
         };
-        let found = headings
-            .iter()
-            .find_map(|usual| columns.iter().find(|name| stem(name) == *usual));
         found.map_or(Ok(Field::Absent), |name| Field::named(self.sheet, name))
+    }
+
+    /// The column with the earliest of these headings.
+    fn find(&self, usual: &[&str]) -> Option<&'a str> {
+        let named = |usual| {
+            self.sheet
+                .columns()
+                .iter()
+                .find(|name| is_any(name, &[usual]))
+        };
+        usual.iter().copied().find_map(named).map(String::as_str)
     }
 
     fn needed(&mut self, role: Role, given: Option<String>) -> Result<Field, InputFault> {
@@ -216,13 +271,11 @@ impl<'a> CsvHeader<'a> {
         if field == Field::Absent {
             let (name, choose) = (role.name(), self.choose(role));
             self.open.push(match role {
-                Role::Time if self.options.slowest => self.fault(
+                Role::Time if self.options.statistic == Some(Statistic::Slowest) => self.fault(
                     "no column is known to hold the slowest rank's time".into(),
                     choose,
                 ),
-                Role::Time | Role::Bytes => {
-                    self.fault(format!("no column is known to hold the {name}"), choose)
-                }
+                Role::Time => self.fault(format!("no column is known to hold the {name}"), choose),
                 _ => self.fault(
                     format!("no column is known to hold the {name}"),
                     format!("give --{name}, or {choose}"),
@@ -234,7 +287,11 @@ impl<'a> CsvHeader<'a> {
 
     fn time_unit(&mut self, time: &Field) -> Option<TimeUnit> {
         let heading = self.heading(time)?;
-        let stated = heading.rsplit('_').find_map(|word| word.parse().ok());
+        let usual = [&Role::Time.headings(), &SLOWEST[..]].concat();
+        let unit = |heading| stated_unit(heading, &usual, |word| word.parse().ok());
+        // In `Latency (us),Min,Max` the first heading speaks for all three.
+        let mean = self.find(&AVERAGES).filter(|_| is_any(heading, &SLOWEST));
+        let stated = unit(heading).or_else(|| unit(mean?));
         let unit = stated.or(self.options.time_unit);
         if unit.is_none() {
             let cause = format!("the column {heading} does not state its unit");
@@ -245,8 +302,10 @@ impl<'a> CsvHeader<'a> {
     }
 
     fn size_unit(&mut self, size: &Field) -> Option<Bytes> {
-        let heading = self.heading(size)?;
-        let stated = heading.rsplit('_').find_map(size_unit);
+        let Some(heading) = self.heading(size) else {
+            return Some(Bytes(1));
+        };
+        let stated = stated_unit(heading, &Role::Bytes.headings(), size_unit);
         let counts = ELEMENT_COUNTS.iter().any(|word| heading.contains(word));
         let unit = stated
             .or(self.options.element_size)

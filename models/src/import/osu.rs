@@ -6,74 +6,84 @@
 //! # Size       Avg Latency(us)   Min Latency(us)   Max Latency(us)  Iterations
 //! ```
 
+use std::collections::BTreeSet;
+
 use colltune_decision_tables::Collective;
 
-use super::Note;
-use super::benchmark::{Heading, Sizes, Table, blocking_collective};
-
-/// What the last title announced.
-#[derive(Default)]
-enum Subject {
-    /// The log starts below the title.
-    #[default]
-    Untitled,
-    Collective(Collective),
-    Other,
-}
+use super::table::{BenchmarkTable, Column, Heading, blocking_collective};
+use crate::timings::Origin;
+use crate::timings::conditions::{BUFFERS, DATATYPE};
 
 #[derive(Default)]
 pub(super) struct Osu {
-    subject: Subject,
-    on_device: bool,
-    datatypes: usize,
+    collective: Option<Collective>,
+    /// Whether the last title announced something other than a blocking collective of MPI.
+    foreign: bool,
+    origin: Origin,
+    /// The interfaces other than MPI, such as NCCL, whose tables were passed over.
+    pub unread: BTreeSet<String>,
 }
 
 impl Osu {
     pub fn heading(&mut self, line: &str) -> Option<Heading> {
-        let text = line.strip_prefix('#')?.trim_start();
+        let (label, text) = line.rsplit_once("# ")?;
+        let text = text.trim();
         if let Some(title) = text.strip_prefix("OSU ") {
-            *self = Self::titled(title);
+            self.title(title);
             return Some(Heading::Title);
         }
-        self.datatypes += usize::from(text.starts_with("Datatype:"));
-        let sized = text.starts_with("Size ") || text.starts_with("Size\t");
-        if !(sized || text.starts_with("Avg ")) || !text.contains("Latency") {
+        if let Some(name) = text.strip_prefix("Datatype:") {
+            (self.origin).set_condition(DATATYPE, name.trim_end_matches('.'));
             return None;
         }
-        let collective = match &self.subject {
-            Subject::Collective(collective) => Some(collective.clone()),
-            Subject::Untitled => None,
-            Subject::Other => return None,
-        };
-        let average = usize::from(sized);
-        let before_slowest = text.split_once("Max Latency").map(|(before, _)| before);
-        let notes = [
-            self.on_device.then_some(Note::DeviceBuffers),
-            (self.datatypes > 1).then_some(Note::SeveralDatatypes),
-        ];
-        Some(Heading::Table(Table {
-            collective,
-            procs: None,
-            sizes: if sized { Sizes::AsOurs } else { Sizes::Absent },
-            average,
-            slowest: before_slowest.map(|before| average + before.matches("Latency").count()),
-            notes: notes.into_iter().flatten().collect(),
-        }))
+        if !(text.starts_with("Size") || text.starts_with("Avg ")) {
+            return None;
+        }
+        let columns = columns(text);
+        if self.foreign || !columns.contains(&Column::Mean) {
+            // Below a title, any table ends the last. Elsewhere this is a comment.
+            return self.collective.as_ref().map(|_| Heading::Title);
+        }
+        Some(Heading::Table(Box::new(BenchmarkTable {
+            collective: self.collective.clone(),
+            rising: true,
+            origin: self.origin.clone(),
+            ..BenchmarkTable::new(label, columns)
+        })))
     }
 
     /// Reads `MPI-CUDA All-to-All Personalized Exchange Latency Test v5.8`.
-    fn titled(title: &str) -> Self {
-        let (interface, rest) = title.split_once(' ').unwrap_or_default();
-        let on_device = interface.starts_with("MPI-");
-        let name = rest
-            .split_once("Latency")
-            .filter(|_| interface == "MPI" || on_device);
+    fn title(&mut self, title: &str) {
+        let (first, rest) = title.split_once(' ').unwrap_or_default();
+        let (interface, device) = first.split_once('-').unwrap_or((first, ""));
+        let name = rest.split_once("Latency").filter(|_| interface == "MPI");
         let name = name.map(|(name, _)| name.replace("Personalized Exchange", ""));
-        let collective = name.as_deref().and_then(blocking_collective);
-        Self {
-            subject: collective.map_or(Subject::Other, Subject::Collective),
-            on_device,
-            datatypes: 0,
+        self.collective = name.as_deref().and_then(blocking_collective);
+        self.foreign = self.collective.is_none();
+        self.origin = Origin::default();
+        if !device.is_empty() {
+            self.origin.set_condition(BUFFERS, &device.to_lowercase());
+        }
+        if !interface.starts_with("MPI") {
+            self.unread.insert(interface.into());
         }
     }
+}
+
+/// A heading has several words, and ends in its unit or in one of a few nouns.
+fn columns(text: &str) -> Vec<Column> {
+    let words: Vec<_> = text.split_whitespace().collect();
+    let ends = |word: &&str| {
+        word.ends_with(')') || ["Size", "Iterations", "Validation", "Errors"].contains(word)
+    };
+    let column = |words: &[&str]| match &*words.concat() {
+        "Size" => Column::Size,
+        "AvgLatency(us)" | "Latency(us)" => Column::Mean,
+        "MaxLatency(us)" => Column::Slowest,
+        "Validation" => Column::Validation,
+        "Errors" => Column::Defects,
+        heading if heading.ends_with(')') => Column::Decimal,
+        _ => Column::Integer,
+    };
+    words.split_inclusive(ends).map(column).collect()
 }

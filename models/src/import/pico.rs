@@ -8,12 +8,14 @@ use colltune_decision_tables::{Bytes, Choice, Procs};
 use colltune_libraries::catalogue::key_factor;
 
 use super::columns::scale_time;
-use super::{ImportOptions, Imported, InputFormat, Note, TimeUnit};
+use super::{ImportOptions, Imported, InputFormat, TimeUnit, settings};
+use crate::cost::Statistic;
+use crate::timings::conditions::{BUFFERS, STATISTIC};
 use crate::timings::numbers::DecimalMark;
 use crate::timings::read::{self, Field, FieldMap};
 use crate::timings::sheet::{CsvFile, CsvRecord};
 use crate::timings::source::{InputFault, InputFile};
-use crate::timings::{Origin, Row, TimingsError};
+use crate::timings::{Row, TimingsError};
 
 const COLUMNS: [&str; 6] = [
     "collective_type",
@@ -36,7 +38,7 @@ pub(super) fn read(
         return Ok(None);
     };
     let field = |name| Field::named(&sheet, name);
-    let layout = FieldMap {
+    let mut layout = FieldMap {
         collective: field("collective_type")?,
         algorithm: field("algo_name")?,
         // `PicoSummary::procs` replaces it.
@@ -44,6 +46,7 @@ pub(super) fn read(
         nodes: field("nnodes")?,
         bytes: field("buffer_size")?,
         time: field("median")?,
+        foreign: true,
         ..FieldMap::of(&sheet)?
     };
     let summary = PicoSummary {
@@ -53,18 +56,21 @@ pub(super) fn read(
         tasks_per_node: field("tasks_per_node")?,
         library: field("mpi_lib")?,
         version: field("mpi_lib_version")?,
+        on_device: field("gpu_awareness")?,
     };
-    let (on_device, mut notes) = (field("gpu_awareness")?, BTreeSet::new());
-    let timings = read::rows(&sheet, &layout, |row, record| {
-        if on_device.text(record).eq_ignore_ascii_case("yes") {
-            notes.insert(Note::DeviceBuffers);
-        }
-        summary.convert(row, record)
-    })?;
+    let read = [
+        "array_dim",
+        "tasks_per_node",
+        "mpi_lib",
+        "mpi_lib_version",
+        "gpu_awareness",
+    ];
+    layout.conditions = settings::columns(&sheet, &layout, &read, &options.policy)?;
+    let timings = read::rows(&sheet, &layout, |row, record| summary.convert(row, record))?;
     Ok(Some(Imported {
         format: InputFormat::Pico,
         timings,
-        notes,
+        notes: BTreeSet::new(),
     }))
 }
 
@@ -75,6 +81,7 @@ struct PicoSummary<'a> {
     tasks_per_node: Field,
     library: Field,
     version: Field,
+    on_device: Field,
 }
 
 impl PicoSummary<'_> {
@@ -95,10 +102,12 @@ impl PicoSummary<'_> {
             other => other,
         };
         let library = format!("{product} {}", self.version.text(record));
-        row.origin = Arc::new(Origin {
-            library: (!product.is_empty()).then(|| library.trim().into()),
-            ..Origin::default()
-        });
+        let origin = Arc::make_mut(&mut row.origin);
+        origin.library = (!product.is_empty()).then(|| library.trim().into());
+        origin.set_condition(STATISTIC, Statistic::Slowest.into());
+        if self.on_device.text(record).eq_ignore_ascii_case("yes") {
+            origin.set_condition(BUFFERS, "gpu");
+        }
         Ok(())
     }
 

@@ -1,12 +1,13 @@
 //! The timings file.
 
+pub mod conditions;
 pub mod numbers;
 pub(crate) mod read;
 pub mod sheet;
 pub mod source;
 mod write;
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use colltune_decision_tables::table::Caveat;
@@ -76,6 +77,8 @@ pub struct Origin {
     pub hosts: Option<String>,
     /// Column `caveats`, apart by spaces.
     pub caveats: BTreeSet<Caveat>,
+    /// Column `conditions`: what else an imported file states, such as `datatype=MPI_INT`.
+    pub conditions: BTreeMap<String, String>,
 }
 
 /// One measurement.

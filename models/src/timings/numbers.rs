@@ -71,6 +71,17 @@ impl DecimalMark {
     }
 }
 
+/// Whether programs and spreadsheets write `text` where they have no number.
+pub(crate) fn is_missing(text: &str) -> bool {
+    const WORDS: [&str; 9] = [
+        "", "nan", "inf", "na", "n/a", "#n/a", "none", "null", "nan(ind)",
+    ];
+    let word = text.trim_start_matches(['-', '+']);
+    WORDS
+        .iter()
+        .any(|missing| missing.eq_ignore_ascii_case(word))
+}
+
 #[cfg(test)]
 mod tests {
     use super::DecimalMark::{self, Comma, Point};

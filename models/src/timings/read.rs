@@ -8,8 +8,9 @@ use colltune_decision_tables::table::Caveat;
 use colltune_decision_tables::{Bytes, Cell, Choice, Collective, Nodes, Procs};
 use strum::VariantArray;
 
-use super::numbers::DecimalMark;
-use super::sheet::{CsvFile, CsvRecord};
+use super::conditions::FABRIC;
+use super::numbers::{DecimalMark, is_missing};
+use super::sheet::{CsvFile, CsvRecord, same_name};
 use super::source::{InputFault, InputFile, TimingsError, excerpt};
 use super::{Failure, Micros, OK, Origin, Row, Timings};
 
@@ -80,8 +81,13 @@ pub(crate) struct FieldMap {
     pub bytes: Field,
     pub time: Field,
     pub status: Field,
-    /// Runtime, library, hosts and caveats.
-    pub origin: [Field; 4],
+    /// Runtime, library, hosts, caveats and conditions.
+    pub origin: [Field; 5],
+    /// The columns that hold one condition each, with its name.
+    pub conditions: Vec<(String, Field)>,
+    /// Whether another tool wrote the file. Then `NaN` is a missing time, and no `status` shows
+    /// that the last row is whole.
+    pub foreign: bool,
 }
 
 impl FieldMap {
@@ -102,7 +108,14 @@ impl FieldMap {
                 field("library")?,
                 field("hosts")?,
                 field("caveats")?,
+                field("conditions")?,
             ],
+            conditions: Vec::from_iter(
+                sheet
+                    .column(FABRIC)?
+                    .map(|at| (FABRIC.into(), Field::Column(at))),
+            ),
+            foreign: false,
         })
     }
 
@@ -111,6 +124,29 @@ impl FieldMap {
         sheet.decimal_mark(&Vec::from_iter(
             numbers.into_iter().filter_map(Field::column),
         ))
+    }
+
+    /// Whether a row takes one of its own values from `column`.
+    pub fn reads(&self, column: usize) -> bool {
+        let Self {
+            collective,
+            algorithm,
+            parameters,
+            procs,
+            nodes,
+            bytes,
+            time,
+            status,
+            origin,
+            ..
+        } = self;
+        let fields = [
+            collective, algorithm, parameters, procs, nodes, bytes, time, status,
+        ];
+        fields
+            .into_iter()
+            .chain(origin)
+            .any(|field| field.column() == Some(column))
     }
 
     /// The last column that no row may leave off.
@@ -141,6 +177,19 @@ pub(crate) fn rows(
     let (mut faults, mut skipped) = (Vec::new(), 0);
     let mut records = sheet.records();
     while let Some(record) = records.advance() {
+        if layout.foreign && record.is_unterminated() && may_be_cut_short(sheet, layout, &record) {
+            let text = "skipped the last row, which has no line end and so may be cut off; \
+                        if it is whole, end the line";
+            timings.warnings.push(record.place().warning(text));
+            break;
+        }
+        let named = |field: &Field| same_name(field.text(&record), "total");
+        if layout.foreign && (named(&layout.algorithm) || named(&layout.collective)) {
+            timings
+                .warnings
+                .push(record.place().warning("skipped a row of totals"));
+            continue;
+        }
         match decoder.row(&record) {
             Ok(Some(mut row)) => match convert(&mut row, &record) {
                 Ok(()) => timings.rows.push(row),
@@ -172,6 +221,17 @@ pub(crate) fn rows(
     } else {
         Err(TimingsError::Faults(faults))
     }
+}
+
+/// Whether the file ends in a value that would be read, or before the row's last field.
+fn may_be_cut_short(sheet: &CsvFile, layout: &FieldMap, record: &CsvRecord) -> bool {
+    let last = record.len() - 1;
+    let is_condition = layout
+        .conditions
+        .iter()
+        .any(|it| it.1.column() == Some(last));
+    let is_status = layout.status.column() == Some(last);
+    record.len() < sheet.columns().len() || is_condition || layout.reads(last) && !is_status
 }
 
 /// Values parsed once for each spelling, and then shared.
@@ -241,13 +301,17 @@ impl<'a> Decoder<'a> {
         let names = [&layout.collective, &layout.algorithm, &layout.parameters];
         let names = names.map(|field| field.text(record));
         let (collective, choice) = self.names.get(&names, || fields.names(names))?;
-        let origin = layout.origin.each_ref().map(|field| field.text(record));
+        let origin = layout
+            .origin
+            .iter()
+            .chain(layout.conditions.iter().map(|it| &it.1));
+        let origin: Vec<_> = origin.map(|field| field.text(record)).collect();
         Ok(Some(Row {
             collective,
             choice,
             cell: fields.cell()?,
             time,
-            origin: self.origins.get(&origin, || fields.origin(origin))?,
+            origin: self.origins.get(&origin, || fields.origin())?,
         }))
     }
 }
@@ -295,7 +359,7 @@ impl Fields<'_> {
         match self.mark.number(text) {
             Some(number) if number > 0.0 => Ok(Some(Ok(Micros(number)))),
             Some(_) => Err(self.bad(time, "a time above zero")),
-            None if text.is_empty() => Ok(None),
+            None if text.is_empty() || self.layout.foreign && is_missing(text) => Ok(None),
             None if DecimalMark::shown_by(text).is_some() => {
                 Err(self.bad(time, "written with the decimal mark of the rows above"))
             }
@@ -344,22 +408,21 @@ impl Fields<'_> {
         Ok((collective, Arc::new(choice)))
     }
 
-    fn origin(
-        &self,
-        [runtime, library, hosts, caveats]: [&str; 4],
-    ) -> Result<Arc<Origin>, InputFault> {
+    fn origin(&self) -> Result<Arc<Origin>, InputFault> {
+        let texts = self.layout.origin.each_ref().map(|it| it.text(self.record));
+        let [runtime, library, hosts, caveats, conditions] = texts;
         let stated = |text: &str| (!text.is_empty()).then(|| text.to_owned());
         let caveat = |word: &str| {
             let known = Caveat::ALL
                 .into_iter()
                 .find(|known| known.name().eq_ignore_ascii_case(word));
             known.ok_or_else(|| {
-                let [.., field] = &self.layout.origin;
+                let [.., field, _] = &self.layout.origin;
                 let names = Caveat::ALL.map(Caveat::name).join(", ");
                 self.bad(field, &format!("made of {names}"))
             })
         };
-        Ok(Arc::new(Origin {
+        let mut origin = Origin {
             runtime: stated(&fold_case(runtime)),
             library: stated(library),
             hosts: stated(hosts),
@@ -367,7 +430,18 @@ impl Fields<'_> {
                 .split_whitespace()
                 .map(caveat)
                 .collect::<Result<_, _>>()?,
-        }))
+            ..Origin::default()
+        };
+        for condition in conditions.split_whitespace() {
+            let bad = || self.bad(&self.layout.origin[4], "a list such as datatype=MPI_INT");
+            let (name, value) = condition.split_once('=').ok_or_else(bad)?;
+            origin.set_condition(name, value);
+        }
+        for (name, field) in &self.layout.conditions {
+            let text = Some(field.text(self.record)).filter(|text| !text.is_empty());
+            origin.set_condition(name, text.unwrap_or("none"));
+        }
+        Ok(Arc::new(origin))
     }
 }
 

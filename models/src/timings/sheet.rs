@@ -28,12 +28,46 @@ pub fn column_name(heading: &str) -> String {
     words.join("_")
 }
 
+/// Whether two headings differ only in their case and separators.
+pub fn same_name(a: &str, b: &str) -> bool {
+    let letters = |text| {
+        str::chars(text)
+            .filter(|c| c.is_alphanumeric())
+            .flat_map(char::to_lowercase)
+    };
+    letters(a).eq(letters(b))
+}
+
+/// Between spaces, a run of them is one separator, and a unit in brackets stays with its heading.
+fn join_spaces(record: &StringRecord) -> StringRecord {
+    let mut fields: Vec<String> = Vec::new();
+    for field in record.iter().flat_map(|field| field.split('\t')) {
+        match fields.last_mut() {
+            _ if field.is_empty() => {}
+            Some(last) if field.starts_with(['(', '[']) => last.push_str(field),
+            _ => fields.push(field.into()),
+        }
+    }
+    fields.into()
+}
+
 fn reader(text: &str, separator: u8) -> csv::Reader<&[u8]> {
     ReaderBuilder::new()
         .delimiter(separator)
         .has_headers(false)
         .flexible(true)
         .from_reader(text.as_bytes())
+}
+
+fn header_record(text: &str, separator: u8) -> StringRecord {
+    let first = reader(text, separator).into_records().flatten().next();
+    match first.unwrap_or_default() {
+        record if separator == b' ' => join_spaces(&record)
+            .iter()
+            .skip_while(|it| *it == "#")
+            .collect(),
+        record => record,
+    }
 }
 
 fn column_names(record: &StringRecord) -> Vec<String> {
@@ -46,7 +80,8 @@ impl<'a> CsvFile<'a> {
     /// The sheet whose header has all the `required` columns.
     pub fn with_columns(source: &'a InputFile, required: &[&str]) -> Result<Self, InputFault> {
         let remedy = format!("the header must name the columns {}", required.join(", "));
-        let Some(sheet) = Self::find(source, |name| required.contains(&name)) else {
+        let Some(sheet) = Self::find(source, |name| required.iter().any(|it| same_name(it, name)))
+        else {
             let cause = match source.text.trim() {
                 "" => "the file is empty",
                 _ => "no header row was found",
@@ -64,6 +99,21 @@ impl<'a> CsvFile<'a> {
 
     /// The sheet whose header is the first line with the most `known` column names.
     pub fn find(source: &'a InputFile, known: impl Fn(&str) -> bool) -> Option<Self> {
+        let [marked, spaced] = [&SEPARATORS[..], b" "].map(|it| Self::best(source, it, &known));
+        // A title has spaces too, so they separate only where nothing else does.
+        if marked.0 < 2 && spaced.0 >= 2 {
+            spaced.1
+        } else {
+            marked.1
+        }
+    }
+
+    /// The best header with one of these separators, and the number of its known names.
+    fn best(
+        source: &'a InputFile,
+        separators: &[u8],
+        known: impl Fn(&str) -> bool,
+    ) -> (usize, Option<Self>) {
         let mut best = (0, None);
         let mut start = 0;
         for line in source.text.split_inclusive(LINE_ENDS) {
@@ -72,9 +122,12 @@ impl<'a> CsvFile<'a> {
             }
             let separates = |separator: &u8| line.as_bytes().contains(separator);
             let has_words = line.contains(char::is_alphabetic);
-            for separator in SEPARATORS.into_iter().filter(|s| has_words && separates(s)) {
-                let record = reader(line, separator).into_records().flatten().next();
-                let columns = column_names(&record.unwrap_or_default());
+            for separator in separators
+                .iter()
+                .copied()
+                .filter(|s| has_words && separates(s))
+            {
+                let columns = column_names(&header_record(line, separator));
                 let score = columns.iter().filter(|name| known(name)).count();
                 if score > best.0 {
                     let sheet = Self {
@@ -88,7 +141,7 @@ impl<'a> CsvFile<'a> {
             }
             start += line.len();
         }
-        best.1
+        best
     }
 
     /// The header's names, as [`column_name`] spells them.
@@ -102,7 +155,7 @@ impl<'a> CsvFile<'a> {
 
     /// The position of the one column called `name`.
     pub fn column(&self, name: &str) -> Result<Option<usize>, InputFault> {
-        let mut found = (0..self.columns.len()).filter(|&at| self.columns[at] == name);
+        let mut found = (0..self.columns.len()).filter(|&at| same_name(&self.columns[at], name));
         match (found.next(), found.next()) {
             (_, Some(_)) => {
                 let cause = format!("two columns are called {name}");
@@ -113,8 +166,12 @@ impl<'a> CsvFile<'a> {
     }
 
     pub fn records(&self) -> CsvRecords<'_> {
-        let mut reader = reader(&self.source.text[self.start..], self.separator);
-        let header = reader.records().flatten().next().unwrap_or_default();
+        let text = &self.source.text[self.start..];
+        let (mut reader, header) = (
+            reader(text, self.separator),
+            header_record(text, self.separator),
+        );
+        reader.records().next();
         CsvRecords {
             sheet: self,
             reader,
@@ -168,6 +225,9 @@ impl CsvRecords<'_> {
             if !self.reader.read_record(&mut self.fields).ok()? {
                 return None;
             }
+            if self.sheet.separator == b' ' {
+                self.fields = join_spaces(&self.fields);
+            }
             if self.holds_data() {
                 return Some(CsvRecord {
                     sheet: self.sheet,
@@ -187,7 +247,8 @@ impl CsvRecords<'_> {
         let text = self.fields.as_slice().trim_start();
         // A spreadsheet's error, such as `#NAME?`, is no comment.
         let comment = text.starts_with("# ")
-            || text.starts_with('#') && self.fields.len() < self.sheet.columns.len();
+            || text.starts_with('#')
+                && (self.fields.len() < self.sheet.columns.len() || self.sheet.separator == b' ');
         let words = |row: &'a str| row.trim_start_matches(|c: char| !c.is_alphanumeric());
         !text.is_empty()
             && !comment
@@ -206,6 +267,10 @@ impl<'a> CsvRecord<'a> {
     /// The field without its padding, or the guard that [`super::as_text`] put on it.
     pub fn field(&self, column: usize) -> &'a str {
         from_text(self.fields.get(column).unwrap_or_default().trim())
+    }
+
+    pub(crate) fn len(&self) -> usize {
+        self.fields.len()
     }
 
     fn raw(&self) -> &'a str {
@@ -237,7 +302,7 @@ impl<'a> CsvRecord<'a> {
                     format!("the file is cut off mid-row, in field {found} of {expected}"),
                     "delete this line, or continue the run that wrote it with --resume",
                 )
-            } else if found <= last_needed {
+            } else if found <= last_needed || found < expected && self.sheet.separator == b' ' {
                 (
                     format!("the row is cut off after {found} of the header's {expected} fields"),
                     "complete or delete this line",

@@ -27,29 +27,33 @@ pub(super) fn from_text(field: &str) -> &str {
         .unwrap_or(field)
 }
 
-/// A whole timings file.
+/// A whole timings file. It has the column `conditions` only if a row needs it.
 pub fn to_csv(rows: &[Row]) -> Vec<u8> {
-    append(HEADER.into(), rows)
+    match rows.iter().any(|row| !row.origin.conditions.is_empty()) {
+        true => append(
+            HEADER.replace("status", "conditions,status").into(),
+            rows,
+            true,
+        ),
+        false => append(HEADER.into(), rows, false),
+    }
 }
 
 /// Lines to append below [`HEADER`]. Times read back exactly.
 pub fn encode(rows: &[Row]) -> Vec<u8> {
-    append(Vec::new(), rows)
+    append(Vec::new(), rows, false)
 }
 
-fn append(bytes: Vec<u8>, rows: &[Row]) -> Vec<u8> {
+fn append(bytes: Vec<u8>, rows: &[Row], with_conditions: bool) -> Vec<u8> {
     let mut writer = csv::Writer::from_writer(bytes);
     for row in rows {
         let (cell, origin) = (row.cell, &row.origin);
         let caveats: Vec<_> = origin.caveats.iter().map(|caveat| caveat.name()).collect();
-        let fields = [
+        let fields: [&str; 11] = [
             row.collective.name(),
             &row.choice.algorithm,
             &cell.procs.to_string(),
-            &cell
-                .nodes
-                .map(|nodes| nodes.to_string())
-                .unwrap_or_default(),
+            &cell.nodes.map_or_else(String::new, |it| it.to_string()),
             &cell.bytes.0.to_string(),
             &row.time.map(|time| time.0.to_string()).unwrap_or_default(),
             origin.runtime.as_deref().unwrap_or_default(),
@@ -57,9 +61,18 @@ fn append(bytes: Vec<u8>, rows: &[Row]) -> Vec<u8> {
             &row.choice.parameters.to_string(),
             origin.hosts.as_deref().unwrap_or_default(),
             &caveats.join(" "),
-            row.time.map_or_else(Failure::name, |_| OK),
         ];
-        let written = writer.write_record(fields.map(as_text).iter().map(|text| text.as_bytes()));
+        let conditions = origin
+            .conditions
+            .iter()
+            .map(|(name, value)| format!("{name}={value}"));
+        let conditions = with_conditions.then(|| Vec::from_iter(conditions).join(" "));
+        let status = row.time.map_or_else(Failure::name, |_| OK);
+        let fields = fields
+            .into_iter()
+            .chain(conditions.as_deref())
+            .chain([status]);
+        let written = writer.write_record(fields.map(|text| as_text(text).into_owned()));
         written.expect("rows of one length can be written to memory");
     }
     writer.into_inner().expect("memory takes every byte")

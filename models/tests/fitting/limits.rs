@@ -245,10 +245,8 @@ fn timings_of_two_runtimes_or_of_none_give_no_table() {
         ..row("default", cell(2, 4), 1.0)
     };
     let error = |rows: &[Row]| fit::fit(rows, &FitOptions::default()).unwrap_err();
-    assert_eq!(
-        error(&[of("mpich"), of("intel")]),
-        FitError::MixedRuntimes("mpich".into(), "intel".into())
-    );
+    let mixed = error(&[of("mpich"), of("intel")]).to_string();
+    assert!(mixed.contains("`runtime`: some have `mpich` and some `intel`"));
     assert_eq!(
         error(&[Row {
             time: Err(Failure::Crashed),

@@ -40,6 +40,35 @@ fn equal_algorithms_get_no_rule_in_95_of_100_seeds() {
     }
 }
 
+/// Each name is one launch for each process count. A launch is off by about 1% as a whole, and at
+/// small sizes by several percent more. Its repeats show none of that.
+#[test]
+fn launches_of_the_same_code_get_a_warning_and_no_rule() {
+    for (counts, repeats, with_default) in
+        [(23, 1, false), (23, 1, true), (6, 10, true), (6, 10, false)]
+    {
+        let cells = ladder(2..2 + counts, 19);
+        let sweep = Sweep {
+            cells: &cells,
+            algorithms: 4 + usize::from(!with_default),
+            repeats,
+            noise: 0.002,
+        };
+        for seed in 0..5 {
+            let mut rng = fastrand::Rng::with_seed(seed);
+            let mut rows = sweep.rows(seed, |algorithm, cell| {
+                let of_launch = 0.01 * ((algorithm as u32 * 5 + cell.procs.0 / 4) % 3) as f64;
+                let spread = if cell.bytes.0 < 512 { 0.06 } else { 0.002 };
+                (of_launch + spread * (rng.f64() - rng.f64())).exp()
+            });
+            rows.retain(|row| with_default || !row.choice.is_default());
+            let fit = fit::fit(&rows, &FitOptions::default()).unwrap();
+            assert_eq!(fit.warnings, [FitWarning::NoEffect(BCAST)]);
+            assert_eq!(fit.table.rules().count(), 0);
+        }
+    }
+}
+
 /// Wins at three sizes, loses badly between two of them, and otherwise ties.
 fn notched(algorithm: usize, cell: Cell) -> f64 {
     match (algorithm, cell.bytes.0 >> 10) {
@@ -217,6 +246,18 @@ fn any_true_difference_is_an_effect() {
     assert!(!alike(5, &|algorithm, c| only(
         algorithm == 1 && c == cell(4, 64),
         1.5
+    )));
+    assert!(!alike(1, &|algorithm, c| only(
+        algorithm == 1 && c.bytes.0 == 64,
+        2.0
+    )));
+    assert!(!alike(1, &|algorithm, c| only(
+        algorithm == 1 && c == cell(4, 64),
+        0.5
+    )));
+    assert!(alike(1, &|algorithm, c| only(
+        algorithm == 1 && c == cell(4, 64),
+        3.0
     )));
     let too_few = Sweep::exact(&cells[..2], 5).rows(0, |_, _| 1.0);
     assert!(!no_effect(&Grid::of(&BCAST, &too_few)));

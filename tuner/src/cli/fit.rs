@@ -8,6 +8,7 @@ use anyhow::ensure;
 use colltune_decision_tables::files;
 
 use super::flags::FitFlags;
+use super::merging::MergeFlags;
 use crate::cli::output::{Output, Status};
 use crate::workflow::fit::{Fitting, fit_rows, read_rows};
 
@@ -20,6 +21,8 @@ pub struct FitArgs {
     #[arg(long, value_name = "YAML")]
     out: PathBuf,
     #[command(flatten)]
+    merging: MergeFlags,
+    #[command(flatten)]
     flags: FitFlags,
 }
 
@@ -29,7 +32,7 @@ pub fn run(args: FitArgs, output: &Output) -> anyhow::Result<Status> {
         "{} holds the timings\n  remedy: give --out another name, such as table.yaml",
         args.out.display()
     );
-    let rows = read_rows(&args.timings)?;
+    let rows = read_rows(&args.timings, &args.merging.policy())?;
     let Fitting { table, summary } = fit_rows(&rows, &args.flags.into(), &BTreeMap::new())?;
     files::write_atomically(&args.out, table.to_yaml())?;
     output.result(

@@ -1,6 +1,5 @@
 //! `colltune import`.
 
-use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 use std::{fmt, fs, io};
 
@@ -8,14 +7,15 @@ use anyhow::{Context, ensure};
 use colltune_decision_tables::files::write_atomically;
 use colltune_decision_tables::{Bytes, Collective, Nodes, Parameters, Procs};
 use colltune_libraries::Target;
+use colltune_models::cost::Statistic;
 use colltune_models::effect::no_effect;
 use colltune_models::fit::FitWarning;
 use colltune_models::grid::Grid;
-use colltune_models::import::{self, ColumnMapping, InputFormat, TimeUnit};
-use colltune_models::timings::source::InputFile;
-use colltune_models::timings::{self, HEADER};
+use colltune_models::import::{self, ColumnMapping, ImportBatch, ImportedFile, TimeUnit};
+use colltune_models::timings::{self, Row};
 use serde::Serialize;
 
+use super::merging::MergeFlags;
 use crate::cli::output::{Output, Status};
 
 const UNSAID: &str = "What a file does not say";
@@ -27,7 +27,8 @@ const CSV: &str = "Other tools' CSV files";
   colltune import osu-ring.txt --procs 64 --nodes 2 --algorithm ring --out timings.csv --append
   colltune import mine.csv --collective bcast --column time=T --time-unit ms --out mine-timings.csv")]
 pub struct ImportArgs {
-    /// Output of the OSU or Intel MPI benchmarks, PICO summaries, or any CSV
+    /// Output of the OSU benchmarks, IMB or ReproMPI, PICO summaries, any CSV, or the output
+    /// folder of Open MPI's tuning scripts
     #[arg(required = true, value_name = "FILE")]
     files: Vec<PathBuf>,
     /// The timings file to write
@@ -36,9 +37,14 @@ pub struct ImportArgs {
     /// Add to the timings that are already in --out
     #[arg(long)]
     append: bool,
-    /// Take the slowest rank's time, not the average over ranks
+    /// Take the mean over ranks, also where a file has the slowest rank's time
     #[arg(long)]
+    mean: bool,
+    /// Refuse a file that lacks the slowest rank's time
+    #[arg(long, conflicts_with = "mean")]
     slowest: bool,
+    #[command(flatten)]
+    merging: MergeFlags,
 
     /// The collective, such as bcast
     #[arg(long, value_name = "NAME", help_heading = UNSAID)]
@@ -58,6 +64,9 @@ pub struct ImportArgs {
     /// Ranks on a full node, for a file with several process counts
     #[arg(long, value_name = "N", help_heading = UNSAID, conflicts_with = "nodes")]
     ranks_per_node: Option<Procs>,
+    /// The message size, for a CSV of one size
+    #[arg(long, value_name = "SIZE", help_heading = UNSAID)]
+    bytes: Option<Bytes>,
     /// The library that was timed, which turns algorithm numbers into names: openmpi4, openmpi5,
     /// mpich or intel
     #[arg(long = "for", value_name = "TARGET", help_heading = UNSAID)]
@@ -98,7 +107,10 @@ impl ImportArgs {
             columns: self.columns.clone(),
             time_unit: self.time_unit,
             element_size: self.element_size,
-            slowest: self.slowest,
+            bytes: self.bytes,
+            statistic: (self.mean.then_some(Statistic::Mean))
+                .or(self.slowest.then_some(Statistic::Slowest)),
+            policy: self.merging.policy(),
             target: self.target,
         }
     }
@@ -109,57 +121,34 @@ struct ImportSummary {
     out: String,
     /// The rows that this import added.
     rows: usize,
-    files: Vec<FileSummary>,
+    files: Vec<ImportedFile>,
     warnings: Vec<String>,
 }
 
-#[derive(Serialize)]
-struct FileSummary {
-    path: String,
-    format: InputFormat,
-    rows: usize,
-    collectives: BTreeSet<Collective>,
-}
-
 pub fn run(args: ImportArgs, output: &Output) -> anyhow::Result<Status> {
-    let mut content = starting_content(&args.out, args.append)?;
-    let mut all = timings::parse(&args.out, &content)?;
-    let earlier = all.rows.len();
-    let options = args.options();
-    let (mut files, mut notes) = (Vec::new(), BTreeSet::new());
-    for path in &args.files {
-        let imported = import::import(&InputFile::read(path)?, &options)?;
-        let rows = &imported.timings.rows;
-        files.push(FileSummary {
-            path: path.display().to_string(),
-            format: imported.format,
-            rows: rows.len(),
-            collectives: rows.iter().map(|row| row.collective.clone()).collect(),
-        });
-        notes.extend(imported.notes);
-        all.append(imported.timings);
-    }
-    content.extend(timings::encode(&all.rows[earlier..]));
-    write_atomically(&args.out, content)?;
+    let mut rows = earlier_rows(&args.out, args.append)?;
+    let earlier = rows.len();
+    let mut batch = ImportBatch::read(&args.files, &rows, &args.options())?;
+    let mut warnings = batch.warnings();
+    rows.append(&mut batch.timings.rows);
+    write_atomically(&args.out, timings::to_csv(&rows))?;
 
-    let mut warnings: Vec<_> = all.warnings.iter().map(ToString::to_string).collect();
-    warnings.extend(notes.iter().map(ToString::to_string));
-    for grid in Grid::all(&all.rows).into_iter().filter(no_effect) {
+    for grid in Grid::all(&rows).into_iter().filter(no_effect) {
         warnings.push(FitWarning::NoEffect(grid.collective).to_string());
     }
     warnings.iter().for_each(|line| log::warn!("{line}"));
     let summary = ImportSummary {
         out: args.out.display().to_string(),
-        rows: all.rows.len() - earlier,
-        files,
+        rows: rows.len() - earlier,
+        files: batch.files,
         warnings,
     };
     output.result(&summary, &summary)?;
     Ok(Status::Done)
 }
 
-/// What the new rows go below: the header, or the file that is being continued.
-fn starting_content(out: &Path, append: bool) -> anyhow::Result<Vec<u8>> {
+/// The rows of the file that is being continued.
+fn earlier_rows(out: &Path, append: bool) -> anyhow::Result<Vec<Row>> {
     let shown = out.display();
     ensure!(
         !out.exists() || out.is_file(),
@@ -170,19 +159,21 @@ fn starting_content(out: &Path, append: bool) -> anyhow::Result<Vec<u8>> {
         read => read.with_context(|| format!("cannot read {shown}"))?,
     };
     if content.is_empty() {
-        return Ok(HEADER.into());
+        return Ok(Vec::new());
     }
     ensure!(
         append,
         "{shown} exists, and import overwrites nothing\n  \
          remedy: add --append to continue it, or choose another name"
     );
+    // The file is written anew, so it must hold nothing that its rows do not.
+    let rows = timings::parse(out, &content).map_or(Vec::new(), |read| read.rows);
     ensure!(
-        content.starts_with(HEADER.as_bytes()) && content.ends_with(b"\n"),
+        timings::to_csv(&rows) == content,
         "cannot append to {shown}, which is not as colltune wrote it\n  \
          remedy: name it as one more input, and choose another --out"
     );
-    Ok(content)
+    Ok(rows)
 }
 
 impl fmt::Display for ImportSummary {

@@ -9,6 +9,7 @@ mod import;
 mod lint;
 mod lookup;
 mod manual;
+mod merging;
 mod output;
 mod predict;
 mod report;

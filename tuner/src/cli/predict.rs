@@ -15,10 +15,11 @@ use colltune_models::cost::{
     self, Calibration, CalibrationSource, CostModel, Forecast, LinkKind, Mapping, Statistic,
 };
 use colltune_models::grid::Grid;
-use colltune_models::timings;
 use serde::Serialize;
 
+use super::merging::MergeFlags;
 use crate::cli::output::{Output, Status};
+use crate::workflow::fit::read_rows;
 use crate::workflow::sweep::{Counts, NumberList};
 
 /// Each cell has all its algorithms' schedules followed.
@@ -32,6 +33,8 @@ pub struct PredictArgs {
     /// Timings files. One set of parameters is fitted to them all
     #[arg(required = true, value_name = "CSV")]
     timings: Vec<PathBuf>,
+    #[command(flatten)]
+    merging: MergeFlags,
     /// Fit and predict only these collectives [default: all that can be priced]
     #[arg(long, alias = "collective", value_delimiter = ',', value_name = "LIST")]
     collectives: Vec<Collective>,
@@ -101,12 +104,8 @@ struct Prediction<'a> {
 }
 
 pub fn run(args: PredictArgs, output: &Output) -> Result<Status> {
-    let timings = timings::read(&args.timings)?;
-    timings
-        .warnings
-        .iter()
-        .for_each(|line| log::warn!("{line}"));
-    let mut grids = Grid::all(&timings.rows);
+    let rows = read_rows(&args.timings, &args.merging.policy())?;
+    let mut grids = Grid::all(&rows);
     grids.retain(|grid| args.wants(&grid.collective) || cost::is_pingpong(&grid.collective));
     let calibration = Calibration::fit(&grids, &args.options(&grids))?;
     let fitted = args.model.map_or(calibration.best(), |model| {
@@ -133,8 +132,7 @@ pub fn run(args: PredictArgs, output: &Output) -> Result<Status> {
 
     let prediction = Prediction {
         model: fitted.model,
-        caveats: timings
-            .rows
+        caveats: rows
             .iter()
             .flat_map(|row| &row.origin.caveats)
             .copied()

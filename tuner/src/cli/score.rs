@@ -13,6 +13,7 @@ use colltune_models::score::{Scored, score};
 use serde::Serialize;
 
 use super::lookup::TuningFileFlags;
+use super::merging::MergeFlags;
 use crate::cli::output::{Output, Status};
 use crate::workflow::fit::{figure, read_rows};
 use crate::workflow::text::{columns, row};
@@ -24,6 +25,8 @@ pub struct ScoreArgs {
     /// Timings files. For a fair figure, use ones that the table was not fitted to
     #[arg(required = true, value_name = "CSV")]
     timings: Vec<PathBuf>,
+    #[command(flatten)]
+    merging: MergeFlags,
     #[command(flatten)]
     reading: TuningFileFlags,
 }
@@ -48,7 +51,7 @@ struct ScoredCollective {
 
 pub fn run(args: ScoreArgs, output: &Output) -> Result<Status> {
     let tuning = args.reading.load(&args.table)?;
-    let rows = read_rows(&args.timings)?;
+    let rows = read_rows(&args.timings, &args.merging.policy())?;
     let grids = Grid::all(&rows);
     let collectives: Vec<ScoredCollective> = grids
         .iter()

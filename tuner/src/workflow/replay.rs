@@ -20,6 +20,7 @@ impl RecordedTimings {
             .warnings
             .iter()
             .for_each(|line| log::warn!("{line}"));
+        timings::conditions::check(&timings.rows, &[])?;
         ensure!(
             timings.rows.iter().any(|row| row.time.is_ok()),
             "{} holds no timings\n  remedy: replay a file that `sweep` or `import` wrote",

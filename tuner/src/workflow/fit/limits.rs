@@ -11,6 +11,7 @@ use colltune_libraries::catalogue::{Catalogue, Fallback, Refusal};
 use colltune_libraries::{Identity, Target, TargetName};
 use colltune_models::fit::{FormatLimits, Limits, Unlimited};
 use colltune_models::grid::Grid;
+use colltune_models::import::names;
 
 /// The target that `--for` or the timings name.
 pub fn target(source: &Source, asked: Option<TargetName>) -> anyhow::Result<Option<Target>> {
@@ -46,6 +47,8 @@ pub struct Refused {
     pub reason: String,
     /// Whether the target has no such algorithm at all.
     pub unknown: bool,
+    /// What to say if its name may be misspelled.
+    pub advice: Option<String>,
 }
 
 impl TargetLimits {
@@ -74,6 +77,7 @@ impl TargetLimits {
             Some(Refused {
                 choice: choice.clone(),
                 reason: refusal.to_string(),
+                advice: names::unknown(&self.catalogue, &grid.collective, &choice.algorithm),
                 unknown: matches!(refusal, Refusal::Unknown { .. } | Refusal::Parameter(_)),
             })
         };

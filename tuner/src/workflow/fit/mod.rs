@@ -11,7 +11,9 @@ use colltune_decision_tables::Assumption;
 use colltune_decision_tables::{Collective, Table};
 use colltune_models::fit::{self, FitOptions, Limits, Unlimited};
 use colltune_models::grid::Grid;
-use colltune_models::timings::{self, Row};
+use colltune_models::run::SeenFabrics;
+use colltune_models::timings::conditions::{self, FABRIC, MergePolicy};
+use colltune_models::timings::{self, Row, Timings};
 
 use self::limits::TargetLimits;
 pub use self::limits::limits_for;
@@ -19,14 +21,22 @@ pub use self::settings::{FitSettings, Percent};
 use self::summary::MissedGain;
 pub use self::summary::{FitSummary, figure};
 
-/// Reads timings files and logs their warnings.
-pub fn read_rows(paths: &[PathBuf]) -> anyhow::Result<Vec<Row>> {
-    let timings = timings::read(paths)?;
-    timings
-        .warnings
-        .iter()
-        .for_each(|line| log::warn!("{line}"));
-    Ok(timings.rows)
+/// Reads timings files as one, logs their warnings, and refuses rows that cannot be compared.
+pub fn read_rows(paths: &[PathBuf], policy: &MergePolicy) -> anyhow::Result<Vec<Row>> {
+    let (mut all, mut fabrics) = (Timings::default(), SeenFabrics::default());
+    for path in paths {
+        let timings = timings::read(&[path])?;
+        for warning in &timings.warnings {
+            log::warn!("{warning}");
+        }
+        if !policy.merges(FABRIC) {
+            fabrics.add(path, &timings.rows)?;
+        }
+        all.append(timings);
+    }
+    policy.apply(&mut all.rows)?;
+    conditions::check(&all.rows, &[])?;
+    Ok(all.rows)
 }
 
 pub struct Fitting {

@@ -142,6 +142,8 @@ impl FitSummary {
                 grid.collective, first.choice, first.reason
             ));
         }
+        let advice: BTreeSet<_> = refused.iter().filter_map(|it| it.advice.clone()).collect();
+        self.warnings.extend(advice);
         let mut parts = self.collectives.iter_mut();
         if let Some(part) = parts.find(|part| part.fitted.collective == grid.collective) {
             part.excluded
@@ -274,7 +276,7 @@ impl Display for FittedCollective {
             let count = self.excluded.len();
             writeln!(
                 f,
-                "  Candidates that the target cannot run safely: {count} (--json gives the reasons)."
+                "  Candidates that the target does not know or does not admit: {count} (--json gives the reasons)."
             )?;
         }
         Ok(())

@@ -231,8 +231,8 @@ impl LiveSweep {
         Origin {
             runtime: Some(self.cluster.runtime.target().to_string()),
             library: self.cluster.runtime.library().map(ToString::to_string),
-            hosts: None,
             caveats: self.caveats.clone(),
+            ..Origin::default()
         }
     }
 }
