@@ -136,6 +136,117 @@ fn a_failed_or_outdated_verification_is_never_shown_as_a_gain() {
 }
 
 #[test]
+fn the_default_is_not_called_fastest_where_a_rule_was_verified() {
+    // In the sweep the default passes `tree` at 4 KiB. The rule reaches to 12 KiB.
+    let timings = String::from_utf8(timings("bcast", "tree", 1.0, "")).unwrap();
+    let timings = timings.lines().filter(|line| !line.contains("default"));
+    let timings = Vec::from_iter(timings)
+        .join("\n")
+        .replace("ring", "default")
+        + "\n";
+    let table = "version: 1\ncollectives:\n  bcast:\n    rules:\n\
+                 \x20   - {if: bytes <= 12 KiB, use: tree}\n    - use: default\n";
+    let verification = json!({ "cells": [{
+        "collective": "bcast", "procs": 2, "nodes": 1, "bytes": 12288, "rule": "bcast.1",
+        "algorithm": "tree", "parameters": {}, "swept": false, "default_us": 1.7, "table_us": 1.0,
+        "speed_up": { "ratio": 1.7, "low": 1.6, "high": 1.8 },
+    }]});
+    let folder = folder_with(&[
+        ("r/timings.csv", timings.as_bytes()),
+        ("r/table.yaml", table.as_bytes()),
+    ]);
+    report(&folder, "r");
+    assert_holds(
+        &read(&folder, "r/crossovers.csv"),
+        &["2,1,2,,tree,default,4096.0,2048,8192"],
+    );
+
+    fs::write(
+        folder.path().join("r/verify.json"),
+        verification.to_string(),
+    )
+    .unwrap();
+    report(&folder, "r");
+    assert_holds(
+        &read(&folder, "r/crossovers.csv"),
+        &["2,1,2,,tree,default,12288.0,2048,16384"],
+    );
+    let note = "At 8 KiB the sweep had the default ahead, but fresh launches upheld";
+    assert_holds(&read(&folder, "r/report.html"), &[note]);
+}
+
+#[test]
+fn a_title_heads_the_page_and_every_plot_as_text() {
+    let folder = folder_with(&[("t.csv", &timings("bcast", "tree", 1.0, ""))]);
+    let summary = report(&folder, "t.csv --out out --title 'Before <b> & after'");
+    assert_holds(
+        &read(&folder, "out/report.html"),
+        &["<h1>Before &lt;b&gt; &amp; after</h1>"],
+    );
+    for plot in plots(&summary) {
+        assert_holds(
+            &read(&folder, plot),
+            &["Before &lt;b&gt; &amp; after", "bcast: "],
+        );
+    }
+}
+
+#[test]
+fn the_speed_up_map_tells_large_gains_apart() {
+    let mut csv = "collective,algorithm,procs,bytes,time_us\n".to_owned();
+    for (bytes, default) in [(8, 2.2), (16, 4.0), (32, 7.0), (64, 30.0)] {
+        csv += &format!("bcast,tree,4,{bytes},1\nbcast,default,4,{bytes},{default}\n").repeat(3);
+    }
+    let folder = folder_with(&[("t.csv", csv.as_bytes())]);
+    report(&folder, "t.csv --out out");
+    let map = read(&folder, "out/plots/bcast-speed-up.svg");
+    assert_holds(
+        &map,
+        &["\n2.2\n", "\n4.0\n", "\n7.0\n", "\n30\n", "\n10×\n"],
+    );
+}
+
+#[test]
+fn a_comparison_says_which_run_wins_and_where() {
+    let header = "collective,algorithm,procs,bytes,time_us\n";
+    let run = |times: [f64; 3]| {
+        let rows = [8, 64, 512].into_iter().zip(times);
+        let rows = rows.map(|(b, t)| format!("bcast,tree,4,{b},{t}\nbcast,ring,4,{b},50\n"));
+        String::from(header) + &String::from_iter(rows)
+    };
+    // Timed alone, `ring` says nothing about the run's fastest.
+    let old = run([8.0, 4.0, 2.0]) + "bcast,ring,4,4096,900\n";
+    let new = run([1.0, 2.0, 4.0]) + "bcast,ring,4,4096,50\nbcast,tree,4,4096,9\n";
+    let folder = folder_with(&[
+        ("old.csv", old.as_bytes()),
+        ("new.csv", new.as_bytes()),
+        ("mixed.csv", run([2.0, 4.0, 8.0]).as_bytes()),
+    ]);
+    let words = [
+        "new is 2.00× as fast as old",
+        "new wins: it is 2.00× as fast as old over 3 cells. new gains most at 4 processes, 8 B \
+         (8.00×), and least at 4 processes, 512 B, where old is 2.00× as fast.",
+    ];
+    for runs in ["old.csv new.csv", "new.csv old.csv"] {
+        let mut command = common::run(folder.path(), &format!("report {runs} --out out"));
+        assert_holds(
+            &String::from_utf8(command.output().unwrap().stdout).unwrap(),
+            &words,
+        );
+        assert_holds(&read(&folder, "out/report.html"), &words);
+    }
+    for (runs, headline) in [
+        ("old.csv mixed.csv", "Neither run is faster overall"),
+        (
+            "old.csv new.csv mixed.csv",
+            "new is the fastest of the 3 runs",
+        ),
+    ] {
+        assert_eq!(report(&folder, runs)["comparison"], headline);
+    }
+}
+
+#[test]
 fn timings_alone_give_an_unverified_table_its_map_and_the_crossovers() {
     let folder = folder_with(&[("t.csv", &timings("bcast", "tree", 1.0, ""))]);
     common::run(folder.path(), "report t.csv --out out")
@@ -282,6 +393,10 @@ fn bad_input_is_named_and_nothing_is_written() {
             "none.csv: the timings hold no successful measurement",
         ),
         ("t.csv --procs 3", "no run has timings at 3 processes"),
+        ("t.csv --procs 2,3", "give --procs any of 2 and 4"),
+        ("t.csv --sizes 64,100", "give --sizes any of 64 B, 128 B, "),
+        // Before the rest of the run is read and fitted.
+        ("cut --procs 3", "no run has timings at 3 processes"),
     ] {
         let mut command = common::run(folder.path(), &format!("report {arguments} --out out"));
         command.assert().code(2).stderr(contains(message));

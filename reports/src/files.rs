@@ -6,6 +6,7 @@ use std::path::{Path, PathBuf};
 
 use colltune_decision_tables::files::{WriteError, write_atomically};
 use colltune_decision_tables::{Bytes, Procs};
+use colltune_models::timings::Row;
 use rayon::prelude::*;
 use serde::Serialize;
 
@@ -28,6 +29,8 @@ pub struct PlotOptions {
     pub procs: Vec<Procs>,
     /// The sizes at which to plot against process count. If empty, a few that span the range.
     pub sizes: Vec<Bytes>,
+    /// The heading of the page and of each plot's file.
+    pub title: Option<String>,
 }
 
 impl PlotOptions {
@@ -47,18 +50,33 @@ impl PlotOptions {
         }
     }
 
-    /// Refuses a list of which no value was measured.
-    fn check(&self, report: &RunReport) -> Result<(), ReportError> {
-        let cells = || report.analyses().flat_map(|analysis| &analysis.cells);
-        match (self.procs.first(), self.sizes.first()) {
-            (Some(&procs), _) if !cells().any(|cell| self.procs.contains(&cell.procs)) => {
-                Err(ReportError::NotMeasured(words::processes(procs)))
-            }
-            (_, Some(size)) if !cells().any(|cell| self.sizes.contains(&cell.bytes)) => {
-                Err(ReportError::NotMeasured(size.to_string()))
-            }
-            _ => Ok(()),
+    /// Refuses a process count or size at which none of `rows` has a time.
+    pub(crate) fn check<'a>(&self, rows: impl Iterator<Item = &'a Row>) -> Result<(), ReportError> {
+        let cells = rows.filter(|row| row.time.is_ok()).map(|row| row.cell);
+        let (procs, sizes): (BTreeSet<_>, BTreeSet<_>) = cells.map(|c| (c.procs, c.bytes)).unzip();
+        let refuse = |asked, flag, known: Vec<String>| match words::list(&known) {
+            Some(known) => Err(ReportError::NotMeasured { asked, flag, known }),
+            // The fit names the fault of timings without any time.
+            None => Ok(()),
+        };
+        if let Some(&asked) = self.procs.iter().find(|asked| !procs.contains(asked)) {
+            let counts = Vec::from_iter(procs.iter().map(|procs| procs.0));
+            let known = counts
+                .chunk_by(|a, b| a + 1 == *b)
+                .flat_map(|run| match run {
+                    [first, _, .., last] => vec![format!("{first} to {last}")],
+                    _ => run.iter().map(u32::to_string).collect(),
+                });
+            refuse(words::processes(asked), "--procs", known.collect())?;
         }
+        if let Some(asked) = self.sizes.iter().find(|asked| !sizes.contains(asked)) {
+            refuse(
+                asked.to_string(),
+                "--sizes",
+                sizes.iter().map(Bytes::to_string).collect(),
+            )?;
+        }
+        Ok(())
     }
 }
 
@@ -79,7 +97,6 @@ struct PlotFile {
 impl RunReport<'_> {
     /// Writes `report.html`, the crossovers and `plots/` into `folder`, which it makes if need be.
     pub fn write(&self, folder: &Path, options: &PlotOptions) -> Result<ReportFiles, ReportError> {
-        options.check(self)?;
         let path = folder.join("plots");
         fs::create_dir_all(&path).map_err(|cause| WriteError { path, cause })?;
 
@@ -96,9 +113,8 @@ impl RunReport<'_> {
             let warning = words::caveats(&figure.caveats).map(|caveats| {
                 format!("Timings are {caveats}: they do not speak for real hardware.")
             });
-            let drawing = figure
-                .plot
-                .standalone(&figure.title, source, warning.as_deref());
+            let headings = options.title.iter().chain([&figure.title, source]);
+            let drawing = figure.plot.standalone(headings, warning.as_deref());
             let mut paths = vec![write(
                 format!("plots/{name}.svg"),
                 render::svg(&drawing).as_bytes(),
@@ -118,7 +134,7 @@ impl RunReport<'_> {
         Ok(ReportFiles {
             report: write(
                 "report.html".into(),
-                page::render(self, &csv, &json).as_bytes(),
+                page::render(self, options.title.as_deref(), &csv, &json).as_bytes(),
             )?,
             crossovers: [
                 write("crossovers.csv".into(), csv.as_bytes())?,

@@ -9,9 +9,9 @@
 
 mod analysis;
 mod compare;
-mod crossover;
 mod figures;
 mod files;
+mod leaders;
 mod page;
 mod plot;
 mod records;
@@ -50,8 +50,12 @@ pub enum ReportError {
     NotARun(PathBuf),
     #[error("{}: {cause}", path.display())]
     Fit { path: PathBuf, cause: FitError },
-    #[error("no run has timings at {0}\n  remedy: name a value that was measured")]
-    NotMeasured(String),
+    #[error("no run has timings at {asked}\n  remedy: give {flag} any of {known}")]
+    NotMeasured {
+        asked: String,
+        flag: &'static str,
+        known: String,
+    },
 }
 
 /// What there is to say about some runs, and about how they compare with the first.
@@ -72,6 +76,12 @@ impl<'a> RunReport<'a> {
             comparisons,
             styles,
         }
+    }
+
+    /// Which run wins. `None` for a single run.
+    fn comparison_headline(&self) -> Option<String> {
+        let runs = Vec::from_iter(self.runs.iter().map(|&(run, _)| run));
+        (runs.len() > 1).then(|| compare::headline(&runs, &self.comparisons))
     }
 
     fn analyses(&self) -> impl Iterator<Item = &Analysis<'a>> {

@@ -6,7 +6,7 @@ use colltune_models::timings::as_text;
 use serde::Serialize;
 
 use crate::analysis::Analysis;
-use crate::crossover::{self, Crossover};
+use crate::leaders::Change;
 use crate::plot::axis::Dimension;
 use crate::slice::Slice;
 
@@ -15,9 +15,11 @@ pub fn files<'a>(analyses: impl Iterator<Item = &'a Analysis<'a>>) -> [String; 2
     let mut records = Vec::new();
     for analysis in analyses {
         for slice in analysis.slices() {
-            let stretches = analysis.stretches(slice);
+            let leaders = analysis.leaders.along(slice);
             records.extend(
-                crossover::crossovers(&stretches).map(|c| CrossoverRow::new(analysis, slice, &c)),
+                leaders
+                    .crossovers()
+                    .map(|c| CrossoverRow::new(analysis, slice, c)),
             );
         }
     }
@@ -58,7 +60,7 @@ impl CrossoverRow {
     const HEADER: &str =
         "run,collective,along,procs,nodes,ranks_per_node,bytes,from,to,at,low,high,caveats\n";
 
-    fn new(analysis: &Analysis, slice: &Slice, crossover: &Crossover) -> Self {
+    fn new(analysis: &Analysis, slice: &Slice, crossover: &Change) -> Self {
         fn constant<T: PartialEq>(slice: &Slice, part: fn(&Cell) -> Option<T>) -> Option<T> {
             let first = part(&slice.cells[0]);
             let same = slice.cells.iter().all(|cell| part(cell) == first);

@@ -10,10 +10,10 @@ use colltune_models::cost::{self, Calibration};
 use colltune_models::fit::{self, Fitted, Limits};
 use colltune_models::grid::Grid;
 use colltune_models::run::{Diagnosis, RunRecord, Verification};
-use colltune_models::timings::{self, Failure, Row};
+use colltune_models::timings::{self, Failure, Row, Timings};
 use serde::de::DeserializeOwned;
 
-use crate::ReportError;
+use crate::{PlotOptions, ReportError};
 
 /// The largest job that a report prices. A schedule can grow with the square of its processes.
 pub const MOST_PRICED: Procs = Procs(256);
@@ -50,17 +50,41 @@ pub struct StoredRun {
 impl StoredRun {
     /// Reads each of `paths`, a run folder or a timings file, as one run.
     pub fn load_all(paths: &[PathBuf], limits: LimitsFor) -> Result<Vec<Self>, ReportError> {
-        let load = |(path, name): (&PathBuf, String)| Self::load(path, name, limits);
-        paths.iter().zip(names(paths)).map(load).collect()
+        Self::load_for(paths, limits, &PlotOptions::default())
     }
 
-    fn load(path: &Path, name: String, limits: LimitsFor) -> Result<Self, ReportError> {
-        let part = |name: &str| Some(path.join(name)).filter(|file| file.exists());
-        let timings_file = match path.is_dir() {
-            true => part("timings.csv").ok_or_else(|| ReportError::NotARun(path.into()))?,
-            false => path.into(),
+    /// Like [`Self::load_all`], but refuses `options` that do not suit the timings before it
+    /// spends time on fitting them.
+    pub fn load_for(
+        paths: &[PathBuf],
+        limits: LimitsFor,
+        options: &PlotOptions,
+    ) -> Result<Vec<Self>, ReportError> {
+        let read = |path: &PathBuf| {
+            let file = if path.is_dir() {
+                path.join("timings.csv")
+            } else {
+                path.clone()
+            };
+            if path.is_dir() && !file.exists() {
+                return Err(ReportError::NotARun(path.clone()));
+            }
+            Ok((timings::read(&[&file])?, file))
         };
-        let timings = timings::read(&[&timings_file])?;
+        let timings = paths.iter().map(read).collect::<Result<Vec<_>, _>>()?;
+        options.check(timings.iter().flat_map(|(timings, _)| &timings.rows))?;
+        let runs = paths.iter().zip(names(paths)).zip(timings);
+        runs.map(|((path, name), timings)| Self::load(path, name, timings, limits))
+            .collect()
+    }
+
+    fn load(
+        path: &Path,
+        name: String,
+        (timings, timings_file): (Timings, PathBuf),
+        limits: LimitsFor,
+    ) -> Result<Self, ReportError> {
+        let part = |name: &str| Some(path.join(name)).filter(|file| file.exists());
         let table_file = part("table.yaml");
         let table = table_file.as_ref().map(Table::load).transpose()?;
         let verified = part("verify.json").filter(|_| table.is_some());

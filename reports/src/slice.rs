@@ -55,13 +55,20 @@ pub struct Slice {
 }
 
 impl Slice {
-    /// The cells' sizes or process counts.
+    pub fn is_by_size(&self) -> bool {
+        self.along == Dimension::Bytes
+    }
+
+    /// A cell's size or process count, whichever varies.
+    pub fn count(&self, cell: &Cell) -> u64 {
+        match self.is_by_size() {
+            true => cell.bytes.0,
+            false => cell.procs.0.into(),
+        }
+    }
+
     pub fn columns(&self) -> Vec<u64> {
-        let count = |cell: &Cell| match self.along {
-            Dimension::Bytes => cell.bytes.0,
-            _ => cell.procs.0.into(),
-        };
-        self.cells.iter().map(count).collect()
+        self.cells.iter().map(|cell| self.count(cell)).collect()
     }
 }
 

@@ -30,6 +30,8 @@ pub struct ReportSummary<'a> {
     written: &'a ReportFiles,
     runs: Vec<RunSummary<'a>>,
     ratios: Vec<&'a Ratio>,
+    /// Which run wins, if there are several.
+    comparison: Option<String>,
     #[serde(skip)]
     report: &'a RunReport<'a>,
     #[serde(skip)]
@@ -64,15 +66,13 @@ impl<'a> ReportSummary<'a> {
             written,
             runs: runs.collect(),
             ratios: report.comparisons.iter().flat_map(|c| &c.ratios).collect(),
+            comparison: report.comparison_headline(),
             report,
             coloured,
         }
     }
 
-    fn write_ratios(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        if self.ratios.is_empty() {
-            writeln!(f, "The runs have no cell in common, so there is no ratio.")?;
-        }
+    fn write_ratios(&self, f: &mut fmt::Formatter<'_>, headline: &str) -> fmt::Result {
         for ratio in &self.ratios {
             let basis = match ratio.algorithm.as_deref() {
                 None => "fastest algorithms",
@@ -92,14 +92,29 @@ impl<'a> ReportSummary<'a> {
             );
             writeln!(f, "{}", printable(&line))?;
         }
-        writeln!(f)
+        for ratio in self.ratios.iter().filter(|ratio| ratio.algorithm.is_none()) {
+            let line = format!(
+                "{}{}: {}",
+                ratio.collective,
+                tag(&ratio.caveats),
+                ratio.sentences()
+            );
+            writeln!(f, "\n{}", printable(&line))?;
+        }
+        let caveats = self
+            .runs
+            .iter()
+            .flat_map(|run| run.caveats)
+            .copied()
+            .collect();
+        writeln!(f, "\n{}{}.\n", printable(headline), tag(&caveats))
     }
 }
 
 impl fmt::Display for ReportSummary<'_> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        if self.runs.len() > 1 {
-            self.write_ratios(f)?;
+        if let Some(headline) = &self.comparison {
+            self.write_ratios(f, headline)?;
         } else {
             let styles = self.coloured.then_some(&self.report.styles);
             for analysis in self.report.analyses() {
@@ -135,9 +150,10 @@ fn tag(caveats: &BTreeSet<Caveat>) -> String {
 
 /// The table's choices beside the measured winners, a letter for each algorithm.
 fn decision_map(analysis: &Analysis, styles: Option<&Styles>) -> String {
-    let chart = analysis.chart(MOST_ROWS, MAP_WIDTH);
-    let picks = chart.fill(|cell| Some(analysis.decision(cell).choice));
-    let winners = chart.fill(|cell| Some(analysis.winner(cell)?.0));
+    let axes = analysis.map_axes(MOST_ROWS, MAP_WIDTH);
+    let picks = axes.fill(|cell| Some(analysis.decision(cell).choice));
+    let mut winners = analysis.map_winners(&axes).into_iter().flatten();
+    let winners = axes.fill(|_| Some(winners.next()??.choice));
     let shown: BTreeSet<&Choice> = picks
         .iter()
         .chain(&winners)
@@ -168,7 +184,7 @@ fn decision_map(analysis: &Analysis, styles: Option<&Styles>) -> String {
         }
     };
 
-    let step = (MAP_WIDTH / chart.sizes.len()).min(5);
+    let step = (MAP_WIDTH / axes.sizes.len()).min(5);
     let line = |choices: &[Option<&Choice>]| -> String {
         choices
             .iter()
@@ -177,10 +193,10 @@ fn decision_map(analysis: &Analysis, styles: Option<&Styles>) -> String {
     };
     let mut table = Builder::new();
     table.push_record(["", "the table picks", "measured winners"]);
-    for ((&layout, picks), winners) in chart.layouts.iter().zip(&picks).zip(&winners).rev() {
-        table.push_record([chart.row_label(layout), line(picks), line(winners)]);
+    for ((&layout, picks), winners) in axes.layouts.iter().zip(&picks).zip(&winners).rev() {
+        table.push_record([axes.row_label(layout), line(picks), line(winners)]);
     }
-    let sizes = size_labels(&chart.sizes, step);
+    let sizes = size_labels(&axes.sizes, step);
     table.push_record(["", &sizes, &sizes]);
     let mut table = table.build();
     table.with(Style::empty()).with(Padding::new(2, 0, 0, 0));
@@ -190,7 +206,7 @@ fn decision_map(analysis: &Analysis, styles: Option<&Styles>) -> String {
     let name = printable(analysis.collective().name());
     let mut text = format!(
         "{name}, by {} and message size{}\n",
-        chart.rows_title(),
+        axes.rows_title(),
         tag(&caveats)
     );
     text.extend(

@@ -183,6 +183,12 @@ impl<'a> RunVerdict<'a> {
     }
 }
 
+/// The run's verification, if it found no fault and still speaks for the table.
+pub fn passed(run: &StoredRun) -> Option<&Verification> {
+    let verification = run.verification.as_ref();
+    verification.filter(|v| v.faults.is_empty() && is_current(run, v))
+}
+
 /// Whether the run's table still picks what was verified. A fault stands in any case.
 fn is_current(run: &StoredRun, verification: &Verification) -> bool {
     let mut changed = verification

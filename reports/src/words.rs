@@ -74,10 +74,19 @@ pub fn processes(Procs(count): Procs) -> String {
     format!("{count} process{}", if count == 1 { "" } else { "es" })
 }
 
+/// `a, b and c`, or `None` if there is no item.
+pub fn list(items: &[String]) -> Option<String> {
+    Some(match items.split_last()? {
+        (only, []) => only.clone(),
+        (last, others) => format!("{} and {last}", others.join(", ")),
+    })
+}
+
 /// `oversubscribed and emulated`, or `None` if there is no caveat.
 pub fn caveats(caveats: &BTreeSet<Caveat>) -> Option<String> {
-    let names: Vec<_> = caveats.iter().map(|caveat| caveat.name()).collect();
-    (!names.is_empty()).then(|| names.join(" and "))
+    list(&Vec::from_iter(
+        caveats.iter().map(|caveat| caveat.name().into()),
+    ))
 }
 
 /// A user's text without the letters that a terminal would obey or that XML cannot hold.

@@ -1,7 +1,7 @@
 // Makes reports with the real binary, and opens them in Chromium.
 
 import assert from "node:assert/strict";
-import { execFileSync } from "node:child_process";
+import { execFileSync, spawnSync } from "node:child_process";
 import { mkdirSync, mkdtempSync, rmSync, writeFileSync } from "node:fs";
 import { tmpdir } from "node:os";
 import { dirname, join, resolve } from "node:path";
@@ -48,7 +48,9 @@ export function timings(name, { collectives = ["bcast"], algorithms, procs, size
 /** Runs `colltune` with `--out` a fresh folder, and returns the page's path. */
 export function pageOf(...command) {
   const out = join(mkdtempSync(join(scratch, "out-")), "out");
-  execFileSync(colltune, [...command, "--out", out], { stdio: "pipe", timeout: 300_000 });
+  const { status, stderr } = spawnSync(colltune, [...command, "--out", out], { timeout: 300_000 });
+  // 3 says that `tune` found no gain.
+  assert.ok(status === 0 || (status === 3 && command[0] === "tune"), `status ${status}: ${stderr}`);
   return join(out, "report.html");
 }
 
@@ -61,7 +63,7 @@ export async function visit(path, options, use) {
   page.on("console", (message) => faults.push(`console: ${message.text()}`));
   page.on("pageerror", (error) => faults.push(`script: ${error}`));
   page.on("dialog", (dialog) => faults.push(`dialog: ${dialog.message()}`) && dialog.dismiss());
-  page.on("request", (request) => request.url() === url || faults.push(`request: ${request.url()}`));
+  page.on("request", (request) => request.url().split("#")[0] === url || faults.push(`request: ${request.url()}`));
   await page.goto(url);
   await use(page);
   await context.close();

@@ -5,6 +5,7 @@ import { readFileSync, readdirSync, statSync } from "node:fs";
 import { join } from "node:path";
 import { test } from "node:test";
 import { assertTidyThroughout, pageOf, timings, visit } from "./harness.js";
+import { assertTrueToTimings } from "./leaders.js";
 
 const powers = (count) => Array.from({ length: count }, (_, power) => 2 ** power);
 
@@ -48,6 +49,59 @@ test("the pointer reads values from curves and maps, and a name picks out its cu
     assert.equal(await page.locator(".trace").count(), 2);
     assert.ok(await page.locator("#tip").isHidden());
   }));
+
+test("the keyboard reaches every value of the curves and the maps", async () => {
+  const many = Array.from({ length: 14 }, (_, index) => `a${index}`);
+  const crowded = pageOf("report", timings("many.csv", { ...crossing, algorithms: many, time: (index) => 2 ** index }));
+  const reader = (page) => async (key, text) => {
+    await page.keyboard.press(key);
+    await page.locator("#tip:visible", { hasText: text }).waitFor();
+  };
+  await visit(usual, {}, async (page) => {
+    const press = reader(page);
+    await page.getByRole("slider", { name: "Processes" }).focus();
+    await press("Tab", /^1 Btree1 µs/);
+    await press("ArrowRight", /^2 B/);
+    await press("End", /^1 MiBring268 µstree769 µsdefault1.04 ms$/);
+    assert.match(await page.getByRole("status").textContent(), /^1 MiB\s+ring\s+268 µs/);
+    await page.keyboard.press("Escape");
+    assert.ok(await page.locator("#tip").isHidden());
+
+    await shown(page, "relative-by-procs").locator("xpath=../..").locator(".legend li").last().focus();
+    await press("Tab", /^4 processes, 1 BWinner: tree/);
+    await press("ArrowUp", /^8 processes, 1 B/);
+    await press("End", /^8 processes, 1 MiBWinner: ring, 262 µs/);
+    const box = await page.locator("#tip").boundingBox();
+    assert.ok(box.y >= 0 && box.y + box.height <= page.viewportSize().height);
+  });
+  await visit(crowded, {}, async (page) => {
+    const press = reader(page);
+    await page.getByRole("slider", { name: "Processes" }).focus();
+    await press("Tab", /and 2 more$/);
+    await press("PageDown", /a138.19 ms$/);
+  });
+});
+
+test("a reload keeps the run, the collective, the pickers and the theme", async () => {
+  const path = pageOf("report", timings("old.csv", crossing), timings("new.csv", crossing));
+  await visit(path, { colorScheme: "light" }, async (page) => {
+    await page.getByRole("button", { name: "new" }).click();
+    await page.getByRole("button", { name: "reduce" }).click();
+    await page.getByRole("combobox", { name: "Processes" }).selectOption("4 processes");
+    await page.getByRole("slider", { name: "Message size" }).press("End");
+    await page.getByRole("button", { name: "Light / dark" }).click();
+    await page.reload();
+    await shown(page, "time-by-size").getByText("reduce: time, 4 processes").waitFor();
+    await shown(page, "time-by-procs").getByText("reduce: time, 1 MiB").waitFor();
+    assert.deepEqual(await page.locator("[aria-current=true]:visible").allTextContents(), ["new", "reduce"]);
+    assert.equal(await page.locator("html").getAttribute("data-theme"), "dark");
+    await page.getByRole("button", { name: "old" }).click();
+    await shown(page, "time-by-size").getByText("bcast: time, 16 processes").waitFor();
+
+    await page.evaluate(() => (location.hash = "run=gone&theme=<b>"));
+    await shown(page, "overlay").waitFor();
+  });
+});
 
 test("the page follows the system's theme, switches it, and prints every collective in black on white", () =>
   visit(usual, { colorScheme: "dark" }, async (page) => {
@@ -95,6 +149,10 @@ test("a comparison leads to each run's own report", async () => {
     await page.getByRole("button", { name: "rdma" }).click();
     await shown(page, "decision-map").waitFor();
     assert.equal(await shown(page, "overlay").count(), 0);
+    await page.emulateMedia({ media: "print" });
+    assert.deepEqual(await page.locator(".run-name:visible").allTextContents(), ["Comparison", "ethernet", "rdma"]);
+    const breaks = (parts) => [...new Set(parts.map((part) => getComputedStyle(part).breakInside))];
+    assert.deepEqual(await page.locator("figure, .figures > div").evaluateAll(breaks), ["avoid"]);
   });
   await assertTidyThroughout(path);
 });
@@ -123,14 +181,25 @@ for (const [name, grid] of Object.entries(awkward)) {
     assertTidyThroughout(pageOf("report", timings(`${name}.csv`, { ...crossing, ...grid }))));
 }
 
+test("a live run's leaders and crossovers are true to its timings", async () => {
+  const path = pageOf("tune", ..."--runtime builtin --transport tcp --procs 2 --sizes 8,1K,32K,256K --force".split(" "));
+  await assertTrueToTimings(path, join(path, "../timings.csv"));
+  await assertTidyThroughout(path, 0);
+});
+
 const folder = process.env.COLLTUNE_TEST_TIMINGS;
 assert.ok(folder, "set COLLTUNE_TEST_TIMINGS to a folder of real timings");
 const real = readdirSync(folder).filter((file) => file.endsWith(".csv") && file !== "optima.csv");
 assert.ok(real.length, `${folder} holds no timings`);
 for (const file of real) {
-  test(`real timings give a tidy page under 5 MB: ${file}`, async () => {
+  test(`real timings give a tidy and true page under 5 MB: ${file}`, async () => {
     const path = pageOf("report", join(folder, file));
     assert.ok(statSync(path).size < 5e6);
     await assertTidyThroughout(path, process.env.COLLTUNE_TEST_FULL ? 64 : 2);
+    const crossovers = await assertTrueToTimings(path, join(folder, file));
+    if (file === "orfeo-epyc-core-openmpi.csv") {
+      const last = crossovers.findLast(({ collective, bytes }) => collective === "bcast" && bytes === 2 ** 20);
+      assert.deepEqual([last.from, last.to, Math.round(last.at)], ["chain", "default", 33]);
+    }
   });
 }

@@ -3,15 +3,16 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use colltune_decision_tables::table::Tree;
-use colltune_decision_tables::{Choice, Decision, Table};
+use colltune_decision_tables::{Cell, Choice, Decision, Table};
 use colltune_models::fit::Model;
 
-use super::Figure;
-use crate::analysis::Analysis;
+use super::{Figure, winner_note};
+use crate::analysis::{Analysis, MapWinner};
+use crate::leaders::Winner;
 use crate::plot::Plot;
 use crate::plot::drawing::Paint;
 use crate::plot::map::{Map, Tile};
-use crate::plot::style::{GAIN, GRID, LOSS, Style, Styles};
+use crate::plot::style::{GAINS, GRID, LOSS, Style, Styles};
 use crate::slice::{self, MapAxes};
 use crate::words;
 
@@ -20,13 +21,25 @@ const MOST_ROWS: usize = 256;
 const MOST_COLUMNS: usize = 128;
 /// The opacity of a winner whose lead is within noise.
 const WITHIN_NOISE: f64 = 0.35;
-/// The speed-ups at which the heat map's colour deepens, each with its opacity.
-const HEAT: [(f64, f64); 4] = [(1.05, 0.25), (1.2, 0.5), (1.5, 0.75), (2.0, 1.0)];
+/// The speed-up map's scale: each fill holds from its ratio up to the next one's.
+const SPEED_UPS: [(f64, Paint); 11] = [
+    (0.0, Paint(LOSS, 1.0)),
+    (0.5, Paint(LOSS, 0.6)),
+    (0.8, Paint(LOSS, 0.3)),
+    (0.95, Paint(GRID, 1.0)),
+    (1.05, Paint(GAINS[0], 0.2)),
+    (1.2, Paint(GAINS[0], 0.35)),
+    (1.5, Paint(GAINS[0], 0.5)),
+    (2.0, Paint(GAINS[0], 0.75)),
+    (3.0, Paint(GAINS[0], 1.0)),
+    (5.0, Paint(GAINS[1], 1.0)),
+    (10.0, Paint(GAINS[2], 1.0)),
+];
 
 pub struct Maps<'a> {
     analysis: &'a Analysis<'a>,
     styles: &'a Styles,
-    chart: MapAxes,
+    axes: MapAxes,
 }
 
 impl<'a> Maps<'a> {
@@ -35,7 +48,7 @@ impl<'a> Maps<'a> {
         (analysis.grid.contested().count() > 1).then(|| Self {
             analysis,
             styles,
-            chart: analysis.chart(MOST_ROWS, MOST_COLUMNS),
+            axes: analysis.map_axes(MOST_ROWS, MOST_COLUMNS),
         })
     }
 
@@ -49,14 +62,24 @@ impl<'a> Maps<'a> {
             decisions,
         )
         .noted(
-            "Colour is a cell's fastest algorithm, pale where its lead is within noise. \
-                 Lines bound the table's leaves, and a ringed marker is a leaf's choice.",
+            "Colour is a cell's fastest algorithm, pale where its lead is within noise. It also \
+             fills the sizes between a row's measured ones. Lines bound the table's leaves, and a \
+             ringed marker is a leaf's choice.",
         );
-        let speed_up = self.speed_up().map(|plot| {
-            figure("speed-up", "the table's speed-up over the default", plot).noted(
-                "From the sweep's timings. Blue gains and orange loses. \
-                 Blank cells lack one of the two timings.",
+        let largest = analysis.gains().max_by(|a, b| a.1.total_cmp(&b.1));
+        let speed_up = largest.map(|(cell, gain)| {
+            let note = format!(
+                "From the sweep's timings. Blue gains and orange loses. The largest speed-up is \
+                 {}, at {}.",
+                words::ratio(gain),
+                slice::describe(cell)
+            );
+            figure(
+                "speed-up",
+                "the table's speed-up over the default",
+                self.speed_up(),
             )
+            .noted(note)
         });
         let quadtree = self.quadtree().map(|table| {
             figure(
@@ -74,25 +97,37 @@ impl<'a> Maps<'a> {
 
     /// The lines to show for each cell under the pointer, by row and then by column.
     pub fn readout(&self) -> Vec<Vec<Vec<String>>> {
+        self.axes.fill(|cell| self.lines(cell))
+    }
+
+    fn lines(&self, cell: Cell) -> Vec<String> {
         let analysis = self.analysis;
-        self.chart.fill(|cell| {
-            let timed = |choice: &Choice| match analysis.timing(cell, choice) {
-                Some(timing) => format!("{choice}, {}", words::time(timing.median)),
-                None => format!("{choice}, not measured"),
-            };
-            let Decision { choice, rule, .. } = analysis.decision(cell);
-            let lines = [
-                Some(slice::describe(cell)),
-                analysis
-                    .winner(cell)
-                    .map(|(winner, _)| format!("Winner: {}", timed(winner))),
-                Some(format!("Table ({rule}): {}", timed(choice))),
-                analysis
-                    .speed_up(cell)
-                    .map(|gain| format!("Speed-up: {}", words::ratio(gain))),
-            ];
-            lines.into_iter().flatten().collect()
-        })
+        let timed = |choice: &Choice| match analysis.timing(cell, choice) {
+            Some(timing) => format!("{choice}, {}", words::time(timing.median)),
+            None => format!("{choice}, not measured"),
+        };
+        let Decision { choice, rule, .. } = analysis.decision(cell);
+        let winner = analysis.leaders.winner(cell);
+        let note = |winner: Winner| winner_note(analysis, cell, winner);
+        let fresh = analysis.verified_cells().find(|fresh| fresh.cell == cell);
+        let speed_up = |timed: Cell| {
+            let gain = words::ratio(analysis.speed_up(timed)?);
+            Some(match timed == cell {
+                true => format!("Speed-up: {gain}"),
+                false => format!("Speed-up at {}: {gain}", words::size(timed.bytes)),
+            })
+        };
+        let lines = [
+            Some(slice::describe(cell)),
+            analysis
+                .winner(cell)
+                .map(|winner| format!("Winner: {}", timed(winner))),
+            winner.map_or(Some("The sweep has no timing here".into()), note),
+            Some(format!("Table ({rule}): {}", timed(choice))),
+            analysis.timed_neighbour(cell).and_then(speed_up),
+            fresh.map(|fresh| format!("On fresh launches: {}", words::ratio(fresh.speed_up.ratio))),
+        ];
+        lines.into_iter().flatten().collect()
     }
 
     fn quadtree(&self) -> Option<Table> {
@@ -115,20 +150,26 @@ impl<'a> Maps<'a> {
         let (analysis, styles) = (self.analysis, self.styles);
         let mut regions = BTreeMap::new();
         let mut shown = BTreeSet::new();
-        let tiles = self.chart.fill(|cell| {
+        let mut winners = analysis.map_winners(&self.axes).into_iter().flatten();
+        let tiles = self.axes.fill(|cell| {
             let Decision { choice, rule, .. } = table.lookup(analysis.collective(), cell);
-            let winner = analysis.winner(cell);
-            shown.extend(winner.map(|(winner, _)| winner).into_iter().chain([choice]));
+            let winner = winners.next().flatten();
+            shown.extend(
+                winner
+                    .map(|winner| winner.choice)
+                    .into_iter()
+                    .chain([choice]),
+            );
             let next = regions.len();
-            let fill = |(winner, clear)| {
-                Paint(
-                    styles.of(winner).area_colour(),
-                    if clear { 1.0 } else { WITHIN_NOISE },
-                )
+            let fill = |winner: MapWinner| {
+                let opacity = if winner.clear { 1.0 } else { WITHIN_NOISE };
+                Paint(styles.of(winner.choice).area_colour(), opacity)
             };
+            let measured = winner.filter(|winner| winner.measured);
             Tile {
                 fill: winner.map(fill),
-                marker: winner.map(|(winner, _)| styles.of(winner)),
+                marker: measured.map(|winner| styles.of(winner.choice)),
+                number: None,
                 region: Some(*regions.entry(rule).or_insert(next)),
                 badge: Some(styles.of(choice)),
             }
@@ -140,54 +181,39 @@ impl<'a> Maps<'a> {
         map.plot()
     }
 
-    fn speed_up(&self) -> Option<Plot> {
-        self.analysis.gains().next()?;
-        let mut map = self.map(self.chart.fill(|cell| {
-            let speed_up = self.analysis.speed_up(cell);
+    fn speed_up(&self) -> Plot {
+        let analysis = self.analysis;
+        let fill = |speed_up| SPEED_UPS[SPEED_UPS.partition_point(|step| step.0 <= speed_up) - 1].1;
+        let mut map = self.map(self.axes.fill(|cell| {
+            let shown = analysis
+                .timed_neighbour(cell)
+                .and_then(|cell| analysis.speed_up(cell));
+            let own = analysis.speed_up(cell).filter(|&own| fill(own).0 != GRID);
             Tile {
-                fill: speed_up.map(heat),
-                marker: speed_up
-                    .filter(|&ratio| ratio * HEAT[0].0 <= 1.0)
-                    .map(|_| Style::nth(4)),
+                fill: shown.map(fill),
+                marker: own.filter(|&ratio| ratio < 1.0).map(|_| Style::nth(4)),
+                number: own,
                 ..Tile::default()
             }
         }));
-        let losses = HEAT
-            .iter()
-            .rev()
-            .map(|&(ratio, opacity)| (1.0 / ratio, Paint(LOSS, opacity)));
-        let gains = HEAT
-            .iter()
-            .map(|&(ratio, opacity)| (ratio, Paint(GAIN, opacity)));
-        let (steps, mut fills): (Vec<_>, Vec<_>) = losses.chain(gains).unzip();
-        fills.insert(HEAT.len(), heat(1.0));
-        map.scale = Some((fills, steps.into_iter().map(words::ratio).collect()));
-        Some(map.plot())
+        let labels = SPEED_UPS[1..].iter().map(|step| format!("{}×", step.0));
+        map.scale = Some((SPEED_UPS.map(|step| step.1).into(), labels.collect()));
+        map.plot()
     }
 
     fn map(&self, tiles: Vec<Vec<Tile>>) -> Map {
-        let chart = &self.chart;
+        let axes = &self.axes;
         Map {
-            columns: chart.sizes.iter().map(|&size| words::size(size)).collect(),
-            rows: chart
+            columns: axes.sizes.iter().map(|&size| words::size(size)).collect(),
+            rows: axes
                 .layouts
                 .iter()
-                .map(|&layout| chart.row_label(layout))
+                .map(|&layout| axes.row_label(layout))
                 .collect(),
-            rows_title: chart.rows_title(),
+            rows_title: axes.rows_title(),
             tiles,
             legend: Vec::new(),
             scale: None,
         }
     }
-}
-
-fn heat(speed_up: f64) -> Paint {
-    let (colour, size) = if speed_up < 1.0 {
-        (LOSS, 1.0 / speed_up)
-    } else {
-        (GAIN, speed_up)
-    };
-    let step = HEAT.iter().rfind(|&&(ratio, _)| size >= ratio);
-    step.map_or(GRID.into(), |&(_, opacity)| Paint(colour, opacity))
 }

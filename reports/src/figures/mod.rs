@@ -14,7 +14,9 @@ use colltune_models::grid::Timing;
 use colltune_models::stats::Estimate;
 
 use crate::analysis::Analysis;
+use crate::leaders::Winner;
 use crate::plot::Plot;
+use crate::words;
 
 pub struct Figure {
     /// The kind of figure, as part of its file's name.
@@ -49,6 +51,34 @@ impl Figure {
         let note = note.into();
         Self { note, ..self }
     }
+}
+
+/// Why a cell has no winner, or which candidates are as fast as it.
+fn winner_note(analysis: &Analysis, cell: Cell, winner: Winner) -> Option<String> {
+    const NAMED: usize = 3;
+    let name = |&choice: &usize| analysis.grid.choices[choice].to_string();
+    Some(match winner {
+        Winner::NoRival => "No winner: one candidate was timed alone".into(),
+        Winner::RivalMissing(rival) => format!("No winner: {} was not timed here", name(&rival)),
+        Winner::Disputed => {
+            "No winner: the sweep favours the default, but a verified rule applies".into()
+        }
+        Winner::Is(choice) => {
+            let others = analysis
+                .leaders
+                .close(cell)
+                .iter()
+                .filter(|&&c| c != choice);
+            let mut names = Vec::from_iter(others.clone().take(NAMED).map(name));
+            let more = others.count() - names.len();
+            names.extend((more > 0).then(|| format!("{more} more")));
+            format!(
+                "{} is within noise of {}",
+                name(&choice),
+                words::list(&names)?
+            )
+        }
+    })
 }
 
 /// A timing's median, with its interval.

@@ -2,11 +2,13 @@
 
 use std::collections::BTreeSet;
 
-use super::{Figure, exact, median, ratio};
+use colltune_decision_tables::Cell;
+
+use super::{Figure, exact, median, ratio, winner_note};
 use crate::analysis::Analysis;
-use crate::crossover::{self, Stretch};
-use crate::plot::axis::{Dimension, Unit, place};
-use crate::plot::curves::{Curves, Leader};
+use crate::leaders::{LeadRange, Winner};
+use crate::plot::axis::{Dimension, Unit};
+use crate::plot::curves::{ColumnNote, Curves, StripPart};
 use crate::plot::style::Styles;
 use crate::slice::Slice;
 
@@ -17,7 +19,8 @@ const CEILINGS: (f64, f64) = (2.0, 4.0);
 
 pub fn figures(analysis: &Analysis, slice: &Slice, styles: &Styles) -> Vec<Figure> {
     let (grid, cells) = (analysis.grid, &slice.cells);
-    let stretches = analysis.stretches(slice);
+    let leaders = analysis.leaders.along(slice);
+    let ranges = leaders.ranges(slice);
     let timings = cells.iter().flat_map(|cell| &grid.cells[cell]);
     let present: BTreeSet<usize> = timings.map(|&(choice, _)| choice).collect();
     let mut present = Vec::from_iter(present);
@@ -25,8 +28,8 @@ pub fn figures(analysis: &Analysis, slice: &Slice, styles: &Styles) -> Vec<Figur
     let picks = cells
         .iter()
         .filter_map(|&cell| grid.index_of(analysis.decision(cell).choice));
-    let leaders = stretches.iter().map(|stretch| stretch.leader);
-    let prominent: BTreeSet<_> = leaders.chain(picks).chain(grid.default_index()).collect();
+    let leading = ranges.iter().map(|range| range.choice);
+    let prominent: BTreeSet<_> = leading.chain(picks).chain(grid.default_index()).collect();
 
     let mut times = Curves::new(slice.along, slice.columns(), "time", Unit::Micros);
     let mut relative = Curves::new(
@@ -40,8 +43,13 @@ pub fn figures(analysis: &Analysis, slice: &Slice, styles: &Styles) -> Vec<Figur
         let key = styles.key(&grid.choices[choice]);
         let bold = present.len() <= MOST_BOLD || prominent.contains(&choice);
         let time = |&cell: &_| grid.timing(cell, choice).map(median);
-        // A candidate that was timed alone would seem to be the best.
-        let best = |cell: &_| grid.winner(*cell).filter(|_| grid.cells[cell].len() > 1);
+        // Without its rivals, a slow candidate would seem to be the best.
+        let ranked = |winner| matches!(winner, Winner::Is(_) | Winner::Disputed);
+        let best = |cell: &Cell| {
+            let column = cells.binary_search(cell).ok()?;
+            grid.winner(*cell)
+                .filter(|_| ranked(leaders.winners[column]))
+        };
         let ratio = |cell| Some(ratio(time(cell)?, exact(best(cell)?.1.median.0)));
         times.add(key.clone(), bold, cells.iter().map(time));
         relative.add(key, bold, cells.iter().map(ratio));
@@ -52,15 +60,20 @@ pub fn figures(analysis: &Analysis, slice: &Slice, styles: &Styles) -> Vec<Figur
     }
     let contested = cells.iter().any(|cell| grid.cells[cell].len() > 1);
     if contested {
+        let part = |range: &LeadRange| StripPart {
+            counts: range.counts.clone(),
+            style: styles.of(&grid.choices[range.choice]),
+        };
+        let column = |(&cell, &winner): (&Cell, &Winner)| ColumnNote {
+            leader: winner
+                .choice()
+                .map(|choice| grid.choices[choice].to_string()),
+            note: winner_note(analysis, cell, winner),
+        };
         for curves in [&mut times, &mut relative] {
-            curves.crossings = crossover::crossovers(&stretches)
-                .map(|c| c.crossing)
-                .collect();
-            let leader = |stretch: &Stretch| Leader {
-                from: start(stretch, &curves.columns),
-                style: styles.of(&grid.choices[stretch.leader]),
-            };
-            curves.leaders = stretches.iter().map(leader).collect();
+            curves.crossings = leaders.crossovers().map(|change| change.crossing).collect();
+            curves.strip = ranges.iter().map(part).collect();
+            curves.notes = cells.iter().zip(&leaders.winners).map(column).collect();
         }
     }
 
@@ -82,13 +95,4 @@ pub fn figures(analysis: &Analysis, slice: &Slice, styles: &Styles) -> Vec<Figur
         figures.push(figure(relative_kind, "relative to the best", &relative));
     }
     figures
-}
-
-/// Where a stretch's leader takes over: at its crossing, else halfway from the column before.
-fn start(stretch: &Stretch, columns: &[u64]) -> f64 {
-    let first = stretch.columns.start;
-    let [before, first] = [first.saturating_sub(1), first].map(|n| place(columns[n] as f64));
-    stretch
-        .crossing
-        .map_or(before.midpoint(first).exp2(), |crossing| crossing.at)
 }

@@ -9,12 +9,13 @@ use maud::{Markup, html};
 
 use super::parts::{self, named, ratio_cell};
 use crate::analysis::Analysis;
-use crate::crossover::{self, Crossover};
 use crate::figures::maps::Maps;
 use crate::figures::{cost, table, times};
+use crate::leaders::{Change, ChangeCause, Winner};
 use crate::plot::style::Styles;
 use crate::run::MOST_PRICED;
 use crate::slice::Slice;
+use crate::words;
 
 pub fn panel(analysis: &Analysis, styles: &Styles) -> Markup {
     let picker = |subject, slices: &[Slice]| {
@@ -64,34 +65,48 @@ fn reading_guide(analysis: &Analysis) -> Markup {
                 "Nothing was measured twice, so there are no noise bands. "
             }
             @if analysis.grid.choices.len() > 1 {
-                "The strip on top shows which algorithm leads. A change of lead counts as a \
-                 crossover only beyond noise, which is typically "
-                (format!("{:.1}%", 100.0 * analysis.noise.typical)) " here. "
+                "The strip on top shows which algorithm leads, judged where rivals were timed. A \
+                 change of lead counts as a crossover only beyond noise, which is typically "
+                (format!("{:.1}%", 100.0 * analysis.fitted.noise)) " here. "
             }
-            span.control { "Point at a plot for its values, or at a name for its curve." }
+            span.control { "For a plot's values, point at it, or tab to it and use the arrow keys. A name in \
+                            the legend picks out its curve." }
         }
     }
 }
 
-/// A slice's plots and crossovers.
+/// A slice's plots, and each change of leader on their strips.
 fn view(analysis: &Analysis, slice: &Slice, styles: &Styles) -> Markup {
-    let stretches = analysis.stretches(slice);
-    let key = |choice: usize| named(&styles.key(&analysis.grid.choices[choice]));
+    let leaders = analysis.leaders.along(slice);
+    let choice = |index: usize| &analysis.grid.choices[index];
     let along = slice.along;
     let rows = html! {
-        @for Crossover { from, to, crossing } in crossover::crossovers(&stretches) {
+        @for Change { from, to, crossing, cause } in &leaders.changes {
             tr {
-                th.brief { "≈ " (crossing.label(along)) }
+                @match *cause {
+                    ChangeCause::Crossover => th.brief { "≈ " (crossing.label(along)) },
+                    ChangeCause::NotMeasured(one) => td.note { "None: " (choice(one)) " lacks timings" },
+                    ChangeCause::WithinNoise(one) => td.note { "None: " (choice(one)) " stays within noise" },
+                }
                 td.brief { (along.label(crossing.low)) " to " (along.label(crossing.high)) }
-                td { (key(from)) }
-                td { (key(to)) }
+                td { (named(&styles.key(choice(*from)))) }
+                td { (named(&styles.key(choice(*to)))) }
             }
         }
     };
+    let columns = slice.columns().into_iter().zip(&leaders.winners);
+    let disputed = columns.filter(|(_, winner)| **winner == Winner::Disputed);
+    let disputed = Vec::from_iter(disputed.map(|(count, _)| along.label(count)));
     let headings = ["Crossover", "Lies within", "Fastest below", "Fastest above"];
     html! {
         (parts::shared_legend(&times::figures(analysis, slice, styles)))
         @if !rows.0.is_empty() { div.crossovers { (parts::table(&headings, &[], rows)) } }
+        @if let Some(counts) = words::list(&disputed) {
+            p.note {
+                "At " (counts) @if !slice.is_by_size() { " processes" } " the sweep had the default \
+                 ahead, but fresh launches upheld the table's rule. No algorithm is called fastest there."
+            }
+        }
     }
 }
 
@@ -143,7 +158,7 @@ fn excluded_winners(analysis: &Analysis) -> Markup {
         .cells
         .iter()
         .filter_map(|&cell| analysis.winner(cell));
-    let winners: BTreeSet<_> = winners.map(|(winner, _)| winner.to_string()).collect();
+    let winners: BTreeSet<_> = winners.map(|winner| winner.to_string()).collect();
     let names: Vec<&str> = (analysis.run.record.excluded.iter())
         .filter(|it| it.collective == *analysis.collective() && winners.contains(&it.algorithm))
         .map(|it| it.algorithm.as_str())

@@ -29,8 +29,7 @@ pub fn panel(report: &RunReport) -> Markup {
     html! {
         section.verdict.warning[!caveats.is_empty()] {
             h2 {
-                @if fastest.is_empty() { "These runs have no cell in common" }
-                @else { (report.runs.len()) " runs compared" }
+                (report.comparison_headline().unwrap_or_default())
                 (parts::badges(&caveats))
             }
             ul.runs {
@@ -42,6 +41,7 @@ pub fn panel(report: &RunReport) -> Markup {
                 }
             }
             @for &caveat in &caveats { p.caution { (caution(caveat)) } }
+            @for ratio in &fastest { p { strong { (ratio.collective) ": " } (ratio.sentences()) } }
             dl.figures {
                 @for ratio in &fastest {
                     @let detail = format!("speed-up of {} over {}", ratio.run, ratio.baseline);
@@ -50,9 +50,9 @@ pub fn panel(report: &RunReport) -> Markup {
             }
             p.note {
                 "A speed-up is the first run's time over the other's, with each cell's fastest \
-                 algorithm, as a geometric mean over the cells that both timed. Cells match by \
-                 collective, process count and size, and also by nodes where a run placed one \
-                 count in several ways."
+                 algorithm, as a geometric mean over the cells that both timed with their rivals. \
+                 Cells match by collective, process count and size, and also by nodes where a run \
+                 placed one count in several ways."
             }
         }
         (parts::tabs("Collective", panels.collect()))

@@ -21,18 +21,21 @@ const POLICY: &str =
     "default-src 'none'; style-src 'unsafe-inline'; script-src 'unsafe-inline'; img-src data:";
 
 /// The page, which offers the crossovers for download as `csv` and `json`.
-pub fn render(report: &RunReport, csv: &str, json: &str) -> String {
+pub fn render(report: &RunReport, title: Option<&str>, csv: &str, json: &str) -> String {
     let names: Vec<_> = report
         .runs
         .iter()
         .map(|(run, _)| run.name.as_str())
         .collect();
-    let names = names.join(" · ");
+    let heading = title.map_or_else(|| names.join(" · "), String::from);
     let mut panels: Vec<_> = (report.runs.iter())
         .map(|(run, analyses)| (run.name.clone(), run_panel(run, analyses, &report.styles)))
         .collect();
     if panels.len() > 1 {
         panels.insert(0, ("Comparison".into(), comparison::panel(report)));
+        for (name, panel) in &mut panels {
+            *panel = html! { h2.run-name { (name) } (panel) };
+        }
     }
     let page = html! {
         (DOCTYPE)
@@ -42,14 +45,14 @@ pub fn render(report: &RunReport, csv: &str, json: &str) -> String {
                 meta http-equiv="Content-Security-Policy" content=(POLICY);
                 meta name="viewport" content="width=device-width, initial-scale=1";
                 link rel="icon" href="data:,";
-                title { "colltune report: " (names) }
+                title { "colltune report: " (heading) }
                 style { (PreEscaped(STYLE)) (PreEscaped(dark_plots())) }
             }
             body {
                 header {
                     div {
                         p.product { "colltune report" }
-                        h1 { (names) }
+                        h1 { (heading) }
                     }
                     button #theme .control type="button" { "Light / dark" }
                 }
@@ -63,6 +66,7 @@ pub fn render(report: &RunReport, csv: &str, json: &str) -> String {
                     }
                 }
                 div #tip role="tooltip" hidden {}
+                div #spoken role="status" {}
                 script type="module" { (PreEscaped(SCRIPT)) }
             }
         }

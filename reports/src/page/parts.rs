@@ -41,7 +41,7 @@ pub fn download(file: &str, label: &str, content: &str) -> Markup {
 /// Named panels, of which the reader sees one at a time. A single panel needs no tab.
 pub fn tabs(subject: &str, panels: Vec<(String, Markup)>) -> Markup {
     html! {
-        div.tabs {
+        div.tabs data-subject=(subject) {
             @if panels.len() > 1 {
                 nav.control aria-label=(subject) {
                     @for (name, _) in &panels { button type="button" { (name) } }
@@ -71,7 +71,7 @@ pub fn picker(
     html! {
         @if slices.len() > 1 {
             @let batches: Vec<_> = slices.par_chunks(BATCH).map(batch).collect();
-            div.control.picker data-batch=(BATCH) data-packed=(batches.join(" ")) {
+            div.control.picker data-subject=(subject) data-batch=(BATCH) data-packed=(batches.join(" ")) {
                 select aria-label=(subject) autocomplete="off" {
                     @for (index, slice) in slices.iter().enumerate() {
                         option selected[index == shown] { (slice.label) }
@@ -109,7 +109,10 @@ fn figure(figure: &Figure, keys: &[LegendEntry]) -> Markup {
     html! {
         figure data-kind=(figure.kind) data-curves=[curves] data-area=[cells] {
             figcaption { (figure.title) (badges(&figure.caveats)) }
-            div.plot role="img" aria-label=(figure.title) {
+            @let readable = !matches!(figure.plot.hover, Hover::None);
+            // A screen reader passes the arrow keys on only to an application.
+            div.plot role=(if readable { "application" } else { "img" })
+                tabindex=[readable.then_some(0)] aria-label=(figure.title) {
                 (PreEscaped(render::svg(&figure.plot.drawing)))
             }
             (legend(keys))

@@ -1,5 +1,7 @@
 //! Curves on logarithmic axes, with noise bands and labelled crossings.
 
+use std::ops::RangeInclusive;
+
 use colltune_models::stats::Estimate;
 use serde::Serialize;
 
@@ -49,11 +51,19 @@ impl Crossing {
     }
 }
 
-/// The curve that leads from one count until the next leader's.
-#[derive(Clone, Copy, Debug)]
-pub struct Leader {
-    pub from: f64,
+/// The counts over which one curve leads.
+#[derive(Clone, Debug)]
+pub struct StripPart {
+    pub counts: RangeInclusive<f64>,
     pub style: Style,
+}
+
+/// What a readout says of one column besides its values.
+#[derive(Clone, Serialize)]
+pub struct ColumnNote {
+    /// The name of the series that leads.
+    pub leader: Option<String>,
+    pub note: Option<String>,
 }
 
 #[derive(Clone)]
@@ -67,7 +77,9 @@ pub struct Curves {
     /// Curves leave the plot above this value.
     pub ceiling: f64,
     pub crossings: Vec<Crossing>,
-    pub leaders: Vec<Leader>,
+    pub strip: Vec<StripPart>,
+    /// One for each column, or none.
+    pub notes: Vec<ColumnNote>,
 }
 
 /// A plot's values, for the page's script.
@@ -80,6 +92,7 @@ pub struct Readout {
     columns: Vec<(f64, String)>,
     /// Each series' name and values. A value is alone, or followed by its interval.
     series: Vec<(String, Vec<Vec<f64>>)>,
+    notes: Vec<ColumnNote>,
 }
 
 impl Curves {
@@ -92,7 +105,8 @@ impl Curves {
             series: Vec::new(),
             ceiling: f64::INFINITY,
             crossings: Vec::new(),
-            leaders: Vec::new(),
+            strip: Vec::new(),
+            notes: Vec::new(),
         }
     }
 
@@ -132,7 +146,7 @@ impl Curves {
         let mut frame = Frame { rect, x, y };
         let labels = self.crossing_labels(&frame);
         let rows = labels.iter().map(|label| label.row + 1).max().unwrap_or(0);
-        let strip = if self.leaders.is_empty() {
+        let strip = if self.strip.is_empty() {
             0.0
         } else {
             STRIP + STRIP_GAP
@@ -145,7 +159,7 @@ impl Curves {
             let ends = [frame.x.span.start, frame.x.span.end];
             drawing.line(ends.map(|x| frame.point(x, 0.0)).into(), MUTED, 0.5);
         }
-        self.draw_leaders(&mut drawing, &frame);
+        self.draw_strip(&mut drawing, &frame);
         self.draw_crossings(&mut drawing, &frame, labels, frame.rect.top - strip);
         let mut order: Vec<_> = self.series.iter().collect();
         order.sort_by_key(|series| (series.bold, series.key.style.dashed));
@@ -203,29 +217,30 @@ impl Curves {
         }
     }
 
-    fn draw_leaders(&self, drawing: &mut Drawing, frame: &Frame) {
+    fn draw_strip(&self, drawing: &mut Drawing, frame: &Frame) {
         let Rect {
             left, top, right, ..
         } = frame.rect;
         let middle = top - STRIP_GAP - STRIP / 2.0;
-        let inner = self
-            .leaders
-            .iter()
-            .skip(1)
-            .map(|leader| frame.x_of(place(leader.from)));
-        let mut start = left;
-        for (leader, end) in self.leaders.iter().zip(inner.chain([right])) {
+        let (first, last) = (self.columns[0], self.columns[self.columns.len() - 1]);
+        for StripPart { counts, style } in &self.strip {
+            // The axis reaches a little beyond the outer columns, and so does the strip.
+            let x = |count: f64| frame.x_of(place(count));
+            let (start, end) = (*counts.start(), *counts.end());
+            let start = if start <= first as f64 {
+                left
+            } else {
+                x(start)
+            };
+            let end = if end >= last as f64 { right } else { x(end) };
             let centre = (start.midpoint(end), middle);
-            drawing.block(
-                Rect::around(centre, end - start, STRIP),
-                leader.style.area_colour(),
-            );
-            if end - start >= STRIP {
-                drawing.badge(centre, leader.style);
+            let width = (end - start).max(1.0);
+            drawing.block(Rect::around(centre, width, STRIP), style.area_colour());
+            if width >= STRIP {
+                drawing.badge(centre, *style);
             }
-            start = end;
         }
-        if !self.leaders.is_empty() {
+        if !self.strip.is_empty() {
             drawing.text(
                 (left - 6.0, middle),
                 TextLine::new("fastest", MUTED).align(Align::Right),
@@ -318,6 +333,7 @@ impl Curves {
             span: (frame.y.span.start, frame.y.span.end),
             columns: self.columns.iter().map(column).collect(),
             series: self.series.iter().map(series).collect(),
+            notes: self.notes.clone(),
         }
     }
 }

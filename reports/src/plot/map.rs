@@ -11,12 +11,15 @@ const TALLEST: f64 = 288.0;
 const TALLEST_ROW: f64 = 34.0;
 /// The side of a region's badge, and of the smallest cell that has room for a marker.
 const BADGE: f64 = 14.0;
+const SMALL_TEXT: f64 = 9.5;
 
 #[derive(Clone, Copy, Debug, Default)]
 pub struct Tile {
     pub fill: Option<Paint>,
     /// Drawn where there is room, so that colour is not the only sign.
     pub marker: Option<Style>,
+    /// Written in place of the marker where there is room.
+    pub number: Option<f64>,
     /// Neighbours with equal numbers share an outline.
     pub region: Option<usize>,
     /// The style on the region's badge.
@@ -101,6 +104,9 @@ impl Map {
     fn draw_markers(&self, drawing: &mut Drawing, frame: &Frame) {
         let tile = area(frame, 0..1, 0..1);
         let large = (tile.right - tile.left).min(tile.bottom - tile.top) >= BADGE * 0.7;
+        let fits = |text: TextLine| text.width() + 2.0 < tile.right - tile.left;
+        let with_numbers = tile.bottom - tile.top >= BADGE
+            && self.tiles.iter().flatten().filter_map(number).all(fits);
         let mut taken: Vec<Rect> = Vec::new();
         for (style, rect) in self.badges(frame) {
             // Among tall rows the badge goes on a row's edge, and leaves the tiles their markers.
@@ -126,7 +132,9 @@ impl Map {
                     .iter()
                     .any(|badge| badge.overlaps(&Rect::around(at, 5.0, 5.0)));
                 let shown = tile.marker.filter(|_| free).zip(tile.fill);
-                if let Some((mut style, Paint(fill, opacity))) = shown {
+                if let Some(text) = number(tile).filter(|_| with_numbers) {
+                    drawing.text(at, text);
+                } else if let Some((mut style, Paint(fill, opacity))) = shown {
                     let mut ground = BACKGROUND;
                     if fill == style.colour && opacity > 0.5 {
                         (ground, style.colour) = (fill, BACKGROUND);
@@ -164,6 +172,25 @@ impl Map {
     }
 }
 
+/// A tile's number, to two digits, in a colour that stands out from its fill.
+fn number(tile: &Tile) -> Option<TextLine> {
+    let Paint(_, opacity) = tile.fill?;
+    let colour = if opacity > 0.7 {
+        BACKGROUND
+    } else {
+        FOREGROUND
+    };
+    let text = match tile.number? {
+        number if number < 9.95 => format!("{number:.1}"),
+        number => format!("{number:.0}"),
+    };
+    Some(
+        TextLine::new(&text, colour)
+            .size(SMALL_TEXT)
+            .align(Align::Centre),
+    )
+}
+
 fn area(frame: &Frame, columns: Range<usize>, rows: Range<usize>) -> Rect {
     Rect::new(
         frame.point(columns.start as f64, rows.end as f64),
@@ -171,8 +198,8 @@ fn area(frame: &Frame, columns: Range<usize>, rows: Range<usize>) -> Rect {
     )
 }
 
-/// The stretches of equal values.
-pub fn runs<T: PartialEq>(values: impl Iterator<Item = Option<T>>) -> Vec<(Range<usize>, T)> {
+/// The runs of equal values.
+fn runs<T: PartialEq>(values: impl Iterator<Item = Option<T>>) -> Vec<(Range<usize>, T)> {
     let mut runs: Vec<(Range<usize>, T)> = Vec::new();
     for (index, value) in values.enumerate() {
         match (runs.last_mut(), value) {
@@ -197,7 +224,9 @@ fn draw_scale(drawing: &mut Drawing, rect: Rect, fills: &[Paint], labels: &[Stri
     for (index, label) in labels.iter().enumerate() {
         drawing.text(
             (edge(index + 1), top + 19.0),
-            TextLine::new(label, MUTED).align(Align::Centre),
+            TextLine::new(label, MUTED)
+                .size(SMALL_TEXT)
+                .align(Align::Centre),
         );
     }
     drawing.height = top + 30.0;

@@ -35,16 +35,21 @@ pub struct Plot {
 }
 
 impl Plot {
-    /// The plot for a file of its own: under its title and notes, and over its legend.
-    pub fn standalone(&self, title: &str, source: &str, warning: Option<&str>) -> Drawing {
+    /// The plot for a file of its own: under `headings`, of which the first is its title, and
+    /// over its legend.
+    pub fn standalone<'a>(
+        &self,
+        mut headings: impl Iterator<Item = &'a String>,
+        warning: Option<&str>,
+    ) -> Drawing {
         const MARGIN: f64 = 12.0;
         let mut drawing = Drawing::new(MARGIN);
-        let lines = [
-            Some(TextLine::new(title, FOREGROUND).size(13.5).bold()),
-            Some(TextLine::new(source, MUTED)),
-            warning.map(|warning| TextLine::new(warning, WARNING).bold()),
-        ];
-        for line in lines.into_iter().flatten() {
+        let title = headings
+            .next()
+            .map(|title| TextLine::new(title, FOREGROUND).size(13.5).bold());
+        let others = headings.map(|heading| TextLine::new(heading, MUTED));
+        let warning = warning.map(|warning| TextLine::new(warning, WARNING).bold());
+        for line in title.into_iter().chain(others).chain(warning) {
             for part in line.wrapped(WIDTH - 2.0 * MARGIN) {
                 drawing.text((MARGIN, drawing.height + 8.0), part);
                 drawing.height += 17.0;

@@ -35,7 +35,12 @@ pub const GRID: Colour = Colour::new(0xE6E9EE, 0x2E3541);
 pub const WARNING: Colour = Colour::new(0x9A4A00, 0xFFB86B);
 /// Stands for the default's black in areas, where black would hide the outlines.
 const GREY: Colour = Colour::new(0xAEB5C0, 0x667080);
-pub const GAIN: Colour = HUES[0];
+/// For ever larger gains.
+pub const GAINS: [Colour; 3] = [
+    HUES[0],
+    Colour::new(0x00497F, 0x7FC0F2),
+    Colour::new(0x061E45, 0xD2EAFD),
+];
 pub const LOSS: Colour = HUES[4];
 
 /// Six of Okabe and Ito's colours and two of Paul Tol's, both made for colour-blind readers.
@@ -55,6 +60,7 @@ pub fn colours() -> impl Iterator<Item = Colour> {
     [BACKGROUND, FOREGROUND, MUTED, GRID, WARNING, GREY]
         .into_iter()
         .chain(HUES)
+        .chain(GAINS.into_iter().skip(1))
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, VariantArray)]

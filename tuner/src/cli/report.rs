@@ -15,7 +15,7 @@ Examples:
   colltune report colltune-run                   redraw a run's report in its folder
   colltune report timings.csv --out report       fit a table on the fly, and report on it
   colltune report before after --out upgrade     compare two runs
-  colltune report run --out paper --png --procs 64")]
+  colltune report run --out paper --png --procs 64 --title 'Open MPI on InfiniBand'")]
 pub struct ReportArgs {
     /// Run folders or timings files. Each is one run, and the others are compared with the first
     #[arg(required = true, value_name = "DIR|CSV")]
@@ -32,6 +32,10 @@ pub struct ReportArgs {
     /// The message sizes that get plot files [default: four that span the range]
     #[arg(long, value_name = "LIST", value_delimiter = ',')]
     sizes: Vec<Bytes>,
+    /// A heading for the page and for each plot file [default: the runs' names, and what each
+    /// plot shows]
+    #[arg(long, value_name = "TEXT")]
+    title: Option<String>,
 }
 
 pub fn run(args: ReportArgs, output: &Output) -> anyhow::Result<Status> {
@@ -40,15 +44,16 @@ pub fn run(args: ReportArgs, output: &Output) -> anyhow::Result<Status> {
         (None, [folder]) if folder.is_dir() => folder,
         (None, _) => Path::new("colltune-report"),
     };
-    let runs = StoredRun::load_all(&args.runs, limits_for)?;
-    runs.iter()
-        .flat_map(|run| &run.warnings)
-        .for_each(|line| log::warn!("{line}"));
     let options = PlotOptions {
         png: args.png,
         procs: args.procs,
         sizes: args.sizes,
+        title: args.title.filter(|title| !title.trim().is_empty()),
     };
+    let runs = StoredRun::load_for(&args.runs, limits_for, &options)?;
+    runs.iter()
+        .flat_map(|run| &run.warnings)
+        .for_each(|line| log::warn!("{line}"));
     let report = RunReport::new(&runs);
     let written = report.write(folder, &options)?;
     let coloured = io::stdout().is_terminal() && std::env::var_os("NO_COLOR").is_none();
