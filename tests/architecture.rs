@@ -26,14 +26,16 @@ fn rust_files(folder: &Path) -> Vec<PathBuf> {
         .collect()
 }
 
-/// Each module of the tuner by its path, with its code less comments and unit tests.
+/// Each module of the tuner by its path, with its code less comments and the tests' inline modules.
 fn tuner_modules() -> Vec<(Vec<String>, String)> {
     let root = Path::new(env!("CARGO_MANIFEST_DIR")).join("tuner/src");
     let module = |file: PathBuf| {
         let name = file.strip_prefix(&root).unwrap().with_extension("");
         let parts = name.iter().map(|part| part.to_string_lossy().into_owned());
         let text = fs::read_to_string(&file).unwrap();
-        let lines = text.lines().take_while(|line| *line != "mod tests {");
+        let is_inline_module =
+            |line: &str| line.trim_start_matches("pub ").starts_with("mod ") && line.ends_with('{');
+        let lines = text.lines().take_while(|line| !is_inline_module(line));
         let code = lines.filter(|line| !line.trim_start().starts_with("//"));
         (
             Vec::from_iter(parts.filter(|part| part != "mod")),
