@@ -83,55 +83,51 @@ impl Calibration {
     pub fn fit(grids: &[Grid], options: &CalibrationOptions) -> Result<Self, CostError> {
         let samples = samples(grids);
         let from_pingpong = options.source == CalibrationSource::PingPong;
-        let teaches =
+        let is_fitted =
             |sample: &MeasuredCall| !from_pingpong || sample.subject == MeasuredOperation::PingPong;
-        let mut teachers: Vec<_> = samples.iter().copied().filter(teaches).collect();
-        fastrand::Rng::with_seed(0).shuffle(&mut teachers);
-        teachers.truncate(MOST_EXAMPLES);
+        let mut training: Vec<_> = samples.iter().copied().filter(is_fitted).collect();
+        fastrand::Rng::with_seed(0).shuffle(&mut training);
+        training.truncate(MOST_EXAMPLES);
 
-        let counts = teachers.iter().map(|it| it.cell.procs);
+        let counts = training.iter().map(|it| it.cell.procs);
         let held_out_procs = hold_out(counts.filter(|_| !from_pingpong).collect());
         let is_held_out =
-            |it: &MeasuredCall| !teaches(it) || held_out_procs.contains(&it.cell.procs);
+            |it: &MeasuredCall| !is_fitted(it) || held_out_procs.contains(&it.cell.procs);
         let density = density(grids);
         let nothing = match options.source {
             CalibrationSource::All => CostError::NothingToPrice,
             CalibrationSource::PingPong => CostError::NoPingPong,
         };
-        let (unseen, seen): (Vec<_>, Vec<_>) = teachers.iter().copied().partition(is_held_out);
+        let (unseen, seen): (Vec<_>, Vec<_>) = training.iter().copied().partition(is_held_out);
         let inferred = infer(options, &seen, density.unwrap_or(1));
         let (setup, mut jobs) = inferred.ok_or(nothing.clone())?;
         jobs.add(&unseen);
 
         let fit =
             |samples| NetworkCosts::fit(&CostModel::ALL, &jobs.examples(samples), setup.statistic);
-        let full = fit(&teachers);
-        let blind = if unseen.is_empty() {
-            full.clone()
-        } else {
-            fit(&seen)
+        let full = fit(&training);
+        let partial = match unseen.is_empty() {
+            true => full.clone(),
+            false => fit(&seen),
         };
 
-        let networks = [full, blind];
+        let networks = [full, partial];
         let times = jobs.map(&samples, |job| {
-            networks
-                .each_ref()
-                .map(|fits| Vec::from_iter(fits.iter().map(|it| it.time(job))))
+            let times =
+                |fits: &Vec<NetworkCosts>| Vec::from_iter(fits.iter().map(|it| it.time(job)));
+            networks.each_ref().map(times)
         });
         let accuracy = |fit: usize, model: usize, counts: &dyn Fn(&MeasuredCall) -> bool| {
             Accuracy::of(samples.iter().filter(|it| counts(it)).filter_map(|it| {
-                Some((
-                    (it.collective, it.cell),
-                    times.get(&it.key())?[fit][model],
-                    it.time,
-                ))
+                let predicted = times.get(&it.key())?[fit][model];
+                Some(((it.collective, it.cell), predicted, it.time))
             }))
         };
         let fitted = |(index, network): (usize, NetworkCosts)| {
             Some(FittedModel {
                 model: CostModel::ALL[index],
                 parameters: network.parameters(),
-                in_sample: accuracy(0, index, &teaches)?,
+                in_sample: accuracy(0, index, &is_fitted)?,
                 held_out: accuracy(1, index, &is_held_out),
                 network,
             })
@@ -185,22 +181,13 @@ impl Calibration {
 }
 
 fn unpriced(grids: &[Grid]) -> BTreeMap<Collective, BTreeSet<String>> {
-    let mut unpriced = BTreeMap::<_, BTreeSet<_>>::new();
-    for Grid {
-        collective,
-        choices,
-        ..
-    } in grids
-    {
-        for choice in choices
-            .iter()
-            .filter(|it| MeasuredOperation::of(collective, it).is_none())
-        {
-            let names = unpriced.entry(collective.clone()).or_default();
-            names.insert(choice.algorithm.clone());
-        }
-    }
-    unpriced
+    let names = |grid: &Grid| {
+        let is_unpriced = |it: &&Choice| MeasuredOperation::of(&grid.collective, it).is_none();
+        let choices = grid.choices.iter().filter(is_unpriced);
+        let names = BTreeSet::from_iter(choices.map(|it| it.algorithm.clone()));
+        (!names.is_empty()).then(|| (grid.collective.clone(), names))
+    };
+    grids.iter().filter_map(names).collect()
 }
 
 fn density(grids: &[Grid]) -> Option<u32> {

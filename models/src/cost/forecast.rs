@@ -1,10 +1,11 @@
 //! Predicted times along the message sizes, and where the fastest algorithm changes.
 
-use colltune_decision_tables::{Bytes, Cell, Choice, Collective, Nodes, Procs};
+use colltune_decision_tables::{Bytes, Choice, Collective, Nodes, Procs};
 use rayon::prelude::*;
 use serde::Serialize;
 
 use super::{Calibration, FittedModel};
+use crate::run::Layout;
 use crate::timings::Micros;
 
 /// Algorithms with the same schedule differ only by rounding, which is no crossover.
@@ -50,20 +51,9 @@ impl Calibration {
         (procs, nodes): (Procs, Nodes),
         sizes: &[Bytes],
     ) -> Forecast {
+        let layout = Layout { procs, nodes };
         let curve = |choice: &Choice| {
-            let time = |&bytes| {
-                let nodes = Some(nodes);
-                self.predict(
-                    fitted,
-                    collective,
-                    choice,
-                    Cell {
-                        procs,
-                        nodes,
-                        bytes,
-                    },
-                )
-            };
+            let time = |&bytes| self.predict(fitted, collective, choice, layout.cell(bytes));
             let (choice, time_us) = (choice.clone(), sizes.par_iter().map(time).collect());
             Curve { choice, time_us }
         };
@@ -86,17 +76,14 @@ fn bands(curves: &[Curve], sizes: &[Bytes]) -> Vec<FastestRange> {
         times.map(|it| it.0).fold(f64::INFINITY, f64::min)
     };
     // The times of a curve from size `first` on, for as long as nothing beats it.
-    let reign = |curve: &Curve, first: usize| {
+    let run = |curve: &Curve, first: usize| {
         let winning = |at: usize| curve.time_us[at].filter(|it| it.0 <= least(at) * TIE);
         Vec::from_iter((first..sizes.len()).map_while(winning))
     };
     let (mut bands, mut first, mut previous) = (Vec::new(), 0, None);
     while first < sizes.len() {
-        let reigns = curves
-            .iter()
-            .rev()
-            .map(|curve| (curve, reign(curve, first)));
-        let longest = reigns.max_by_key(|(_, times)| times.len());
+        let runs = curves.iter().rev().map(|it| (it, run(it, first)));
+        let longest = runs.max_by_key(|(_, times)| times.len());
         let Some((curve, times)) = longest.filter(|(_, times)| !times.is_empty()) else {
             (first, previous) = (first + 1, None);
             continue;
@@ -117,7 +104,6 @@ fn crossover(loser: &Curve, winner: &Curve, sizes: &[Bytes], at: usize) -> Optio
     let lead = |at: usize| Some(winner.time_us[at]?.0 - loser.time_us[at]?.0);
     let (before, after) = (lead(at - 1)?.max(0.0), lead(at)?);
     let span = (sizes[at].0 - sizes[at - 1].0) as f64;
-    Some(Bytes(
-        sizes[at - 1].0 + (span * before / (before - after)).round() as u64,
-    ))
+    let beyond = (span * before / (before - after)).round() as u64;
+    Some(Bytes(sizes[at - 1].0 + beyond))
 }

@@ -22,14 +22,11 @@ pub fn infer(
         let (examples, mut winner) = (jobs.examples(samples), None);
         examples.first()?;
         for statistic in statistics(options, samples) {
-            let loss = NetworkCosts::fit(&[CostModel::LogGP], &examples, statistic)[0]
-                .solution
-                .loss;
+            let fits = NetworkCosts::fit(&[CostModel::LogGP], &examples, statistic);
+            let loss = fits[0].solution.loss;
             if loss < bar {
-                (bar, winner) = (
-                    loss * CLEARLY_BETTER,
-                    Some(MeasurementSetup { mapping, statistic }),
-                );
+                bar = loss * CLEARLY_BETTER;
+                winner = Some(MeasurementSetup { mapping, statistic });
             }
         }
         best = winner.map(|setup| (setup, jobs)).or(best);
@@ -38,10 +35,7 @@ pub fn infer(
 }
 
 fn mappings(options: &CalibrationOptions, samples: &[MeasuredCall], density: u32) -> Vec<Mapping> {
-    let shares_nodes = |cell: Cell| {
-        cell.nodes
-            .is_some_and(|it| (2..cell.procs.0).contains(&it.0))
-    };
+    let shares_nodes = |cell: Cell| (2..cell.procs.0).contains(&cell.nodes.map_or(1, |it| it.0));
     match options.mapping {
         Some(Mapping::Fill(_)) => vec![Mapping::Fill(density)],
         Some(mapping) => vec![mapping],

@@ -105,9 +105,8 @@ impl NetworkCosts {
             unit,
             determined: self.solution.determined[at],
         };
-        let seen = LinkKind::ALL
-            .into_iter()
-            .filter(|&it| self.coverage.links[it as usize]);
+        let seen = LinkKind::ALL.into_iter();
+        let seen = seen.filter(|&it| self.coverage.links[it as usize]);
         let of_link = |link| {
             let named = self.form.places(link).zip(self.form.names());
             named.map(move |(at, name)| parameter(at, name, Some(link)))

@@ -26,11 +26,8 @@ pub fn samples(grids: &[Grid]) -> Vec<MeasuredCall<'_>> {
     let mut cells = Vec::new();
     for grid in grids {
         let collective = &grid.collective;
-        let subjects = Vec::from_iter(
-            grid.choices
-                .iter()
-                .map(|it| MeasuredOperation::of(collective, it)),
-        );
+        let subject = |choice| MeasuredOperation::of(collective, choice);
+        let subjects = Vec::from_iter(grid.choices.iter().map(subject));
         for (&cell, timings) in grid.cells.iter().filter(|it| it.0.procs.0 > 1) {
             let samples = timings.iter().filter_map(|(choice, timing)| {
                 let (subject, time) = (subjects[*choice]?, timing.median.0);
@@ -47,11 +44,7 @@ pub fn samples(grids: &[Grid]) -> Vec<MeasuredCall<'_>> {
     fastrand::Rng::with_seed(0).shuffle(&mut cells);
     let (pingpong, others): (Vec<_>, Vec<_>) =
         (cells.into_iter().flatten()).partition(|it| it.subject == MeasuredOperation::PingPong);
-    pingpong
-        .into_iter()
-        .chain(others)
-        .take(MOST_TESTED)
-        .collect()
+    Vec::from_iter(pingpong.into_iter().chain(others).take(MOST_TESTED))
 }
 
 /// Several names can stand for one algorithm, whose schedule is then followed once.

@@ -8,7 +8,7 @@ use super::evidence::Evidence;
 use super::lattice::{self, Lattice};
 use super::losses::Losses;
 use super::problem::Problem;
-use super::samples::CellLosses;
+use super::samples::{CellLosses, TimingStatistic};
 use super::shape::IndexTree;
 use super::{FitOptions, FormatLimits, Model, cart, optimal, quadtree};
 use crate::effect::{LAUNCH_NOISE, no_effect};
@@ -68,6 +68,10 @@ impl<'a> FitContext<'a> {
             choices,
             default,
         }
+    }
+
+    pub fn losses(&self, statistic: TimingStatistic) -> Vec<CellLosses> {
+        CellLosses::all(self.grid, self.noise, statistic)
     }
 
     pub fn has_default(&self) -> bool {

@@ -76,15 +76,13 @@ pub fn source(rows: &[Row]) -> Result<Source, FitError> {
 }
 
 fn warnings(grid: &Grid) -> Vec<FitWarning> {
-    let failed =
-        grid.disqualified
-            .iter()
-            .map(|(choice, &(cell, failure))| FitWarning::Disqualified {
-                collective: grid.collective.clone(),
-                choice: choice.clone(),
-                cell,
-                failure,
-            });
+    let failed = grid.disqualified.iter();
+    let failed = failed.map(|(choice, &(cell, failure))| FitWarning::Disqualified {
+        collective: grid.collective.clone(),
+        choice: choice.clone(),
+        cell,
+        failure,
+    });
     let mut warnings: Vec<FitWarning> = failed.collect();
     if grid.cells.is_empty() {
         warnings.push(FitWarning::NothingTimed(grid.collective.clone()));

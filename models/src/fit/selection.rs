@@ -29,9 +29,8 @@ pub struct ModelSelection {
 
 /// Fits each of `models`, and chooses among them unless the options do.
 pub fn select(context: &FitContext, models: &[Model]) -> ModelSelection {
-    let scored = CellLosses::all(context.grid, context.noise, TimingStatistic::Median);
-    let steady = (!context.is_exact())
-        .then(|| CellLosses::all(context.grid, context.noise, TimingStatistic::Steady));
+    let scored = context.losses(TimingStatistic::Median);
+    let steady = (!context.is_exact()).then(|| context.losses(TimingStatistic::Steady));
     let fitted = steady.as_ref().unwrap_or(&scored);
     let validation = Validation::new(context, fitted);
     let lead = context.options.model.unwrap_or(Model::Optimal);
@@ -43,10 +42,8 @@ pub fn select(context: &FitContext, models: &[Model]) -> ModelSelection {
     let held_out = validation.as_ref().map(|validation| validation.held_out);
     let smooth = held_out == Some(HeldOut::ProcessCounts) && !context.is_exact();
     let reaches: &[f32] = if !smooth { &[0.0] } else { &REACHES };
-    let smoothings = run(reaches
-        .iter()
-        .map(|&reach| FitMethod { model: lead, reach })
-        .collect());
+    let smoothed = |&reach| FitMethod { model: lead, reach };
+    let smoothings = run(reaches.iter().map(smoothed).collect());
     let smoothing = best_smoothing(context, smoothings);
     let reach = smoothing.as_ref().map_or(0.0, |trial| trial.method.reach);
     let others = models.iter().filter(|&&model| model != lead);
@@ -54,20 +51,14 @@ pub fn select(context: &FitContext, models: &[Model]) -> ModelSelection {
     trials.extend(smoothing);
 
     let training = context.prepare(&fitted.iter().collect::<Vec<_>>());
-    let effort = if context.options.model == Some(Model::Optimal) {
-        Effort::Exact
-    } else {
-        Effort::Final
+    let effort = match context.options.model {
+        Some(Model::Optimal) => Effort::Exact,
+        _ => Effort::Final,
     };
     let fit = |&model: &Model| {
         let trial = trials.iter().find(|trial| trial.method.model == model);
-        CandidateModel::new(
-            context,
-            model,
-            training.sequence(model, reach, effort),
-            trial,
-            &scored,
-        )
+        let sequence = training.sequence(model, reach, effort);
+        CandidateModel::new(context, model, sequence, trial, &scored)
     };
     let candidates: Vec<CandidateModel> = models.par_iter().map(fit).collect();
     let usual = models.iter().position(|&model| model == lead).unwrap_or(0);
@@ -85,10 +76,9 @@ pub fn select(context: &FitContext, models: &[Model]) -> ModelSelection {
 
 /// The prices to choose from. Under a limit on the size there is only the lowest.
 fn slots(context: &FitContext) -> std::ops::Range<usize> {
-    if context.has_size_limit() {
-        0..1
-    } else {
-        1..PRICES
+    match context.has_size_limit() {
+        true => 0..1,
+        false => 1..PRICES,
     }
 }
 
@@ -111,10 +101,18 @@ struct TreeRating<'a> {
     penalty: f64,
 }
 
-impl TreeRating<'_> {
+impl<'a> TreeRating<'a> {
+    fn new(trial: &'a ValidationResult, slot: usize, penalty: f64) -> Self {
+        Self {
+            trial,
+            slot,
+            penalty,
+        }
+    }
+
     /// How far this tree is ahead of `usual`, less what chance explains.
-    fn sure_lead(self, usual: Self) -> f64 {
-        let rating = |tree: Self| tree.trial.loss(tree.slot) + tree.penalty;
+    fn sure_lead(self, usual: TreeRating) -> f64 {
+        let rating = |tree: TreeRating| tree.trial.loss(tree.slot) + tree.penalty;
         let error = self.trial.error(self.slot, usual.trial, usual.slot);
         let doubt = stats::student_95(self.trial.units() - 1);
         rating(usual) - rating(self) - doubt * error
@@ -136,14 +134,7 @@ fn best_smoothing(context: &FitContext, trials: Vec<ValidationResult>) -> Option
     let rating_of = |at: usize| {
         let trial = trials.get(at)?;
         let slot = slots(context).min_by(|&a, &b| trial.loss(a).total_cmp(&trial.loss(b)))?;
-        Some((
-            at,
-            TreeRating {
-                trial,
-                slot,
-                penalty: 0.0,
-            },
-        ))
+        Some((at, TreeRating::new(trial, slot, 0.0)))
     };
     let best = surely_better(rating_of(0)?.1, (1..).map_while(rating_of)).unwrap_or(0);
     trials.into_iter().nth(best)
@@ -152,9 +143,8 @@ fn best_smoothing(context: &FitContext, trials: Vec<ValidationResult>) -> Option
 fn best_model(candidates: &[CandidateModel], usual: usize) -> usize {
     let rating_of = |at: usize| candidates[at].rating_of(candidates[at].slot);
     let rivals = (0..candidates.len()).filter_map(|at| Some((at, rating_of(at)?)));
-    rating_of(usual)
-        .and_then(|usual| surely_better(usual, rivals))
-        .unwrap_or(usual)
+    let better = rating_of(usual).and_then(|it| surely_better(it, rivals));
+    better.unwrap_or(usual)
 }
 
 impl<'a> CandidateModel<'a> {
@@ -167,11 +157,7 @@ impl<'a> CandidateModel<'a> {
     ) -> Self {
         let mut samples: Vec<&CellLosses> = scored.iter().collect();
         let loss = |root| samples::mean_loss(context, root, &mut samples);
-        let slot = if context.has_size_limit() {
-            0
-        } else {
-            USUAL_PRICE
-        };
+        let slot = USUAL_PRICE.min(slots(context).end - 1);
         let usual = Self {
             model,
             losses: sequence.trees.iter().map(loss).collect(),
@@ -180,9 +166,8 @@ impl<'a> CandidateModel<'a> {
             slot,
         };
         let rivals = slots(context).filter_map(|slot| Some((slot, usual.rating_of(slot)?)));
-        let better = usual
-            .rating_of(slot)
-            .and_then(|usual| surely_better(usual, rivals));
+        let rating = usual.rating_of(slot);
+        let better = rating.and_then(|it| surely_better(it, rivals));
         Self {
             slot: better.unwrap_or(slot),
             ..usual
@@ -192,11 +177,8 @@ impl<'a> CandidateModel<'a> {
     fn rating_of(&self, slot: usize) -> Option<TreeRating<'a>> {
         let trial = self.trial?;
         let seen = self.losses[slot].rated * SEEN_UNITS / trial.units() as f64;
-        Some(TreeRating {
-            trial,
-            slot,
-            penalty: seen + LEAST_SAVING * self.sequence.trees[slot].leaf_count() as f64,
-        })
+        let leaves = self.sequence.trees[slot].leaf_count() as f64;
+        Some(TreeRating::new(trial, slot, seen + LEAST_SAVING * leaves))
     }
 
     fn result(&self) -> ModelResult {

@@ -42,11 +42,8 @@ impl ValidationResult {
     }
 
     fn mean(&self, of: impl Fn(&[MeanLoss; PRICES]) -> f64) -> f64 {
-        let weighted = self
-            .units
-            .iter()
-            .zip(&self.cells)
-            .map(|(unit, cells)| of(unit) * cells);
+        let units = self.units.iter().zip(&self.cells);
+        let weighted = units.map(|(unit, cells)| of(unit) * cells);
         weighted.sum::<f64>() / self.cells.iter().sum::<f64>()
     }
 
@@ -54,9 +51,8 @@ impl ValidationResult {
     pub fn error(&self, slot: usize, other: &Self, other_slot: usize) -> f64 {
         let mean = self.loss(slot) - other.loss(other_slot);
         let pairs = self.units.iter().zip(&other.units);
-        let squares: f64 = pairs
-            .map(|(a, b)| (a[slot].rated - b[other_slot].rated - mean).powi(2))
-            .sum();
+        let errors = pairs.map(|(a, b)| a[slot].rated - b[other_slot].rated - mean);
+        let squares: f64 = errors.map(|error| error.powi(2)).sum();
         match self.units.len() {
             0 | 1 => f64::INFINITY,
             count => (squares / (count * (count - 1)) as f64).sqrt(),
@@ -79,12 +75,7 @@ pub struct Validation<'a> {
 impl<'a> Validation<'a> {
     /// `None` if there is nothing to hold out.
     pub fn new(context: &'a FitContext<'a>, samples: &[CellLosses]) -> Option<Self> {
-        let values = |held_out| -> BTreeSet<u64> {
-            samples
-                .iter()
-                .map(|sample| key(held_out, sample.cell))
-                .collect()
-        };
+        let values = |kind| BTreeSet::from_iter(samples.iter().map(|it| key(kind, it.cell)));
         let counts = values(HeldOut::ProcessCounts).len();
         let held_out = match counts {
             ENOUGH_COUNTS.. => HeldOut::ProcessCounts,
@@ -112,13 +103,7 @@ impl<'a> Validation<'a> {
     ) -> Vec<ValidationResult> {
         let fold = |fold: usize| {
             if self.held_out == HeldOut::Repeats {
-                let half = |half| {
-                    CellLosses::all(
-                        self.context.grid,
-                        self.context.noise,
-                        TimingStatistic::Half(half),
-                    )
-                };
+                let half = |half| self.context.losses(TimingStatistic::Half(half));
                 let (fitted, scored) = (half(fold), half(1 - fold));
                 return self.try_fold(methods, fitted.iter().collect(), scored.iter().collect());
             }
@@ -126,17 +111,10 @@ impl<'a> Validation<'a> {
                 self.folds.get(&key(self.held_out, sample.cell)) == Some(&fold)
             };
             let seen = fitted.iter().filter(|sample| !hidden(sample));
-            self.try_fold(
-                methods,
-                seen.collect(),
-                scored.iter().filter(hidden).collect(),
-            )
+            let unseen = scored.iter().filter(hidden);
+            self.try_fold(methods, seen.collect(), unseen.collect())
         };
-        let folds = if self.held_out == HeldOut::Repeats {
-            2
-        } else {
-            FOLDS
-        };
+        let folds = if self.folds.is_empty() { 2 } else { FOLDS };
         let folds: Vec<Vec<ValidationResult>> = (0..folds).into_par_iter().map(fold).collect();
         let merged = folds.into_iter().reduce(|mut trials, more| {
             for (trial, more) in trials.iter_mut().zip(more) {
@@ -163,10 +141,8 @@ impl<'a> Validation<'a> {
             let (mut units, mut cells) = (Vec::new(), Vec::new());
             for samples in hidden.chunk_by_mut(|a, b| unit(a) == unit(b)) {
                 let mut losses = [MeanLoss::default(); PRICES];
-                for (loss, tree) in losses
-                    .iter_mut()
-                    .zip(sequence.iter().flat_map(|l| &l.trees))
-                {
+                let trees = sequence.iter().flat_map(|it| &it.trees);
+                for (loss, tree) in losses.iter_mut().zip(trees) {
                     *loss = samples::mean_loss(self.context, tree, samples);
                 }
                 units.push(losses);
@@ -200,13 +176,6 @@ fn deal(values: &BTreeSet<u64>, seed: u64) -> Option<BTreeMap<u64, usize>> {
         rng.shuffle(&mut folds);
         folds
     });
-    Some(
-        values
-            .iter()
-            .copied()
-            .skip(1)
-            .take(inner)
-            .zip(rounds.flatten())
-            .collect(),
-    )
+    let inner = values.iter().copied().skip(1).take(inner);
+    Some(inner.zip(rounds.flatten()).collect())
 }

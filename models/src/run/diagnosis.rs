@@ -70,22 +70,15 @@ pub struct Identity {
 /// Sorted from the most telling to the least, where paths differ.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
+#[derive(strum::Display)]
+#[strum(serialize_all = "UPPERCASE")]
 pub enum Carrier {
     Tcp,
     Rdma,
+    #[strum(to_string = "shared memory")]
     Shm,
+    #[strum(to_string = "an unknown route")]
     Unknown,
-}
-
-impl fmt::Display for Carrier {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(match self {
-            Self::Tcp => "TCP",
-            Self::Rdma => "RDMA",
-            Self::Shm => "shared memory",
-            Self::Unknown => "an unknown route",
-        })
-    }
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]

@@ -14,24 +14,20 @@ const ALIGNMENT: u64 = 8;
 /// A size between each two neighbours with different winners, the costliest crossover first.
 pub(super) fn batch(collectives: &[Measurements]) -> Vec<CellRequest> {
     let mut requests = Vec::new();
-    for measurements in collectives {
-        let neighbours = measurements
-            .space
-            .requests()
-            .zip(measurements.space.requests().skip(1));
-        requests
-            .extend(neighbours.filter_map(|(below, above)| crossover(measurements, below, above)));
+    for done in collectives {
+        let neighbours = done.space.requests().zip(done.space.requests().skip(1));
+        requests.extend(neighbours.filter_map(|(below, above)| crossover(done, below, above)));
     }
     requests.sort_by(|a, b| b.0.total_cmp(&a.0));
     requests.into_iter().map(|(_, request)| request).collect()
 }
 
 fn crossover(
-    measurements: &Measurements,
+    done: &Measurements,
     below: &CellRequest,
     above: &CellRequest,
 ) -> Option<(f64, CellRequest)> {
-    let (grid, low, high) = (&measurements.grid, below.cell, above.cell);
+    let (grid, low, high) = (&done.grid, below.cell, above.cell);
     if (low.procs, low.nodes) != (high.procs, high.nodes) {
         return None;
     }
@@ -39,14 +35,14 @@ fn crossover(
     let (first, second) = (grid.winner(low)?.0, grid.winner(high)?.0);
     let default = grid.default_index();
     let loss = |choice, cell| score::ratio(&grid.cells[&cell], Some(choice), default);
-    let stake = loss(first, high).min(loss(second, low));
+    let cost = loss(first, high).min(loss(second, low));
     let wanted = |index| index == first || index == second || Some(index) == default;
     // What applies on both sides applies between them.
     let choices = below.choices.iter().filter(|choice| {
         above.choices.contains(choice) && grid.index_of(choice).is_some_and(wanted)
     });
-    let request = measurements.request_open(Cell { bytes, ..low }, choices)?;
-    (stake >= LEAST_COST && request.choices.len() > 1).then_some((stake, request))
+    let request = done.request_open(Cell { bytes, ..low }, choices)?;
+    (cost >= LEAST_COST && request.choices.len() > 1).then_some((cost, request))
 }
 
 /// A round size near the geometric mean: 6 KiB between 4 and 8 KiB.

@@ -14,15 +14,9 @@ const FEWEST_CELLS: usize = 3;
 const LARGEST_PART: f64 = 0.6;
 
 /// Every pair of the plan.
-pub(super) fn whole(measurements: &Measurements) -> Vec<CellRequest> {
-    let request =
-        |site: &PlannedCell| measurements.request_open(site.request.cell, &site.request.choices);
-    measurements
-        .space
-        .sites
-        .iter()
-        .filter_map(request)
-        .collect()
+pub(super) fn whole(done: &Measurements) -> Vec<CellRequest> {
+    let request = |site: &PlannedCell| done.request_open(site.request.cell, &site.request.choices);
+    done.space.sites.iter().filter_map(request).collect()
 }
 
 /// About `pairs` of a `budget` of pairs, spread evenly over each collective's grid.
@@ -32,31 +26,26 @@ pub(super) fn spread(
     budget: usize,
 ) -> Vec<CellRequest> {
     let cost = |site: &PlannedCell| site.request.choices.len();
-    let size =
-        |measurements: &Measurements| measurements.space.sites.iter().map(cost).sum::<usize>();
+    let size = |done: &Measurements| done.space.sites.iter().map(cost).sum::<usize>();
     let total: usize = collectives.iter().map(size).sum();
-    interleave(collectives.iter().map(|measurements| {
-        let part = size(measurements) as f64 / total as f64;
+    interleave(collectives.iter().map(|done| {
+        let part = size(done) as f64 / total as f64;
         let mut room = pairs as f64 * part;
-        let sites = &measurements.space.sites;
+        let sites = &done.space.sites;
         let affordable = sites.iter().take_while(|site| {
             room -= cost(site) as f64;
             room >= 0.0
         });
+        let largest = (budget as f64 * part * LARGEST_PART) as usize;
         let (cells, most) = match affordable.count() {
             cells @ FEWEST_CELLS.. => (cells, usize::MAX),
-            _ => (
-                FEWEST_CELLS,
-                (budget as f64 * part * LARGEST_PART) as usize / FEWEST_CELLS,
-            ),
+            _ => (FEWEST_CELLS, largest / FEWEST_CELLS),
         };
         let mut asked = HashMap::new();
         let sites = sites.iter().take(cells);
         let requests = sites.filter_map(|site| {
-            measurements.request_open(
-                site.request.cell,
-                varied(&site.request.choices, most.max(2), &mut asked),
-            )
+            let CellRequest { cell, choices, .. } = &site.request;
+            done.request_open(*cell, varied(choices, most.max(2), &mut asked))
         });
         requests.collect()
     }))

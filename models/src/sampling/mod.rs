@@ -114,8 +114,8 @@ impl SweepSampler {
     ///
     /// Each stage is handed out once, so a request that gets no rows cannot stall a sweep.
     pub fn next(&mut self, rows: &[Row]) -> Vec<CellRequest> {
-        let measurements = |space| Measurements::new(space, rows);
-        let collectives: Vec<Measurements> = self.spaces.iter().map(measurements).collect();
+        let done = |space| Measurements::new(space, rows);
+        let collectives: Vec<Measurements> = self.spaces.iter().map(done).collect();
         let spent: usize = collectives.iter().map(Measurements::spent).sum();
         let (budget, answers) = (self.most_pairs, self.answers);
         let pairs = |part: f64| (budget as f64 * part) as usize;

@@ -30,15 +30,15 @@ pub(super) struct MeasuredCell<'a> {
 }
 
 impl<'a> MeasuredCell<'a> {
-    pub fn all(measurements: &'a Measurements) -> Vec<Self> {
+    pub fn all(done: &'a Measurements) -> Vec<Self> {
         let known = |site: &PlannedCell| {
             Some(Self {
                 point: site.point,
-                timings: measurements.grid.cells.get(&site.request.cell)?,
-                best: measurements.grid.winner(site.request.cell)?.1.median.0,
+                timings: done.grid.cells.get(&site.request.cell)?,
+                best: done.grid.winner(site.request.cell)?.1.median.0,
             })
         };
-        measurements.space.sites.iter().filter_map(known).collect()
+        done.space.sites.iter().filter_map(known).collect()
     }
 
     fn loss(&self, choice: usize) -> Option<f64> {
@@ -91,10 +91,10 @@ pub(super) struct NearbyResults<'a> {
 }
 
 impl<'a> NearbyResults<'a> {
-    pub fn new(measurements: &Measurements, site: &'a PlannedCell, known: &[MeasuredCell]) -> Self {
+    pub fn new(done: &Measurements, site: &'a PlannedCell, known: &[MeasuredCell]) -> Self {
         let near = nearest(site.point, known);
         let form = |choice| {
-            let index = measurements.grid.index_of(choice)?;
+            let index = done.grid.index_of(choice)?;
             NearbyLosses::new(
                 choice,
                 near.iter().map(|(_, cell)| cell.loss(index)).collect(),
@@ -102,10 +102,7 @@ impl<'a> NearbyResults<'a> {
         };
         let (mut tried, mut untried) = (Vec::new(), Vec::new());
         let CellRequest { cell, choices, .. } = &site.request;
-        for choice in choices
-            .iter()
-            .filter(|choice| measurements.is_open(*cell, choice))
-        {
+        for choice in choices.iter().filter(|choice| done.is_open(*cell, choice)) {
             match form(choice) {
                 Some(form) => tried.push(form),
                 None => untried.push(choice),

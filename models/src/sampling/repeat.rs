@@ -12,42 +12,31 @@ const CONTENDS_WITHIN: f64 = 1.25;
 const CHALLENGES_WITHIN: f64 = 1.03;
 
 /// The default and the contenders wherever a rule may come of it, the largest gains first.
-pub(super) fn close_calls(measurements: &Measurements) -> Vec<CellRequest> {
-    let calls = measurements
-        .grid
-        .contested()
-        .filter_map(|(cell, timings)| close_call(measurements, cell, timings));
+pub(super) fn close_calls(done: &Measurements) -> Vec<CellRequest> {
+    let cells = done.grid.contested();
+    let calls = cells.filter_map(|(cell, timings)| close_call(done, cell, timings));
     let mut calls: Vec<(f64, CellRequest)> = calls.collect();
     calls.sort_by(|a, b| b.0.total_cmp(&a.0));
     calls.into_iter().map(|(_, request)| request).collect()
 }
 
 fn close_call(
-    measurements: &Measurements,
+    done: &Measurements,
     cell: Cell,
     timings: &[(usize, Timing)],
 ) -> Option<(f64, CellRequest)> {
-    let default = measurements.grid.default_index();
-    let rivals = || {
-        timings
-            .iter()
-            .filter(|(choice, _)| Some(*choice) != default)
-    };
+    let default = done.grid.default_index();
+    let rivals = || timings.iter().filter(|it| Some(it.0) != default);
     if rivals().any(|(_, timing)| timing.repeats > ROWS_PER_REQUEST) {
         return None;
     }
-    let best_rival = rivals()
-        .map(|(_, timing)| timing.median.0)
-        .reduce(f64::min)?;
+    let best_rival = rivals().map(|it| it.1.median.0).reduce(f64::min)?;
     let default_time = default.and_then(|default| grid::find(timings, default));
     let gain = default_time.map_or(1.0, |timing| timing.median.0 / best_rival);
     let contends = |(choice, timing): &&(usize, Timing)| {
         Some(*choice) == default || timing.median.0 <= best_rival * CONTENDS_WITHIN
     };
     let contenders = timings.iter().filter(contends);
-    let request = measurements.request(
-        cell,
-        contenders.map(|(choice, _)| &measurements.grid.choices[*choice]),
-    );
+    let request = done.request(cell, contenders.map(|it| &done.grid.choices[it.0]));
     (gain * CHALLENGES_WITHIN >= 1.0 && request.choices.len() > 1).then_some((gain, request))
 }

@@ -158,11 +158,8 @@ impl FieldMap {
             &self.bytes,
             &self.time,
         ];
-        needed
-            .into_iter()
-            .filter_map(Field::column)
-            .max()
-            .unwrap_or(0)
+        let columns = needed.into_iter().filter_map(Field::column);
+        columns.max().unwrap_or(0)
     }
 }
 
@@ -242,10 +239,8 @@ struct Memo<T> {
 
 impl<T: Clone> Memo<T> {
     fn new() -> Self {
-        Self {
-            known: HashMap::new(),
-            key: String::new(),
-        }
+        let (known, key) = Default::default();
+        Self { known, key }
     }
 
     fn get(

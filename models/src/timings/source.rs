@@ -81,18 +81,13 @@ pub struct Place {
 
 impl Place {
     pub fn fault(self, cause: impl Into<String>, remedy: impl Into<String>) -> InputFault {
-        InputFault {
-            at: self,
-            cause: cause.into(),
-            remedy: remedy.into(),
-        }
+        let (at, cause, remedy) = (self, cause.into(), remedy.into());
+        InputFault { at, cause, remedy }
     }
 
     pub fn warning(self, text: impl Into<String>) -> Warning {
-        Warning {
-            at: self,
-            text: text.into(),
-        }
+        let text = text.into();
+        Warning { at: self, text }
     }
 }
 
@@ -104,16 +99,11 @@ impl fmt::Display for Place {
 }
 
 /// Something odd in a file that could still be read.
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+#[error("{at}: {text}")]
 pub struct Warning {
     pub at: Place,
     pub text: String,
-}
-
-impl fmt::Display for Warning {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "{}: {}", self.at, self.text)
-    }
 }
 
 /// Something in a file that keeps it from being read.
