@@ -19,7 +19,7 @@ function medians(file) {
     const row = Object.fromEntries(header.map((name, index) => [name, line[index]]));
     if ((row.status ?? "ok") !== "ok") continue;
     const key = `${row.collective} ${row.procs} ${row.bytes}`;
-    const name = row.algorithm + (row.parameters ? ` (${row.parameters.split(/[ ;]/).join(", ")})` : "");
+    const name = row.algorithm + (row.parameters ? ` (${row.parameters})` : "");
     if (!cells.has(key)) cells.set(key, {});
     (cells.get(key)[name] ??= []).push(Number(row.time_us));
   }

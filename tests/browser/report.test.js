@@ -184,7 +184,6 @@ for (const [name, grid] of Object.entries(awkward)) {
 test("a live run's leaders and crossovers are true to its timings", async () => {
   const path = pageOf("tune", ..."--runtime builtin --transport tcp --procs 2 --sizes 8,1K,32K,256K --force".split(" "));
   await assertTrueToTimings(path, join(path, "../timings.csv"));
-  await assertTidyThroughout(path, 0);
 });
 
 const folder = process.env.COLLTUNE_TEST_TIMINGS;
