@@ -6,6 +6,8 @@ use std::fs;
 use std::path::Path;
 
 use assert_cmd::prelude::*;
+use colltune_decision_tables::Table;
+use colltune_libraries::ship::{Digest, Shipment};
 use predicates::str::contains;
 use serde_json::{Value, json};
 use tempfile::TempDir;
@@ -67,15 +69,38 @@ fn assert_holds(text: &str, phrases: &[&str]) {
     }
 }
 
-/// A run folder whose verification has these faults, and says that `picked` ran at 64 B.
-fn run_folder(faults: &[&str], picked: &str) -> TempDir {
+/// Gives a run a ship folder with its table, and this verification of that folder.
+fn ship_with(mut verification: Value, run: &Path) {
+    let (ship, table) = (
+        run.join("ship"),
+        Table::load(run.join("table.yaml")).unwrap(),
+    );
+    let manifest = "{version: 1, target: builtin, library: null, tuned: [], losses: [], notes: []}";
+    fs::create_dir(&ship).unwrap();
+    for (name, text) in [
+        ("ship.yaml", manifest),
+        ("env.sh", ""),
+        ("table.yaml", &table.to_yaml()),
+    ] {
+        fs::write(ship.join(name), text).unwrap();
+    }
+    let digest = Shipment::read(&ship).unwrap().digest().unwrap();
+    verification["standing"] = json!("verified");
+    verification["release_digest"] = json!(digest);
+    verification["table_digest"] = json!(Digest::of_table(&table));
+    let text = verification.to_string();
+    digest.write_verification(&ship, &text).unwrap();
+}
+
+/// A run folder whose table was shipped, and whose verification has these faults.
+fn run_folder(faults: &[&str]) -> TempDir {
     let verification = json!({
         "faults": faults,
         "obeyed": ["the message counts were those of tree"],
         "speed_up": { "ratio": 1.91, "low": 1.82, "high": 2.03 },
         "cells": [{
             "collective": "bcast", "procs": 2, "nodes": 1, "bytes": 64, "rule": "bcast.1",
-            "algorithm": picked, "parameters": {}, "swept": true, "default_us": 1.7, "table_us": 1.0,
+            "algorithm": "tree", "parameters": {}, "swept": true, "default_us": 1.7, "table_us": 1.0,
             "speed_up": { "ratio": 1.7, "low": 1.6, "high": 1.8 },
         }],
     });
@@ -87,19 +112,18 @@ fn run_folder(faults: &[&str], picked: &str) -> TempDir {
                     excluded:\n- {collective: bcast, algorithm: chain, reason: needs equal datatypes}\n";
     let folder = folder_with(&[
         ("my run/timings.csv", &timings("bcast", "tree", 1.0, "")),
-        ("my run/verify.json", verification.to_string().as_bytes()),
         ("my run/doctor.json", doctor.to_string().as_bytes()),
         ("my run/run.yaml", settings.as_bytes()),
-        ("my run/ship/env.sh", b""),
     ]);
     let fit = "fit 'my run/timings.csv' --out 'my run/table.yaml'";
     common::run(folder.path(), fit).assert().success();
+    ship_with(verification, &folder.path().join("my run"));
     folder
 }
 
 #[test]
 fn a_run_folder_gives_its_verdict_its_checks_and_the_line_that_ships_it() {
-    let folder = run_folder(&[], "tree");
+    let folder = run_folder(&[]);
     let summary = report(&folder, "'my run'");
     assert_eq!(summary["runs"][0]["standing"], "verified");
     assert_eq!(summary["runs"][0]["rules"], 2);
@@ -121,13 +145,15 @@ fn a_run_folder_gives_its_verdict_its_checks_and_the_line_that_ships_it() {
 
 #[test]
 fn a_failed_or_outdated_verification_is_never_shown_as_a_gain() {
-    let failed = run_folder(&["the table is ignored"], "tree");
+    let failed = run_folder(&["the table is ignored"]);
     assert_eq!(report(&failed, "'my run'")["runs"][0]["standing"], "failed");
     let page = read(&failed, "my run/report.html");
     assert_holds(&page, &["Do not ship this table", "the table is ignored"]);
     assert!(!page.contains("env.sh"));
 
-    let edited = run_folder(&[], "ring");
+    let edited = run_folder(&[]);
+    let table = read(&edited, "my run/table.yaml").replace("2 to 4", "2 to 5");
+    fs::write(edited.path().join("my run/table.yaml"), table).unwrap();
     assert_eq!(
         report(&edited, "'my run'")["runs"][0]["standing"],
         "unverified"
@@ -161,11 +187,7 @@ fn the_default_is_not_called_fastest_where_a_rule_was_verified() {
         &["2,1,2,,tree,default,4096.0,2048,8192"],
     );
 
-    fs::write(
-        folder.path().join("r/verify.json"),
-        verification.to_string(),
-    )
-    .unwrap();
+    ship_with(verification, &folder.path().join("r"));
     report(&folder, "r");
     assert_holds(
         &read(&folder, "r/crossovers.csv"),

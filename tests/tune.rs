@@ -8,6 +8,8 @@ use std::process::Command;
 
 use anyhow::Result;
 use assert_cmd::prelude::*;
+use colltune_decision_tables::Collective;
+use common::gain::{make_default_lose, slow_untuned};
 use common::interrupt::{Ending, check_resume_after};
 use common::{json, run};
 use predicates::str::contains;
@@ -17,8 +19,18 @@ const SMALL: &str = "--runtime builtin --procs 2 --sizes 8,4K --collectives bcas
 #[test]
 fn tune_fills_a_run_folder_that_verify_accepts() -> Result<()> {
     let dir = tempfile::tempdir()?;
-    let summary = json(&mut run(dir.path(), &format!("tune {SMALL}")));
-    assert_eq!(summary["verification"]["faults"], serde_json::json!([]));
+    json(&mut run(
+        dir.path(),
+        &format!("sweep {SMALL} --algorithms default,linear"),
+    ));
+    make_default_lose(&dir.path().join("colltune-run"), &Collective::Bcast);
+    let slow = |arguments| json(slow_untuned(&mut run(dir.path(), arguments), dir.path()));
+    let summary = slow("tune --resume --allow-oversubscribed");
+    assert_eq!(summary["rules"][0]["choice"], "linear", "{summary}");
+    assert!(summary["rules"][0]["speed_up"]["low"].as_f64() > Some(1.0));
+    let verification = slow("verify colltune-run --budget 1ms");
+    assert_eq!(verification["standing"], "verified");
+    assert_eq!(verification["cells"][0]["algorithm"], "linear");
     for file in [
         "run.yaml",
         "timings.csv",
@@ -39,10 +51,11 @@ fn tune_fills_a_run_folder_that_verify_accepts() -> Result<()> {
             .flatten()
             .any(|plot| plot.path().extension().is_some_and(|kind| kind == "svg"))
     );
-    json(&mut run(
-        dir.path(),
-        "lookup colltune-run/table.yaml --collective bcast --procs 2 --bytes 8",
-    ));
+    let lookup = "lookup colltune-run/ship/table.yaml --collective bcast --procs 2 --bytes 8";
+    run(dir.path(), lookup)
+        .assert()
+        .success()
+        .stdout(contains("linear"));
     Ok(())
 }
 
@@ -55,9 +68,10 @@ fn without_flags_or_mpi_tune_gives_a_table_that_the_example_loads() -> Result<()
         .assert()
         .success()
         .stderr(contains("Using the built-in runtime"));
-    run(dir.path(), "verify colltune-run")
+    slow_untuned(&mut run(dir.path(), "verify colltune-run"), dir.path())
         .assert()
-        .stdout(contains("The table"));
+        .success()
+        .stdout(contains("Release 1 is verified"));
     Command::new(env!("CARGO"))
         .args(["build", "--workspace", "--examples"])
         .assert()
@@ -71,7 +85,7 @@ fn without_flags_or_mpi_tune_gives_a_table_that_the_example_loads() -> Result<()
     Ok(())
 }
 
-/// A table with one rule for 3 ranks. Oversubscribed or not, its timing can be no fault.
+/// A table with one rule for 3 ranks.
 fn ship_a_rule(dir: &Path) -> Result<()> {
     let timings = "collective,algorithm,procs,nodes,bytes,time_us\nreduce,chain,3,1,64,1\nreduce,linear,3,1,64,9\n";
     fs::write(dir.join("made-up.csv"), timings)?;
@@ -88,8 +102,8 @@ fn ship_a_rule(dir: &Path) -> Result<()> {
 fn verify_shows_that_a_rule_runs_on_every_rank() -> Result<()> {
     let dir = tempfile::tempdir()?;
     ship_a_rule(dir.path())?;
-    let output = run(dir.path(), "verify ship --budget 1s --json").output()?;
-    let verification: serde_json::Value = serde_json::from_slice(&output.stdout)?;
+    let mut verify = run(dir.path(), "verify ship --budget 1s");
+    let verification = json(slow_untuned(&mut verify, dir.path()));
     assert!(
         verification["obeyed"][0]
             .as_str()
@@ -105,7 +119,7 @@ fn verify_shows_that_a_rule_runs_on_every_rank() -> Result<()> {
 fn verify_fails_a_table_that_jobs_would_not_load() -> Result<()> {
     let dir = tempfile::tempdir()?;
     ship_a_rule(dir.path())?;
-    fs::write(dir.path().join("ship/env.sh"), "true\n")?;
+    common::edit(&dir.path().join("ship/env.sh"), "true\n");
     run(dir.path(), "verify ship")
         .assert()
         .code(1)
@@ -124,10 +138,10 @@ fn a_changed_cluster_makes_the_table_stale_and_stops_a_resume() -> Result<()> {
     .success();
     for file in ["r/run.yaml", "r/ship/table.yaml"] {
         let text = fs::read_to_string(dir.path().join(file))?;
-        fs::write(
-            dir.path().join(file),
-            text.replace("processors: ", "processors: older "),
-        )?;
+        common::edit(
+            &dir.path().join(file),
+            &text.replace("processors: ", "processors: older "),
+        );
     }
     run(dir.path(), "verify r")
         .assert()

@@ -9,7 +9,7 @@ use colltune_decision_tables::{Cell, Choice, Collective, Procs, Table, yaml};
 use colltune_models::cost::{self, Calibration};
 use colltune_models::fit::{self, Fitted, Limits};
 use colltune_models::grid::Grid;
-use colltune_models::run::{Diagnosis, RunRecord, Verification};
+use colltune_models::run::{Diagnosis, RunEvidence, RunRecord, ShippedContent, Verification};
 use colltune_models::timings::{self, Failure, Row, Timings};
 use serde::de::DeserializeOwned;
 
@@ -42,6 +42,9 @@ pub struct StoredRun {
     /// `None` if the cost models can price no timing.
     pub(crate) calibration: Option<Calibration>,
     pub(crate) ship_script: Option<PathBuf>,
+    pub(crate) shipped: ShippedContent,
+    pub(crate) has_unbound_verification: bool,
+    /// Only one that is about this very table.
     pub(crate) verification: Option<Verification>,
     pub(crate) diagnosis: Option<Diagnosis>,
     pub(crate) record: RunRecord,
@@ -87,8 +90,9 @@ impl StoredRun {
         let part = |name: &str| Some(path.join(name)).filter(|file| file.exists());
         let table_file = part("table.yaml");
         let table = table_file.as_ref().map(Table::load).transpose()?;
-        let verified = part("verify.json").filter(|_| table.is_some());
-        let verification: Option<Verification> = verified.map(read_json).transpose()?;
+        let stored = table.as_ref().map(|table| RunEvidence::read(path, table));
+        let evidence = stored.transpose()?.unwrap_or_default();
+        let verification = evidence.verification;
         let diagnosis = part("doctor.json").map(read_json).transpose()?;
         let record = part("run.yaml").map(|file| yaml::read(&file)).transpose()?;
 
@@ -127,6 +131,8 @@ impl StoredRun {
             table_file,
             fits: fit.collectives,
             ship_script: part("ship/env.sh"),
+            shipped: evidence.shipped,
+            has_unbound_verification: evidence.is_unbound,
             verification,
             diagnosis,
             record: record.unwrap_or_default(),

@@ -4,23 +4,12 @@ use std::path::Path;
 
 use colltune_decision_tables::{Cell, Collective};
 use colltune_libraries::Target;
-use colltune_models::run::{SpeedUp, Verification};
+pub use colltune_models::run::Assurance;
+use colltune_models::run::{ShippedContent, SpeedUp, Verification};
 use colltune_models::stats::geometric_mean;
-use serde::Serialize;
 
 use crate::analysis::Analysis;
 use crate::{StoredRun, words};
-
-#[derive(Clone, Copy, PartialEq, Eq, Serialize, strum::Display)]
-#[serde(rename_all = "lowercase")]
-#[strum(serialize_all = "lowercase")]
-pub enum Assurance {
-    Verified,
-    /// Fresh launches found a fault.
-    Failed,
-    /// Only the timings that the table was fitted to speak for it.
-    Unverified,
-}
 
 /// The cell in which the table gains least over the default.
 pub struct WorstCell {
@@ -32,7 +21,6 @@ pub struct WorstCell {
 pub struct RunVerdict<'a> {
     run: &'a StoredRun,
     pub standing: Assurance,
-    /// The run's verification, unless the table has changed since.
     pub verification: Option<&'a Verification>,
     pub rules: usize,
     /// The cells in which the table replaces the default and both were timed.
@@ -46,7 +34,7 @@ pub struct RunVerdict<'a> {
 
 impl<'a> RunVerdict<'a> {
     pub fn of(run: &'a StoredRun, analyses: &[Analysis<'a>]) -> Self {
-        let verification = run.verification.as_ref().filter(|v| is_current(run, v));
+        let verification = run.verification.as_ref();
         let swept = |analysis: &Analysis<'a>| -> Vec<_> {
             analysis
                 .gains()
@@ -69,11 +57,7 @@ impl<'a> RunVerdict<'a> {
         let slowdowns = scores.flat_map(|score| std::iter::repeat_n(score.slowdown, score.cells));
         Self {
             run,
-            standing: match verification {
-                Some(verification) if verification.faults.is_empty() => Assurance::Verified,
-                Some(_) => Assurance::Failed,
-                None => Assurance::Unverified,
-            },
+            standing: verification.map_or(Assurance::Unverified, |it| it.standing),
             verification,
             rules: run.table.rules().count(),
             changed_cells: gains.len(),
@@ -92,6 +76,11 @@ impl<'a> RunVerdict<'a> {
         self.verification?.speed_up
     }
 
+    fn is_all_oversubscribed(&self) -> bool {
+        let mut grids = self.run.grids.iter();
+        self.slowdown.is_some() && grids.all(|grid| grid.oversubscribed.len() == grid.cells.len())
+    }
+
     pub fn headline(&self) -> String {
         let faster = |ratio| format!("{} as fast as the default", words::ratio(ratio));
         match (self.standing, self.verified(), self.expected, self.slowdown) {
@@ -101,6 +90,9 @@ impl<'a> RunVerdict<'a> {
             }
             (_, Some(_), ..) => "The table gains nothing beyond noise".into(),
             (.., None) => "No cell has two algorithms to choose between".into(),
+            _ if self.rules == 0 && self.is_all_oversubscribed() => {
+                "Ranks outnumbered cores, and the table has no rule".into()
+            }
             _ if self.rules == 0 => "The defaults are already right here".into(),
             (.., Some(gain), _) => {
                 format!(
@@ -120,10 +112,19 @@ impl<'a> RunVerdict<'a> {
         let cells = words::counted(self.changed_cells, "cell");
         match self.standing {
             Assurance::Failed => "Fresh launches with the shipped file found a fault.".into(),
-            _ if self.run.verification.is_some() && self.verification.is_none() => {
-                "The table has changed since it was verified. These figures come from the \
-                 timings of the sweep, which flatter it."
+            _ if self.run.shipped == ShippedContent::AnotherTable => {
+                "This is not the table of the current release in ship/, and no verification of \
+                 that release speaks for it. These figures come from the timings of the sweep, \
+                 which flatter it."
                     .into()
+            }
+            Assurance::Unverified if self.run.has_unbound_verification && self.rules > 0 => {
+                "Its verify.json comes from an earlier colltune, and does not say which table was \
+                 checked. These figures come from the timings of the sweep, which flatter it."
+                    .into()
+            }
+            _ if self.rules == 0 && self.is_all_oversubscribed() => {
+                "Such timings earn no rule, unless tune is given --allow-oversubscribed.".into()
             }
             _ if self.rules == 0 && self.slowdown.is_none() => "There is nothing to tune.".into(),
             _ if self.rules == 0 => {
@@ -151,14 +152,13 @@ impl<'a> RunVerdict<'a> {
         if self.rules == 0 || self.slowdown.is_none() || self.standing == Assurance::Failed {
             return None;
         }
-        if let Some(script) = &run.ship_script {
+        if let (Some(script), ShippedContent::ThisTable) = (&run.ship_script, run.shipped) {
             let source = format!(". {}", quoted(script));
             return Some(match (self.standing, script.parent()) {
-                (Assurance::Unverified, Some(folder)) if run.verification.is_none() => (
+                (Assurance::Unverified, Some(folder)) => (
                     "Verify the table, then put the second line in job scripts",
                     vec![format!("colltune verify {}", quoted(folder)), source],
                 ),
-                (Assurance::Unverified, _) => self.steps_to_ship(),
                 _ => (
                     "To use the table, put this line in job scripts",
                     vec![source],
@@ -177,26 +177,21 @@ impl<'a> RunVerdict<'a> {
         let table = self.run.table_file.as_deref().map(quoted);
         let fit = table.is_none().then_some(fit);
         let table = table.unwrap_or_else(|| "table.yaml".into());
-        let ship = format!("colltune ship {table} --to {target} --out ship");
-        let steps = fit.into_iter().chain([ship, "colltune verify ship".into()]);
+        // Only the run's own ship folder brings a verification back to this page.
+        let beside = (self.run.table_file.as_ref()).map(|it| quoted(&it.with_file_name("ship")));
+        let folder = beside.unwrap_or_else(|| "ship".into());
+        let ship = format!("colltune ship {table} --to {target} --out {folder}");
+        let steps = fit
+            .into_iter()
+            .chain([ship, format!("colltune verify {folder}")]);
         ("To ship and verify a table", steps.collect())
     }
 }
 
-/// The run's verification, if it found no fault and still speaks for the table.
+/// The run's verification, if it found no fault.
 pub fn passed(run: &StoredRun) -> Option<&Verification> {
     let verification = run.verification.as_ref();
-    verification.filter(|v| v.faults.is_empty() && is_current(run, v))
-}
-
-/// Whether the run's table still picks what was verified. A fault stands in any case.
-fn is_current(run: &StoredRun, verification: &Verification) -> bool {
-    let mut changed = verification
-        .cells
-        .iter()
-        .filter(|cell| !cell.choice.is_default());
-    !verification.faults.is_empty()
-        || changed.all(|c| *run.table.lookup(&c.collective, c.cell).choice == c.choice)
+    verification.filter(|it| it.standing == Assurance::Verified)
 }
 
 /// A path as one word of a shell command that works from any folder.

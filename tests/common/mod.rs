@@ -1,8 +1,12 @@
 //! What the end-to-end tests share.
 #![allow(dead_code, reason = "each test binary uses a part of this module")]
 
+pub mod gain;
 pub mod interrupt;
+pub mod mounts;
 
+use std::fs;
+use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 use std::process::Command;
 
@@ -42,4 +46,10 @@ pub fn folder_from(variable: &str) -> PathBuf {
 /// Whether slow matrices run whole, rather than as a seeded sample.
 pub fn full() -> bool {
     std::env::var_os("COLLTUNE_TEST_FULL").is_some()
+}
+
+/// Changes a file in place, also a release's, which is read-only.
+pub fn edit(path: &Path, text: &str) {
+    fs::set_permissions(path, fs::Permissions::from_mode(0o644)).expect("the file exists");
+    fs::write(path, text).expect("the file is writable");
 }

@@ -21,5 +21,6 @@ macro_rules! on_each {
 
 mod faults;
 mod obeyed;
+mod releases;
 mod safety;
 mod tune;

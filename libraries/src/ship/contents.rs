@@ -4,13 +4,13 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::path::{Path, PathBuf};
 use std::{fmt, fs, io};
 
-use colltune_decision_tables::files::ReadError;
+use colltune_decision_tables::files::{self, ReadError};
 use colltune_decision_tables::yaml::Version;
 use colltune_decision_tables::{Table, yaml};
 use serde::{Deserialize, Serialize};
 use sha2::{Digest as _, Sha256};
 
-use super::{MANIFEST, MODULE, MODULES, Manifest, Scripts, ShipError, TABLE};
+use super::{MANIFEST, MODULE, MODULES, Manifest, Scripts, ShipError, TABLE, VERIFICATIONS, disk};
 use crate::formats::export::{self, Destination};
 
 /// A SHA-256 sum in hexadecimal.
@@ -23,7 +23,21 @@ impl Digest {
         Self::of([table.to_yaml().as_bytes()])
     }
 
-    pub(super) fn of<'a>(parts: impl IntoIterator<Item = &'a [u8]>) -> Self {
+    /// Where `ship` keeps the result of verifying a release with this digest.
+    pub fn verification_file(&self, ship: &Path) -> PathBuf {
+        let name = self.0.replace(|c: char| !c.is_ascii_hexdigit(), "");
+        ship.join(VERIFICATIONS).join(name + ".json")
+    }
+
+    /// Writes [`Self::verification_file`], for all to read.
+    pub fn write_verification(&self, ship: &Path, text: &str) -> Result<(), ShipError> {
+        let path = self.verification_file(ship);
+        disk::create_folder(&ship.join(VERIFICATIONS)).map_err(ShipError::writing(&path))?;
+        files::write_atomically(&path, text)?;
+        disk::allow(&path, 0o444).map_err(ShipError::writing(&path))
+    }
+
+    fn of<'a>(parts: impl IntoIterator<Item = &'a [u8]>) -> Self {
         let mut sum = Sha256::new();
         for part in parts {
             sum.update((part.len() as u64).to_le_bytes());

@@ -10,7 +10,7 @@ pub const UNFINISHED: &str = ".unfinished";
 
 /// Creates `path` and its missing parents. A folder that exists keeps its mode.
 pub fn create_folder(path: &Path) -> io::Result<()> {
-    if path.is_dir() {
+    if path.is_dir() || path.as_os_str().is_empty() {
         return Ok(());
     }
     path.parent().map_or(Ok(()), create_folder)?;

@@ -21,12 +21,13 @@ use std::collections::BTreeSet;
 use std::io;
 use std::path::{Path, PathBuf};
 
-use colltune_decision_tables::files::{self, ReadError, WriteError};
+use colltune_decision_tables::files::{ReadError, WriteError};
 use colltune_decision_tables::yaml::{self, Version};
 use colltune_decision_tables::{Collective, Table};
 use serde::{Deserialize, Serialize};
 
 pub use self::contents::{Digest, ReleaseFiles};
+pub use self::disk::create_folder;
 pub use self::history::{roll_back, ship};
 pub use self::release::ReleaseNumber;
 use self::release::{RECORD, ReleaseRecord};
@@ -178,19 +179,6 @@ impl Shipment {
             files.0.insert(Path::new("..").join(name), content);
         }
         Ok(files.digest())
-    }
-
-    /// Where the result of verifying the content with this digest is kept.
-    pub fn verification_file(&self, digest: &Digest) -> PathBuf {
-        self.ship.join(VERIFICATIONS).join(format!("{digest}.json"))
-    }
-
-    /// Writes [`Self::verification_file`].
-    pub fn write_verification(&self, digest: &Digest, text: &str) -> Result<(), ShipError> {
-        let path = self.verification_file(digest);
-        disk::create_folder(&self.ship.join(VERIFICATIONS)).map_err(ShipError::writing(&path))?;
-        files::write_atomically(&path, text)?;
-        disk::allow(&path, 0o444).map_err(ShipError::writing(&path))
     }
 
     pub fn tuning_file(&self) -> PathBuf {

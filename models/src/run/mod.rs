@@ -1,11 +1,13 @@
 //! The types that a run folder stores. The tuner writes them, and reports read them.
 
 mod diagnosis;
+mod evidence;
 mod fabric;
 mod record;
 mod verification;
 
 pub use diagnosis::{Carrier, Diagnosis, Finding, Fingerprint, Identity, Severity};
+pub use evidence::{RunEvidence, ShippedContent, VERIFICATION};
 pub use fabric::{MixedFabrics, SeenFabrics};
 pub use record::{Excluded, Layout, RECORD_KEYS, RunRecord};
-pub use verification::{SpeedUp, Verification, VerifiedCell};
+pub use verification::{Assurance, SpeedUp, Verification, VerifiedCell};

@@ -3,7 +3,8 @@
 use std::collections::BTreeSet;
 
 use colltune_decision_tables::table::Caveat;
-use colltune_decision_tables::{Cell, Choice, Collective};
+use colltune_decision_tables::{Cell, Choice, Collective, Table};
+use colltune_libraries::ship::Digest;
 use serde::{Deserialize, Serialize};
 
 use crate::timings::Micros;
@@ -33,9 +34,26 @@ pub struct VerifiedCell {
     pub speed_up: SpeedUp,
 }
 
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, strum::Display)]
+#[serde(rename_all = "lowercase")]
+#[strum(serialize_all = "lowercase")]
+pub enum Assurance {
+    Verified,
+    /// Fresh launches found a fault.
+    Failed,
+    /// No fresh launch has tried a rule of this very table.
+    #[default]
+    Unverified,
+}
+
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
 pub struct Verification {
+    pub standing: Assurance,
+    /// The table that this is about. `None` if it could not be read, and in files of version 0.1.
+    pub table_digest: Option<Digest>,
+    /// The files that the launches ran under.
+    pub release_digest: Option<Digest>,
     /// Why the table must not be used. Empty if it may.
     pub faults: Vec<String>,
     /// What a reader should know besides, such as cases that the library fails untuned.
@@ -49,4 +67,18 @@ pub struct Verification {
     /// The rules that `tune` removed, each with its reason.
     pub dropped: Vec<String>,
     pub caveats: BTreeSet<Caveat>,
+}
+
+impl Verification {
+    /// Sets the standing from what was found about `table`.
+    pub fn conclude(&mut self, table: Option<&Table>) {
+        let has_rules = table.is_none_or(|table| table.rules().next().is_some());
+        self.standing = if !self.faults.is_empty() {
+            Assurance::Failed
+        } else if has_rules && self.cells.is_empty() {
+            Assurance::Unverified
+        } else {
+            Assurance::Verified
+        };
+    }
 }

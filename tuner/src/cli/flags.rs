@@ -86,9 +86,12 @@ pub struct GridFlags {
     /// Stop measuring after this time, such as 600 (seconds) or 10m, or this share of the grid (25%)
     #[arg(long, value_name = "TIME|SHARE")]
     budget: Option<SweepBudget>,
+    /// Let tune make rules from timings with more ranks than cores
+    #[arg(long)]
+    allow_oversubscribed: bool,
 }
 
-into_settings!(GridFlags => GridSettings: collectives algorithms exclude procs nodes ranks_per_node sizes budget);
+into_settings!(GridFlags => GridSettings: collectives algorithms exclude procs nodes ranks_per_node sizes budget allow_oversubscribed);
 
 #[derive(clap::Args, Clone)]
 #[command(about = None, long_about = None, next_help_heading = "Fitting")]

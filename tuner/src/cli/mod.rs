@@ -13,6 +13,7 @@ mod merging;
 mod output;
 mod predict;
 mod report;
+mod rollback;
 mod score;
 mod ship;
 mod sweep;
@@ -72,6 +73,8 @@ pub enum Command {
     Export(Box<export::ExportArgs>),
     /// Write a folder that makes jobs use a table
     Ship(Box<ship::ShipArgs>),
+    /// Make the release before the current one current
+    Rollback(Box<rollback::RollbackArgs>),
     /// Find faults in a table or a library's tuning file
     Lint(Box<lint::LintArgs>),
     /// Show where two tables choose differently
@@ -114,6 +117,7 @@ impl Command {
             Self::Score(args) => score::run(*args, output),
             Self::Export(args) => export::run(*args, output),
             Self::Ship(args) => ship::run(*args, output),
+            Self::Rollback(args) => rollback::run(*args, output),
             Self::Lint(args) => lint::run(*args, output),
             Self::Diff(args) => diff::run(*args, output),
             Self::Verify(args) => verify::run(*args, output),

@@ -7,6 +7,7 @@ use anyhow::Result;
 use super::flags::RuntimeFlags;
 use crate::cli::output::{Output, Status};
 use crate::cluster::TimeSpan;
+use crate::workflow::release::standing_text;
 use crate::workflow::verify::{VerifyOutcome, verdict_text, verify};
 
 #[derive(clap::Args)]
@@ -26,7 +27,8 @@ pub struct VerifyArgs {
 }
 
 pub fn run(args: VerifyArgs, output: &Output) -> Result<Status> {
-    let (verification, outcome) = verify(&args.folder, args.runtime.into(), args.budget.0)?;
+    let (shipment, verification, outcome) =
+        verify(&args.folder, args.runtime.into(), args.budget.0)?;
     let (status, verdict) = match outcome {
         VerifyOutcome::Refused => (Status::Problem, "The table must not be used."),
         VerifyOutcome::NoRules => (
@@ -42,6 +44,8 @@ pub fn run(args: VerifyArgs, output: &Output) -> Result<Status> {
             "The table is obeyed, safe and no slower than the default.",
         ),
     };
-    output.result(&verification, verdict_text(&verification) + verdict)?;
+    let standing = standing_text(&shipment, verification.standing);
+    let text = format!("{}{standing} {verdict}", verdict_text(&verification));
+    output.result(&verification, text)?;
     Ok(status)
 }

@@ -1,11 +1,11 @@
-//! Writes a table for a library: as one tuning file, or as a ship folder.
+//! Writes a table as one library's tuning file.
 
 use std::path::Path;
 
 use anyhow::{Result, bail};
 use colltune_decision_tables::{Table, files};
 use colltune_libraries::formats::export::{Destination, Exported, export};
-use colltune_libraries::ship::{self, ENV, ReleaseFiles, Shipment};
+use colltune_libraries::ship::ENV;
 use colltune_libraries::{Identity, Installation, Target, TargetName};
 
 use crate::cluster::{RuntimeName, RuntimeSettings, launcher_words, library};
@@ -73,21 +73,6 @@ pub fn write_file(
     }
     files::write_atomically(out, &exported.text)?;
     Ok(exported)
-}
-
-/// Writes a ship folder. `keep` is a tuning file whose other collectives stay.
-pub fn ship(
-    table: &Table,
-    target: Target,
-    library: Option<&Installation>,
-    keep: Option<&Path>,
-    folder: &Path,
-) -> Result<Shipment> {
-    let to = Destination::new(target, library, keep);
-    Ok(ship::ship(
-        &ReleaseFiles::new(table, to, folder, None)?,
-        folder,
-    )?)
 }
 
 /// The one line that makes a shell's jobs use the table in `folder`.

@@ -5,6 +5,7 @@ pub mod export;
 pub mod fit;
 pub mod progress;
 pub mod proof;
+pub mod release;
 pub mod replay;
 pub mod safety;
 mod shipped_rules;

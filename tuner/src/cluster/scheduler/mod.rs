@@ -29,6 +29,11 @@ pub trait Scheduler: Debug + Sync {
     /// The allocation's nodes, each with the ranks that fit on it.
     fn hosts(&self) -> Result<Vec<Host>>;
 
+    /// The part of the cluster that the allocation lies in.
+    fn partition(&self) -> Option<String> {
+        None
+    }
+
     /// The time until the allocation ends, if it has a limit.
     fn time_left(&self) -> Option<Duration> {
         None

@@ -6,6 +6,7 @@ use std::path::{Path, PathBuf};
 use anyhow::{Result, bail};
 use colltune_decision_tables::files::write_atomically;
 use colltune_decision_tables::yaml;
+use colltune_libraries::ship;
 use colltune_models::run::RunRecord;
 use colltune_models::timings;
 use serde::Serialize;
@@ -51,8 +52,9 @@ impl RunFolder {
         ![0, timings::HEADER.len() as u64].contains(&length)
     }
 
+    /// Other users' jobs must reach `ship/`, whatever the umask.
     pub fn create(&self) -> Result<()> {
-        fs::create_dir_all(&self.0).and_then(|()| tempfile::tempfile_in(&self.0)).map(drop).map_err(|cause| {
+        ship::create_folder(&self.0).and_then(|()| tempfile::tempfile_in(&self.0)).map(drop).map_err(|cause| {
             anyhow::anyhow!("cannot write in {}\n  cause: {cause}\n  remedy: give --out a folder that you may write in", self.0.display())
         })
     }

@@ -27,6 +27,8 @@ pub struct GridSettings {
     pub ranks_per_node: Option<Counts>,
     pub sizes: Option<NumberList>,
     pub budget: Option<SweepBudget>,
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub allow_oversubscribed: bool,
 }
 
 #[derive(Clone, Debug, Default, Serialize)]
@@ -65,6 +67,20 @@ impl<T: FromStr<Err: Display>> SettingValue for Vec<T> {
 
     fn is_set(&self) -> bool {
         !self.is_empty()
+    }
+}
+
+impl SettingValue for bool {
+    fn parse(text: &str) -> Result<Self, String> {
+        match text.trim().to_lowercase().as_str() {
+            "true" | "yes" => Ok(true),
+            "false" | "no" => Ok(false),
+            _ => Err("expected true or false".into()),
+        }
+    }
+
+    fn is_set(&self) -> bool {
+        *self
     }
 }
 
@@ -110,6 +126,7 @@ settings! {
     "ranks-per-node" "COUNTS" grid.ranks_per_node,
     "sizes" "SIZES" grid.sizes,
     "budget" "TIME|SHARE" grid.budget,
+    "allow-oversubscribed" "BOOL" grid.allow_oversubscribed,
     "model" "MODEL" fit.model,
     "max-leaves" "N" fit.max_leaves,
     "max-depth" "N" fit.max_depth,

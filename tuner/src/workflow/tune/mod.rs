@@ -4,10 +4,10 @@ mod summary;
 mod trial;
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::path::Path;
 
 use anyhow::{Result, bail};
 use colltune_decision_tables::files::write_atomically;
+use colltune_decision_tables::table::Caveat;
 use colltune_decision_tables::tree::Node;
 use colltune_decision_tables::{Choice, Collective, Table};
 use colltune_libraries::formats::export::UNNAMEABLE;
@@ -15,14 +15,13 @@ use colltune_libraries::{Identity, Target};
 
 use colltune_models::grid::Grid;
 use colltune_models::timings::Row;
-use colltune_reports::{PlotOptions, RunReport, StoredRun};
 
 use self::trial::{TuneOutcome, ship_what_holds};
 use crate::cluster::Stop;
 use crate::protocol::Layout;
-use crate::workflow::fit::{Fitting, fit_rows, limits_for};
-use crate::workflow::safety;
+use crate::workflow::fit::{Fitting, fit_rows};
 use crate::workflow::sweep::{Excluded, SweepRun, TimingSource};
+use crate::workflow::{release, safety};
 
 pub use summary::TuneSummary;
 
@@ -43,6 +42,12 @@ pub fn tune(run: &mut SweepRun) -> Result<TuneSummary> {
     })?;
     let checked = check_unlisted(run)?;
     let fitting = fit(run, &checked)?;
+    let allow_oversubscribed = run.settings.grid.allow_oversubscribed;
+    let unused = run
+        .rows()
+        .iter()
+        .filter(|row| earns_no_rule(run, row))
+        .count();
     let outcome = match &mut run.timing_source {
         TimingSource::Live(live) => {
             if let Some(library) = live
@@ -51,37 +56,40 @@ pub fn tune(run: &mut SweepRun) -> Result<TuneSummary> {
                 .library()
                 .filter(|library| library.version.target().is_err())
             {
-                write_report(&run.folder.0)?;
+                release::write_page(&run.folder)?;
                 bail!(
                     "{} and the report are written, but nothing can be shipped for {library}\n  \
                      cause: it misreads the classic rules file, and colltune's tests cannot run its JSON form",
                     run.folder.table().display()
                 );
             }
-            Some(ship_what_holds(
-                live,
-                &run.folder,
-                run.journal.rows(),
-                &fitting.table,
-            )?)
+            let (folder, rows) = (&run.folder, run.journal.rows());
+            let outcome = ship_what_holds(live, folder, rows, &fitting.table, allow_oversubscribed);
+            Some(outcome.inspect_err(|_| release::renew_page(folder))?)
         }
         TimingSource::Replay(_) | TimingSource::Simulated(_) => None,
     };
-    write_report(&run.folder.0)?;
+    match outcome.as_ref().and_then(|it| it.shipped.as_ref()) {
+        // The new release is in force, so the run has not failed.
+        Some(_) => release::write_or_remove_page(&run.folder),
+        None => release::write_page(&run.folder)?,
+    }
     Ok(TuneSummary::new(
         &run.folder,
         swept,
         &fitting.table,
         fitting.summary.assume_hint(),
+        unused,
         outcome,
     ))
 }
 
-/// Writes the report on the run in `folder` into that folder.
-fn write_report(folder: &Path) -> Result<()> {
-    let runs = StoredRun::load_all(&[folder.into()], limits_for)?;
-    RunReport::new(&runs).write(folder, &PlotOptions::default())?;
-    Ok(())
+/// With more ranks than cores, a time tells of the scheduler more than of the algorithm.
+/// A wrong result counts against an algorithm all the same.
+fn earns_no_rule(run: &SweepRun, row: &Row) -> bool {
+    !run.settings.grid.allow_oversubscribed
+        && row.time.is_ok()
+        && row.origin.caveats.contains(&Caveat::Oversubscribed)
 }
 
 /// Fits the run's timings, and writes `table.yaml`. Algorithms outside the catalogue need to be in `checked`.
@@ -90,8 +98,17 @@ fn fit(run: &SweepRun, checked: &BTreeMap<Collective, BTreeSet<String>>) -> Resu
         !run.settings.grid.bars(&row.collective, &row.choice)
             && !row.collective.name().eq(crate::protocol::PINGPONG)
     };
-    let rows: Vec<Row> = run.rows().iter().filter(allowed).cloned().collect();
+    let mut rows: Vec<Row> = run.rows().iter().filter(allowed).cloned().collect();
+    let has_usable = (rows.iter()).any(|row| row.time.is_ok() && !earns_no_rule(run, row));
+    rows.retain(|row| !has_usable || !earns_no_rule(run, row));
     let mut fitting = fit_rows(&rows, &run.settings.fit, checked)?;
+    if !has_usable {
+        let (source, mut trees) = fitting.table.into_parts();
+        for tree in trees.values_mut() {
+            (tree.root, tree.score) = (Node::Leaf(Choice::default()), None);
+        }
+        fitting.table = Table::new(source, trees);
+    }
     let mut switch_off = BTreeMap::new();
     if let TimingSource::Live(live) = &run.timing_source
         && let Some(library) = live.cluster.runtime.library()
@@ -110,7 +127,10 @@ fn fit(run: &SweepRun, checked: &BTreeMap<Collective, BTreeSet<String>>) -> Resu
     if let Some(target) = Identity::of(source).target() {
         fitting.table = without_unasked_switches(fitting.table, target);
     }
-    write_atomically(&run.folder.table(), fitting.table.to_yaml())?;
+    // Beside a release, the table stays the release's until a trial has come to its end.
+    if !(matches!(run.timing_source, TimingSource::Live(_)) && run.folder.ship().exists()) {
+        write_atomically(&run.folder.table(), fitting.table.to_yaml())?;
+    }
     Ok(fitting)
 }
 

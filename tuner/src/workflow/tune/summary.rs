@@ -5,7 +5,8 @@ use std::path::PathBuf;
 
 use colltune_decision_tables::Table;
 use colltune_decision_tables::table::Caveat;
-use colltune_models::run::{SpeedUp, Verification};
+use colltune_libraries::ship::ReleaseNumber;
+use colltune_models::run::{Assurance, SpeedUp, Verification};
 use serde::Serialize;
 
 use super::TuneOutcome;
@@ -25,6 +26,11 @@ pub struct TuneSummary {
     swept: SweepSummary,
     rules: Vec<VerifiedRule>,
     caveats: Vec<Caveat>,
+    /// The oversubscribed timings that were kept out of the fit.
+    unused_measurements: usize,
+    standing: Assurance,
+    /// `None` if nothing was shipped.
+    release: Option<ReleaseNumber>,
     /// `None` where there were no ranks to verify on.
     verification: Option<Verification>,
     /// What more promises would have gained.
@@ -49,6 +55,7 @@ impl TuneSummary {
         swept: SweepSummary,
         fitted: &Table,
         assume_hint: Option<String>,
+        unused_measurements: usize,
         outcome: Option<TuneOutcome>,
     ) -> Self {
         let table = outcome.as_ref().map_or(fitted, |outcome| &outcome.table);
@@ -64,6 +71,9 @@ impl TuneSummary {
                 oversubscribed: timed.is_some_and(|(_, oversubscribed)| oversubscribed),
             }
         });
+        let shipped = outcome
+            .as_ref()
+            .and_then(|outcome| outcome.shipped.as_ref());
         Self {
             folder: folder.0.clone(),
             table: folder.table(),
@@ -72,9 +82,11 @@ impl TuneSummary {
             rules: rules.collect(),
             caveats: table.source().caveats.iter().copied().collect(),
             assume_hint,
-            activate: outcome
-                .as_ref()
-                .and_then(|outcome| outcome.activation.clone()),
+            unused_measurements,
+            standing: (outcome.as_ref())
+                .map_or(Assurance::Unverified, |it| it.verification.standing),
+            release: shipped.and_then(|(shipment, _)| shipment.release),
+            activate: shipped.map(|(_, line)| line.clone()),
             verification: outcome.map(|outcome| outcome.verification),
         }
     }
@@ -117,6 +129,7 @@ impl fmt::Display for TuneSummary {
         }
         writeln!(f)?;
         match self.rules.len() {
+            0 if self.unused_measurements > 0 => writeln!(f, "The table has no rule.")?,
             0 => writeln!(
                 f,
                 "The defaults are already right here: no rule beat them beyond noise."
@@ -139,12 +152,25 @@ impl fmt::Display for TuneSummary {
                 }
             }
         }
+        if self.unused_measurements > 0 {
+            writeln!(
+                f,
+                "Unused    {} timings with more ranks than cores; --allow-oversubscribed lets them earn rules",
+                self.unused_measurements
+            )?;
+        }
+        if let Some(release) = self.release {
+            writeln!(f, "Shipped   release {release}, {}", self.standing)?;
+        }
         for hint in self.assume_hint.iter().flat_map(|hint| hint.lines()) {
             writeln!(f, "Unused    {hint}")?;
         }
         writeln!(f, "Report    {}\n", self.report.display())?;
         match &self.activate {
-            _ if self.has_fault() => write!(f, "Nothing was shipped."),
+            _ if self.has_fault() => write!(
+                f,
+                "Nothing was shipped. Any earlier release stays in force."
+            ),
             Some(line) if self.rules.is_empty() => write!(
                 f,
                 "Jobs need no change; this would load the empty table:  {line}"

@@ -1,42 +1,49 @@
 //! Tries a fitted table on fresh launches, and ships the part that holds.
 
+use std::fs;
 use std::path::Path;
 
-use anyhow::Result;
+use anyhow::{Context, Result};
 use colltune_decision_tables::files::write_atomically;
 use colltune_decision_tables::table::Score;
 use colltune_decision_tables::{Procs, Table};
+use colltune_libraries::Installation;
+use colltune_libraries::formats::export::Destination;
+use colltune_libraries::ship::{self, Digest, ReleaseFiles, Shipment};
 use colltune_models::grid::Grid;
-use colltune_models::run::Verification;
+use colltune_models::run::{Assurance, VERIFICATION, Verification};
 use colltune_models::score;
 use colltune_models::timings::Row;
+use tempfile::TempDir;
 
-use crate::cluster::Cluster;
-use crate::workflow::export;
+use crate::cluster::{Cluster, scheduler};
 use crate::workflow::sweep::{LiveSweep, RunFolder};
 use crate::workflow::verify::prune::{Strictness, prune, prune_unsafe};
 use crate::workflow::verify::{PairedResults, ShippedTable, UNPIN, Verifier};
-use colltune_libraries::Installation;
+use crate::workflow::{export, release};
+
+/// The folders in which the rounds' releases are tried.
+const SCRATCH: &str = ".trial";
 
 pub struct TuneOutcome {
     pub table: Table,
     pub verification: Verification,
     pub results: PairedResults,
-    /// The shell line that makes jobs use the table, if it was shipped.
-    pub activation: Option<String>,
+    /// The new release, and the shell line that makes jobs use it.
+    pub shipped: Option<(Shipment, String)>,
 }
 
-/// `ship/` exists afterwards only if the verification has no fault. Its speed-up is from a round
-/// that changed nothing, so no rule was chosen on the measurements that it is judged by.
+/// `ship/` gets a new release only if the verification has no fault, and it gets the very files
+/// that were tried. The speed-up is from a round that changed nothing, so no rule was chosen on
+/// the measurements that it is judged by.
 pub fn ship_what_holds(
     live: &mut LiveSweep,
     folder: &RunFolder,
     rows: &[Row],
     fitted: &Table,
+    allow_oversubscribed: bool,
 ) -> Result<TuneOutcome> {
-    let scratch = tempfile::Builder::new()
-        .prefix(".trial")
-        .tempdir_in(&folder.0)?;
+    let scratch = new_scratch(folder)?;
     let mut verification = Verification {
         caveats: live.caveats.clone(),
         ..Verification::default()
@@ -44,10 +51,14 @@ pub fn ship_what_holds(
     let mut verifier = Verifier::new(&mut live.cluster, rows);
     let (mut table, mut results) = (fitted.clone(), PairedResults::default());
     let mut levels = [Strictness::Trial, Strictness::Confirmation].into_iter();
-    for round in 1.. {
-        let shipped = pack(
+    let mut round = 0;
+    let (files, tried) = loop {
+        round += 1;
+        table = rescored(table, fitted, rows);
+        let files = release_files(verifier.cluster, &table, &folder.ship())?;
+        let shipped = install(
             verifier.cluster,
-            &table,
+            &files,
             &scratch.path().join(round.to_string()),
         )?;
         // A table that is ignored times like the default, which must not pass for "no gain".
@@ -55,9 +66,10 @@ pub fn ship_what_holds(
             verifier.prove_obeyed(&shipped, &mut verification)?;
         }
         if !verification.faults.is_empty() {
-            break;
+            break (files, shipped);
         }
         results = verifier.time(&format!("Verifying, round {round}"), &shipped)?;
+        (results.cells).retain(|timed| allow_oversubscribed || !timed.oversubscribed);
         if let Some((pruned, reasons)) =
             prune(&table, &results, levels.next().unwrap_or(Strictness::Last))
         {
@@ -89,45 +101,84 @@ pub fn ship_what_holds(
                     .map(|line| line.trim_start_matches("colltune: ").into()),
             );
         }
-        break;
-    }
-    let table = rescored(table, fitted, rows);
-    write_atomically(&folder.table(), table.to_yaml())?;
-    folder.write_json("verify.json", &verification)?;
-    let mut activation = None;
-    if verification.faults.is_empty() {
-        let shipped = pack(&live.cluster, &table, &folder.ship())?;
-        let unpin = if shipped.unpin {
-            format!("{}={} ", UNPIN.0, UNPIN.1)
-        } else {
-            String::new()
-        };
-        activation = Some(
-            unpin + &export::source_line(live.cluster.runtime.target(), &shipped.shipment.ship),
-        );
-    }
+        break (files, shipped);
+    };
+    verification.table_digest = Some(Digest::of_table(&table));
+    verification.release_digest = Some(files.digest());
+    verification.conclude(Some(&table));
+    let unpin = match tried.unpin {
+        true => format!("{}={} ", UNPIN.0, UNPIN.1),
+        false => String::new(),
+    };
+    drop(scratch);
+    let shipped = store(folder, &table, &verification, &files)?.map(|shipment| {
+        let line = export::source_line(shipment.manifest.target, &shipment.ship);
+        (shipment, unpin + &line)
+    });
     Ok(TuneOutcome {
         table,
         verification,
         results,
-        activation,
+        shipped,
     })
 }
 
-/// Writes a ship folder. A file that the site loads today lives on in it, but for the retuned collectives.
-fn pack(cluster: &Cluster, table: &Table, folder: &Path) -> Result<ShippedTable> {
+/// Also removes what a killed `tune` left. The journal's lock keeps a second one out of the run.
+fn new_scratch(folder: &RunFolder) -> Result<TempDir> {
+    let make = || {
+        for entry in fs::read_dir(&folder.0)?.flatten() {
+            let name = entry.file_name();
+            let is_scratch = name.to_string_lossy().starts_with(SCRATCH);
+            if is_scratch && entry.path().join("1").is_dir() {
+                let _ = fs::remove_dir_all(entry.path());
+            }
+        }
+        tempfile::Builder::new()
+            .prefix(SCRATCH)
+            .tempdir_in(&folder.0)
+    };
+    make().with_context(|| format!("cannot write in {}", folder.0.display()))
+}
+
+/// Writes the table and its verification, and ships `files` unless they failed. The release
+/// changes after all that can fail.
+fn store(
+    folder: &RunFolder,
+    table: &Table,
+    verification: &Verification,
+    files: &ReleaseFiles,
+) -> Result<Option<Shipment>> {
+    write_atomically(&folder.table(), table.to_yaml())?;
+    if verification.standing == Assurance::Failed {
+        folder.write_json(VERIFICATION, verification)?;
+        return Ok(None);
+    }
+    release::archive(verification, &folder.ship())?;
+    let shipment = ship::ship(files, &folder.ship())?;
+    release::warn_of(folder.write_json(VERIFICATION, verification));
+    Ok(Some(shipment))
+}
+
+/// A file that the site loads today lives on in the release, but for the retuned collectives.
+pub(super) fn release_files(cluster: &Cluster, table: &Table, ship: &Path) -> Result<ReleaseFiles> {
     let library = cluster.runtime.library();
-    let site = library.map(Installation::site_tuning).unwrap_or_default();
     let kept = library
         .and_then(Installation::site_file)
         .filter(|file| file.is_file());
-    let mut shipped = ShippedTable::new(export::ship(
-        table,
-        cluster.runtime.target(),
-        library,
-        kept.as_deref(),
-        folder,
-    )?)?;
+    let to = Destination::new(cluster.runtime.target(), library, kept.as_deref());
+    let partition = scheduler::active().and_then(|it| it.partition());
+    release::files_for(table, to, ship, partition)
+}
+
+/// Ships `files` into a scratch folder.
+pub(super) fn install(
+    cluster: &Cluster,
+    files: &ReleaseFiles,
+    folder: &Path,
+) -> Result<ShippedTable> {
+    let library = cluster.runtime.library();
+    let site = library.map(Installation::site_tuning).unwrap_or_default();
+    let mut shipped = ShippedTable::new(ship::ship(files, folder)?)?;
     // The summary then gives the line that unpins, with what it replaces.
     shipped.unpin = !site.is_empty() && shipped.environment(Procs(2))?.is_empty();
     Ok(shipped)

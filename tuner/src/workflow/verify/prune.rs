@@ -17,7 +17,7 @@ const LEAST_GAIN: f64 = 1.03;
 pub enum Strictness {
     /// A rule must show its gain. It loses the sizes at which it even seems slower, and its idle ends.
     Trial,
-    /// A rule must still seem to gain. It loses only the sizes at which it is slower beyond noise.
+    /// A rule must still gain beyond noise. It loses only the sizes at which it is slower beyond noise.
     Confirmation,
     /// One slower size now costs the whole rule, so that the rounds come to an end.
     Last,
@@ -156,7 +156,7 @@ fn harm_beyond_rules(
 fn judge(leaf: &Leaf, cells: &[&CellTimes], strictness: Strictness) -> Option<(Node, String)> {
     let dropped = |reason: String| Some((Node::Leaf(Choice::default()), reason));
     if cells.is_empty() {
-        return dropped("dropped, as it could not be timed".into());
+        return dropped("dropped, as it could not be timed with a core for each rank".into());
     }
     let loses = |timed: &CellTimes| {
         let speed_up = timed.speed_up();
@@ -178,9 +178,8 @@ fn judge(leaf: &Leaf, cells: &[&CellTimes], strictness: Strictness) -> Option<(N
         .copied()
         .filter(|timed| !cut.contains(&timed.probe.cell.bytes))
         .collect();
-    let gains = speed_up(held.iter().copied()).is_some_and(|gain| match strictness {
-        Strictness::Trial => gain.low > 1.0 && gain.ratio >= LEAST_GAIN,
-        Strictness::Confirmation | Strictness::Last => gain.low > 1.0 || gain.ratio >= LEAST_GAIN,
+    let gains = speed_up(held.iter().copied()).is_some_and(|gain| {
+        gain.low > 1.0 && (strictness != Strictness::Trial || gain.ratio >= LEAST_GAIN)
     });
     let faults = [("was slower", &lost), ("gained nothing", &idle)]
         .into_iter()
@@ -271,6 +270,14 @@ mod tests {
 
     /// Prunes a one-rule table whose speed-up at each size is given, with 1% of noise.
     fn pruned(speed_ups: &[(u64, f64)], strictness: Strictness) -> Option<Table> {
+        pruned_with([0.99, 1.0, 1.01, 1.0], speed_ups, strictness)
+    }
+
+    fn pruned_with(
+        noise: [f64; 4],
+        speed_ups: &[(u64, f64)],
+        strictness: Strictness,
+    ) -> Option<Table> {
         let choice = Choice::named("ring");
         let tree = Tree {
             root: Node::Leaf(choice.clone()),
@@ -286,7 +293,7 @@ mod tests {
                 choice: choice.clone(),
                 swept: true,
             },
-            times: [0.99, 1.0, 1.01, 1.0]
+            times: noise
                 .map(|noise| [Micros(ratio * noise), Micros(1.0)])
                 .into(),
             oversubscribed: false,
@@ -362,6 +369,20 @@ mod tests {
         );
         let faded = pruned(&[(16, 1.004), (32, 1.0)], Strictness::Confirmation);
         assert_eq!(faded.unwrap().rules().count(), 0);
+    }
+
+    #[test]
+    fn a_rule_whose_interval_holds_one_is_dropped_in_every_round() {
+        for strictness in [
+            Strictness::Trial,
+            Strictness::Confirmation,
+            Strictness::Last,
+        ] {
+            let gains = [(16, 1.3), (32, 1.3)];
+            let noisy = pruned_with([0.6, 1.0, 1.6, 1.0], &gains, strictness);
+            assert_eq!(noisy.unwrap().rules().count(), 0);
+            assert_eq!(pruned(&gains, strictness), None);
+        }
     }
 
     #[test]

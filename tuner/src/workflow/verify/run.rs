@@ -7,17 +7,18 @@ use std::process::Command;
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result};
+use colltune_decision_tables::Table;
 use colltune_decision_tables::table::Caveat;
 use colltune_libraries::TargetName;
-use colltune_libraries::ship::{MANIFEST, Shipment};
-use colltune_models::run::Verification;
+use colltune_libraries::ship::{Digest, Shipment};
+use colltune_models::run::{Assurance, VERIFICATION, Verification};
 use colltune_models::timings;
 
 use super::{ShippedTable, Verifier};
 use crate::cluster::{self, Cluster, RuntimeName, RuntimeSettings};
 use crate::protocol::{Environment, Layout};
-use crate::workflow::doctor;
 use crate::workflow::sweep::{Capacity, RunFolder, RunSettings};
+use crate::workflow::{doctor, release};
 
 pub enum VerifyOutcome {
     /// The verification has a fault.
@@ -28,25 +29,68 @@ pub enum VerifyOutcome {
     Passed,
 }
 
-/// `folder` is a run folder or a ship folder.
+/// Verifies the current release of `folder`, a run folder or a ship folder, and records the result.
 pub fn verify(
     folder: &Path,
     runtime: RuntimeSettings,
     budget: Duration,
-) -> Result<(Verification, VerifyOutcome)> {
-    let deadline = Instant::now() + budget;
-    let folders = [RunFolder(folder.into()).ship(), folder.into()];
-    let ship = folders.iter().find(|folder| folder.join(MANIFEST).is_file()).with_context(|| {
-        format!("{} is no ship/ folder, and holds none\n  remedy: make one with `colltune tune` or `colltune ship`", folder.display())
-    })?;
-    let shipment = Shipment::read(ship)?;
+) -> Result<(Shipment, Verification, VerifyOutcome)> {
+    let shipment = Shipment::read(&release::ship_folder(folder)?)?;
     // A ship/ folder has the run's launcher and timings only while it lies where `tune` put it.
-    let run = shipment
-        .ship
-        .parent()
-        .map(|parent| RunFolder(parent.into()))
-        .filter(|run| run.ship() == shipment.ship);
-    let earlier = run.as_ref().map(RunFolder::read).transpose()?.flatten();
+    let run = release::run_around(folder, &shipment);
+    let mut verification = Verification::begin(&shipment)?;
+    check(&shipment, run.as_ref(), runtime, budget, &mut verification)?;
+    let table = shipment.table().ok();
+    verification.conclude(table.as_ref());
+    record(
+        &mut verification,
+        &shipment,
+        run.filter(|_| shipment.is_current()),
+    );
+    let outcome = match verification.standing {
+        Assurance::Failed => VerifyOutcome::Refused,
+        Assurance::Unverified => VerifyOutcome::Untried,
+        Assurance::Verified if table.is_some_and(|it| it.rules().count() == 0) => {
+            VerifyOutcome::NoRules
+        }
+        Assurance::Verified => VerifyOutcome::Passed,
+    };
+    Ok((shipment, verification, outcome))
+}
+
+/// Anyone may verify a site's folder, so a result that cannot be written only gives a warning.
+fn record(verification: &mut Verification, shipment: &Shipment, run: Option<RunFolder>) {
+    if let Ok(Some(earlier)) = verification.archived(&shipment.ship) {
+        verification.dropped = earlier.dropped;
+    }
+    let unrecorded = "the result is not recorded";
+    release::warn_of(release::archive(verification, &shipment.ship).context(unrecorded));
+    let Some(run) = run else {
+        return;
+    };
+    let own = Table::load(run.table()).ok();
+    if run.table().exists() && own.as_ref().map(Digest::of_table) != verification.table_digest {
+        verification.notes.push(format!(
+            "{} is not the table of this release, so it and its page are not verified; ship it first",
+            run.table().display()
+        ));
+    }
+    release::warn_of(
+        run.write_json(VERIFICATION, verification)
+            .context(unrecorded),
+    );
+    release::renew_page(&run);
+}
+
+fn check(
+    shipment: &Shipment,
+    run: Option<&RunFolder>,
+    runtime: RuntimeSettings,
+    budget: Duration,
+    verification: &mut Verification,
+) -> Result<()> {
+    let deadline = Instant::now() + budget;
+    let earlier = run.map(RunFolder::read).transpose()?.flatten();
     let rows = match run.filter(|run| earlier.is_some() && run.has_timings()) {
         Some(run) => timings::read(&[run.timings()])?.rows,
         None => Vec::new(),
@@ -71,29 +115,18 @@ pub fn verify(
     }
     let mut cluster = Cluster::open(&settings)?;
     let library_file = cluster.runtime.library().map(|library| &*library.path);
-    let mut verification = Verification {
-        faults: shipment.faults(library_file),
-        ..Verification::default()
-    };
+    verification.faults = shipment.faults(library_file);
     if !verification.faults.is_empty() {
-        return Ok((verification, VerifyOutcome::Refused));
+        return Ok(());
     }
-    let shipped = ShippedTable::new(shipment)?;
+    let shipped = ShippedTable::new(shipment.clone())?;
     if let Some(undoing) = shipped.undoing(cluster.runtime.library())? {
         start_over_with(&undoing)?;
     }
-    check_fresh(&mut cluster, &shipped, &mut verification)?;
+    check_fresh(&mut cluster, &shipped, verification)?;
     let mut verifier = Verifier::new(&mut cluster, &rows);
     verifier.deadline = Some(deadline);
-    examine(&mut verifier, &shipped, &mut verification)?;
-
-    let outcome = match shipped.table().rules().next() {
-        _ if !verification.faults.is_empty() => VerifyOutcome::Refused,
-        None => VerifyOutcome::NoRules,
-        Some(_) if verification.cells.is_empty() => VerifyOutcome::Untried,
-        Some(_) => VerifyOutcome::Passed,
-    };
-    Ok((verification, outcome))
+    examine(&mut verifier, &shipped, verification)
 }
 
 /// A table that is already in force would be compared with itself. So this process is replaced,

@@ -26,6 +26,10 @@ impl Scheduler for Slurm {
         env::var(JOB).is_ok() && env::var(NODES).is_ok()
     }
 
+    fn partition(&self) -> Option<String> {
+        env::var("SLURM_JOB_PARTITION").ok()
+    }
+
     /// Each node with the tasks that the job asked for there, or else with its allotted cores.
     fn hosts(&self) -> anyhow::Result<Vec<Host>> {
         let nodes = env::var(NODES)?;
