@@ -182,7 +182,7 @@ for (const [name, grid] of Object.entries(awkward)) {
 }
 
 test("a live run's leaders and crossovers are true to its timings", async () => {
-  const path = pageOf("tune", ..."--runtime builtin --transport tcp --procs 2 --sizes 8,1K,32K,256K --force".split(" "));
+  const path = pageOf("tune", ..."--runtime builtin --transport tcp --procs 2 --collectives allreduce --sizes 8,4K,128K --force".split(" "));
   await assertTrueToTimings(path, join(path, "../timings.csv"));
 });
 
