@@ -1,5 +1,6 @@
-//! colltune on the rigs in this folder: a real Slurm cluster, and a guest with Soft-RoCE.
+//! colltune on the rigs in this folder: a real Slurm cluster, a slowed fabric, and a guest with Soft-RoCE.
 
+mod components;
 mod rig;
 mod slurm;
 mod softroce;

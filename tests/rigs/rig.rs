@@ -10,7 +10,7 @@ use tempfile::TempDir;
 pub struct Outcome(TempDir);
 
 /// Runs `scenario` under `bash -e` in a new folder, with `colltune` and the rigs on `PATH`
-/// and the functions of `helpers.sh`.
+/// and the functions of `helpers.sh`. `rig` is a script's name with its options.
 pub fn run(rig: &str, scenario: &str) -> Outcome {
     let rigs = Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/rigs");
     let binaries = Path::new(env!("CARGO_BIN_EXE_colltune")).parent().unwrap();
@@ -20,7 +20,9 @@ pub fn run(rig: &str, scenario: &str) -> Outcome {
         .chain(env::split_paths(&inherited));
     let folder = tempfile::tempdir().unwrap();
     let script = format!("{}\n{scenario}", include_str!("helpers.sh"));
-    let output = Command::new(rigs.join(rig))
+    let mut words = rig.split(' ');
+    let output = Command::new(rigs.join(words.next().unwrap()))
+        .args(words)
         .args(["bash", "-ec", &script])
         .env("PATH", env::join_paths(path).unwrap())
         .current_dir(&folder)
