@@ -26,20 +26,24 @@ fn rust_files(folder: &Path) -> Vec<PathBuf> {
         .collect()
 }
 
-/// Each module of the tuner by its path, with its code less comments and the tests' inline modules.
+/// A file's code, less comments and unit tests.
+fn code_of(file: &Path) -> String {
+    let text = fs::read_to_string(file).unwrap();
+    let is_inline_module = |line: &str| line.trim_start_matches("pub ").starts_with("mod ") && line.ends_with('{');
+let lines = text.lines().take_while(|line| !is_inline_module(line));
+    let code = lines.filter(|line| !line.trim_start().starts_with("//"));
+    Vec::from_iter(code).join("\n")
+}
+
+/// Each module of the tuner by its path, with its code.
 fn tuner_modules() -> Vec<(Vec<String>, String)> {
     let root = Path::new(env!("CARGO_MANIFEST_DIR")).join("tuner/src");
     let module = |file: PathBuf| {
         let name = file.strip_prefix(&root).unwrap().with_extension("");
         let parts = name.iter().map(|part| part.to_string_lossy().into_owned());
-        let text = fs::read_to_string(&file).unwrap();
-        let is_inline_module =
-            |line: &str| line.trim_start_matches("pub ").starts_with("mod ") && line.ends_with('{');
-        let lines = text.lines().take_while(|line| !is_inline_module(line));
-        let code = lines.filter(|line| !line.trim_start().starts_with("//"));
         (
             Vec::from_iter(parts.filter(|part| part != "mod")),
-            Vec::from_iter(code).join("\n"),
+            code_of(&file),
         )
     };
     let modules = rust_files(&root).into_iter().map(module);
@@ -125,6 +129,70 @@ fn only_the_command_line_knows_clap_or_prints() {
         }
         for word in barred {
             assert!(!code.contains(word), "{module:?} names {word}");
+        }
+    }
+}
+
+#[test]
+fn only_a_librarys_folder_names_its_variables_or_branches_on_it() {
+    let variables = [
+        "OMPI_",
+        "ompi_mpi",
+        "coll_tuned",
+        "coll_han",
+        "MPIR_",
+        "MVP_",
+        "MV2_",
+        "I_MPI_",
+    ];
+    let names = [
+        "openmpi",
+        "openmpi4",
+        "openmpi5",
+        "open mpi",
+        "ompi",
+        "mpich",
+        "mvapich",
+        "intel",
+        "intel mpi",
+        "han",
+        "hcoll",
+    ];
+    let homes = ["openmpi", "mpich", "intel", "registry.rs", "made_up.rs"];
+    let crates = [
+        "algorithms",
+        "decision-tables",
+        "libraries",
+        "models",
+        "preload",
+        "reports",
+        "tuner",
+    ];
+    for file in crates
+        .into_iter()
+        .flat_map(|name| rust_files(&Path::new(name).join("src")))
+    {
+        let home = |name| {
+            file.ancestors()
+                .any(|it| it.ends_with(Path::new("libraries/src").join(name)))
+        };
+        if homes.into_iter().any(home) {
+            continue;
+        }
+        let code = code_of(&file);
+        for variable in variables {
+            assert!(
+                !code.contains(variable),
+                "{} names {variable}",
+                file.display()
+            );
+        }
+        for name in names {
+            let marks = [format!("\"{name}\""), format!("{name}::")];
+            let found = marks
+                .iter()
+                .find(|mark| code.to_lowercase().contains(*mark));
+            assert_eq!(found, None, "{} branches on a vendor", file.display());
         }
     }
 }

@@ -23,4 +23,5 @@ mod faults;
 mod obeyed;
 mod releases;
 mod safety;
+mod switches;
 mod tune;

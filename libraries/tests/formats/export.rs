@@ -201,6 +201,37 @@ fn mpich_keeps_the_meaning_of_its_default_under_a_size_test() {
 }
 
 #[test]
+fn hans_file_hands_over_the_rules_calls_and_keeps_those_of_an_earlier_export() {
+    let folder = tempfile::tempdir().unwrap();
+    let rules = folder.path().join("rules.conf");
+    let export_han = |collective: &str, algorithm: &str| {
+        let table = parse(&format!(
+            "version: 1\nsource: {{switch_off: {{{collective}: [han]}}}}\ncollectives:\n  {collective}: \
+             {{swept: {{procs: 4, bytes: 1K to 2K}}, rules: [use: {algorithm}]}}"
+        ));
+        let to = Destination {
+            existing: rules.exists().then_some(&*rules),
+            ..Destination::of(OPENMPI5)
+        };
+        let exported = export(&table, to).unwrap();
+        let (file, text) = exported.component_file.unwrap();
+        fs::write(&rules, exported.text).unwrap();
+        fs::write(file.beside(&rules), &text).unwrap();
+        let lines = text.lines().filter(|line| !line.starts_with('#'));
+        Vec::from_iter(lines.flat_map(str::split_whitespace)).join(" ")
+    };
+    let section = "1 global_communicator 3 1 1 0 han 4 3 0 han 1024 tuned 2049 han 5 1 0 han";
+    assert_eq!(
+        export_han("reduce", "linear"),
+        format!("1 reduce {section}")
+    );
+    assert_eq!(
+        export_han("bcast", "binomial"),
+        format!("2 bcast {section} reduce {section}")
+    );
+}
+
+#[test]
 fn exporting_into_a_file_keeps_its_other_collectives() {
     for (target, bcast, reduce, other) in [
         (OPENMPI4, "binomial", "linear", "knomial"),

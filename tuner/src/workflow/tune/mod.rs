@@ -225,3 +225,26 @@ fn without_unasked_switches(table: Table, target: Target) -> Table {
     }
     Table::new(source, trees)
 }
+
+#[cfg(test)]
+mod tests {
+    use colltune_libraries::openmpi::OPENMPI5;
+
+    use super::*;
+
+    #[test]
+    fn rules_that_need_a_switch_for_all_calls_stay_only_if_it_was_asked_for() {
+        let ruled = |asked: &str| {
+            let text = format!(
+                "version: 1
+source: {{switch_off: {{bcast: [han], reduce: [han, hcoll]}}, switch_off_everywhere: [{asked}]}}
+collectives: {{bcast: {{rules: [use: chain]}}, reduce: {{rules: [use: linear]}}}}"
+            );
+            let table = Table::from_yaml(&text, "t.yaml".as_ref()).unwrap();
+            let table = without_unasked_switches(table, OPENMPI5);
+            Vec::from_iter(table.rules().map(|(collective, _)| collective.to_string()))
+        };
+        assert_eq!(ruled(""), ["bcast"]);
+        assert_eq!(ruled("hcoll"), ["bcast", "reduce"]);
+    }
+}
