@@ -29,8 +29,9 @@ fn rust_files(folder: &Path) -> Vec<PathBuf> {
 /// A file's code, less comments and unit tests.
 fn code_of(file: &Path) -> String {
     let text = fs::read_to_string(file).unwrap();
-    let is_inline_module = |line: &str| line.trim_start_matches("pub ").starts_with("mod ") && line.ends_with('{');
-let lines = text.lines().take_while(|line| !is_inline_module(line));
+    let is_inline_module =
+        |line: &str| line.trim_start_matches("pub ").starts_with("mod ") && line.ends_with('{');
+    let lines = text.lines().take_while(|line| !is_inline_module(line));
     let code = lines.filter(|line| !line.trim_start().starts_with("//"));
     Vec::from_iter(code).join("\n")
 }

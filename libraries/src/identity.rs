@@ -13,6 +13,22 @@ pub struct Product {
     /// Its name in flags. Its version text starts with it, spaces and letter case aside.
     pub name: &'static str,
     pub title: &'static str,
+    /// What other tools call it.
+    pub aliases: &'static [&'static str],
+}
+
+impl Product {
+    /// The product with this name, title or alias, spaces and letter case aside.
+    pub fn named(text: &str) -> Option<&'static Self> {
+        products()
+            .map(|(_, product)| product)
+            .find(|product| product.is_named(text))
+    }
+
+    fn is_named(&self, text: &str) -> bool {
+        let mut names = [&self.name, &self.title].into_iter().chain(self.aliases);
+        names.any(|name| squeezed(name) == squeezed(text))
+    }
 }
 
 fn products() -> impl Iterator<Item = (&'static dyn Library, &'static Product)> {
@@ -145,7 +161,7 @@ impl FromStr for TargetName {
 
     fn from_str(text: &str) -> Result<Self, String> {
         let plain = squeezed(text);
-        let product = products().find(|(_, it)| plain == it.name || plain == squeezed(it.title));
+        let product = products().find(|(_, it)| it.is_named(text));
         let named = plain.parse().ok().map(Self::Target);
         let named = named.or(product.map(|(library, product)| Self::Product(library, product)));
         named.ok_or_else(

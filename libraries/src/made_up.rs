@@ -35,6 +35,7 @@ impl Library for MadeUp {
             products: &[Product {
                 name: "example",
                 title: "Example MPI",
+                aliases: &[],
             }],
             deliveries: &[&MadeUp],
             file_names: &["libexample.so"],

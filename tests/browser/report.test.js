@@ -1,4 +1,4 @@
-// The report as a reader meets it. Needs a built colltune, Chromium and $COLLTUNE_TEST_TIMINGS.
+// The report as a reader meets it. Needs a built colltune and Chromium.
 
 import assert from "node:assert/strict";
 import { readFileSync, readdirSync, statSync } from "node:fs";
@@ -187,9 +187,8 @@ test("a live run's leaders and crossovers are true to its timings", async () => 
 });
 
 const folder = process.env.COLLTUNE_TEST_TIMINGS;
-assert.ok(folder, "set COLLTUNE_TEST_TIMINGS to a folder of real timings");
-const real = readdirSync(folder).filter((file) => file.endsWith(".csv") && file !== "optima.csv");
-assert.ok(real.length, `${folder} holds no timings`);
+const real = folder ? readdirSync(folder).filter((file) => file.endsWith(".csv") && file !== "optima.csv") : [];
+test("real timings are at hand", { skip: !folder && "COLLTUNE_TEST_TIMINGS is not set" }, () => assert.ok(real.length));
 for (const file of real) {
   test(`real timings give a tidy and true page under 5 MB: ${file}`, async () => {
     const path = pageOf("report", join(folder, file));

@@ -26,6 +26,7 @@ static DESCRIPTION: Description = Description {
     products: &[Product {
         name: "intel",
         title: "Intel MPI",
+        aliases: &["impi"],
     }],
     deliveries: &[&delivery::AdjustScript],
     file_names: &["libmpi.so.12", "libmpi.so"],

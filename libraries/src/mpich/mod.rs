@@ -24,6 +24,7 @@ pub const MPICH: Target = Target("mpich");
 const MVAPICH: Product = Product {
     name: "mvapich",
     title: "MVAPICH",
+    aliases: &[],
 };
 const PREFIX: &str = "MPIR_CVAR_";
 const TREE_FILE: &str = "MPIR_CVAR_COLL_SELECTION_TUNING_JSON_FILE";
@@ -42,6 +43,7 @@ static DESCRIPTION: Description = Description {
         Product {
             name: "mpich",
             title: "MPICH",
+            aliases: &[],
         },
         MVAPICH,
     ],

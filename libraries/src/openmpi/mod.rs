@@ -37,6 +37,7 @@ static DESCRIPTION: Description = Description {
     products: &[Product {
         name: "openmpi",
         title: "Open MPI",
+        aliases: &["ompi"],
     }],
     deliveries: &[&RulesFile(OPENMPI4), &RulesFile(OPENMPI5)],
     file_names: &["libmpi.so.40", "libmpi.so.80", "libmpi.so"],

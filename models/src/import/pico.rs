@@ -5,6 +5,7 @@ use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use colltune_decision_tables::{Bytes, Choice, Procs};
+use colltune_libraries::Product;
 use colltune_libraries::catalogue::key_factor;
 
 use super::columns::scale_time;
@@ -25,8 +26,6 @@ const COLUMNS: [&str; 6] = [
     "nnodes",
     "median",
 ];
-/// What PICO appends to the names of a library's own algorithms.
-const LIBRARY_SUFFIXES: [&str; 2] = ["_ompi", "_mpich"];
 
 /// `None` if the file has other columns, or the user maps them.
 pub(super) fn read(
@@ -90,16 +89,15 @@ impl PicoSummary<'_> {
         row.cell.procs = self.procs(row, record)?;
         row.cell.bytes = self.bytes(row, record)?;
         let name = &row.choice.algorithm;
-        if let Some(own) = LIBRARY_SUFFIXES
-            .iter()
-            .find_map(|end| name.strip_suffix(end))
+        // PICO appends the library's name to the names of its own algorithms.
+        if let Some((own, suffix)) = name.rsplit_once('_')
+            && Product::named(suffix).is_some()
         {
             row.choice = Arc::new(Choice::new(own, row.choice.parameters.clone()));
         }
         let product = match self.library.text(record) {
-            "OMPI" => "Open MPI",
             "CRAY_MPICH" => "Cray MPICH",
-            other => other,
+            other => Product::named(other).map_or(other, |product| product.title),
         };
         let library = format!("{product} {}", self.version.text(record));
         let origin = Arc::make_mut(&mut row.origin);
