@@ -197,3 +197,12 @@ fn only_a_librarys_folder_names_its_variables_or_branches_on_it() {
         }
     }
 }
+
+#[test]
+fn json_for_users_passes_through_the_filter_for_secrets() {
+    let is_filter = |module: &[String]| module == ["cluster", "secrets"];
+    for (module, code) in tuner_modules().iter().filter(|it| !is_filter(&it.0)) {
+        let bypasses = code.contains("to_string_pretty");
+        assert!(!bypasses, "{module:?} must use secrets::to_json");
+    }
+}

@@ -73,14 +73,24 @@ pub struct WriteError {
 
 /// Replaces `path` with `content`. The umask decides who may read it, since other users' jobs load tables.
 pub fn write_atomically(path: &Path, content: impl AsRef<[u8]>) -> Result<(), WriteError> {
+    write_with_mode(path, content.as_ref(), None)
+}
+
+/// Like [`write_atomically`]. A `mode` holds from the first byte on, whatever the umask.
+#[doc(hidden)]
+pub fn write_with_mode(path: &Path, content: &[u8], mode: Option<u32>) -> Result<(), WriteError> {
     let write = || {
         let folder = path
             .parent()
             .filter(|folder| !folder.as_os_str().is_empty());
         let mut file = tempfile::Builder::new()
-            .permissions(Permissions::from_mode(0o666))
+            .permissions(Permissions::from_mode(mode.unwrap_or(0o666)))
             .tempfile_in(folder.unwrap_or(Path::new(".")))?;
-        file.write_all(content.as_ref())?;
+        if let Some(mode) = mode {
+            // A file system without modes may refuse this, and the file is then no more open than asked.
+            let _ = file.as_file().set_permissions(Permissions::from_mode(mode));
+        }
+        file.write_all(content)?;
         file.as_file().sync_all()?;
         file.persist(path)?;
         Ok(())

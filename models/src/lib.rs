@@ -10,6 +10,7 @@ pub mod fit;
 pub mod grid;
 pub mod import;
 pub mod noise;
+pub mod output;
 pub mod run;
 pub mod sampling;
 pub mod score;

@@ -4,8 +4,9 @@ use std::collections::BTreeSet;
 use std::fs;
 use std::path::{Path, PathBuf};
 
-use colltune_decision_tables::files::{WriteError, write_atomically};
+use colltune_decision_tables::files::WriteError;
 use colltune_decision_tables::{Bytes, Procs};
+use colltune_models::output::{self, OutputError, OutputKind};
 use colltune_models::timings::Row;
 use rayon::prelude::*;
 use serde::Serialize;
@@ -97,12 +98,15 @@ struct PlotFile {
 impl RunReport<'_> {
     /// Writes `report.html`, the crossovers and `plots/` into `folder`, which it makes if need be.
     pub fn write(&self, folder: &Path, options: &PlotOptions) -> Result<ReportFiles, ReportError> {
+        for (name, kind) in output::REPORT_FILES {
+            kind.check(&folder.join(name))?;
+        }
         let path = folder.join("plots");
         fs::create_dir_all(&path).map_err(|cause| WriteError { path, cause })?;
 
-        let write = |name: String, content: &[u8]| {
+        let write = |kind: &OutputKind, name: String, content: &[u8]| {
             let path = folder.join(name);
-            write_atomically(&path, content).map(|()| path)
+            kind.write(&path, content).map(|()| path)
         };
         let write_plot = |file: &PlotFile| {
             let PlotFile {
@@ -116,15 +120,20 @@ impl RunReport<'_> {
             let headings = options.title.iter().chain([&figure.title, source]);
             let drawing = figure.plot.standalone(headings, warning.as_deref());
             let mut paths = vec![write(
+                &output::PLOT,
                 format!("plots/{name}.svg"),
                 render::svg(&drawing).as_bytes(),
             )?];
             if options.png {
-                paths.push(write(format!("plots/{name}.png"), &render::png(&drawing))?);
+                paths.push(write(
+                    &output::PLOT,
+                    format!("plots/{name}.png"),
+                    &render::png(&drawing),
+                )?);
             }
             Ok(paths)
         };
-        let plots: Result<Vec<_>, WriteError> = self
+        let plots: Result<Vec<_>, OutputError> = self
             .plot_files(options)
             .par_iter()
             .map(write_plot)
@@ -133,12 +142,17 @@ impl RunReport<'_> {
         let [csv, json] = records::files(self.analyses());
         Ok(ReportFiles {
             report: write(
+                &output::PAGE,
                 "report.html".into(),
                 page::render(self, options.title.as_deref(), &csv, &json).as_bytes(),
             )?,
             crossovers: [
-                write("crossovers.csv".into(), csv.as_bytes())?,
-                write("crossovers.json".into(), json.as_bytes())?,
+                write(&output::CROSSOVERS, "crossovers.csv".into(), csv.as_bytes())?,
+                write(
+                    &output::CROSSOVERS,
+                    "crossovers.json".into(),
+                    json.as_bytes(),
+                )?,
             ],
             plots,
         })

@@ -25,15 +25,16 @@ use std::path::PathBuf;
 
 use colltune_decision_tables::files::{ReadError, WriteError};
 use colltune_models::fit::FitError;
+use colltune_models::output::OutputError;
 use colltune_models::timings;
-
-pub use self::files::{PlotOptions, ReportFiles};
-pub use self::run::StoredRun;
-pub use self::terminal::ReportSummary;
 
 use self::analysis::Analysis;
 use self::compare::Comparison;
 use self::plot::style::Styles;
+
+pub use self::files::{PlotOptions, ReportFiles};
+pub use self::run::StoredRun;
+pub use self::terminal::ReportSummary;
 
 #[derive(Debug, thiserror::Error)]
 pub enum ReportError {
@@ -43,6 +44,8 @@ pub enum ReportError {
     Read(#[from] ReadError),
     #[error(transparent)]
     Write(#[from] WriteError),
+    #[error(transparent)]
+    Output(#[from] OutputError),
     #[error(
         "{} holds no timings.csv\n  remedy: name a folder that `tune` or `sweep` wrote, or a timings file",
         .0.display()

@@ -92,9 +92,13 @@ impl StoredRun {
         let table = table_file.as_ref().map(Table::load).transpose()?;
         let stored = table.as_ref().map(|table| RunEvidence::read(path, table));
         let evidence = stored.transpose()?.unwrap_or_default();
-        let verification = evidence.verification;
         let diagnosis = part("doctor.json").map(read_json).transpose()?;
         let record = part("run.yaml").map(|file| yaml::read(&file)).transpose()?;
+        let mut record: RunRecord = record.unwrap_or_default();
+        let (verification, diagnosis) = (record
+            .take_secrets()
+            .without((evidence.verification, diagnosis)))
+        .map_err(|cause| ReadError::new(path, None, cause))?;
 
         let unfit = |cause| ReportError::Fit {
             path: timings_file.clone(),
@@ -135,7 +139,7 @@ impl StoredRun {
             has_unbound_verification: evidence.is_unbound,
             verification,
             diagnosis,
-            record: record.unwrap_or_default(),
+            record,
         })
     }
 

@@ -4,10 +4,12 @@ mod diagnosis;
 mod evidence;
 mod fabric;
 mod record;
+mod secrets;
 mod verification;
 
 pub use diagnosis::{Carrier, Diagnosis, Finding, Fingerprint, Identity, Severity};
 pub use evidence::{RunEvidence, ShippedContent, VERIFICATION};
 pub use fabric::{MixedFabrics, SeenFabrics};
 pub use record::{Excluded, Layout, RECORD_KEYS, RunRecord};
+pub use secrets::{HIDDEN, Secrets};
 pub use verification::{Assurance, SpeedUp, Verification, VerifiedCell};

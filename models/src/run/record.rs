@@ -7,7 +7,7 @@ use colltune_decision_tables::{Bytes, Cell, Collective, Nodes, Procs};
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 
-use super::Fingerprint;
+use super::{Fingerprint, Secrets};
 
 /// The keys of `run.yaml` that are no settings.
 pub const RECORD_KEYS: [&str; 4] = ["version", "fingerprint", "layouts", "excluded"];
@@ -27,6 +27,18 @@ pub struct RunRecord {
 }
 
 impl RunRecord {
+    /// Takes the launcher's values out of a record that holds them, as the first release's do.
+    pub fn take_secrets(&mut self) -> Secrets {
+        let mut secrets = Secrets::default();
+        if let Some(Value::String(launcher)) = self.settings.get_mut("launcher") {
+            *launcher = secrets.take_from(launcher);
+        }
+        for excluded in &mut self.excluded {
+            excluded.reason = secrets.hide(&excluded.reason);
+        }
+        secrets
+    }
+
     /// The setting `name`, if it is text.
     pub fn setting(&self, name: &str) -> Option<&str> {
         self.settings.get(name)?.as_str()

@@ -5,7 +5,7 @@ use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
 use anyhow::ensure;
-use colltune_decision_tables::files;
+use colltune_models::output::TABLE;
 
 use super::flags::FitFlags;
 use super::merging::MergeFlags;
@@ -33,8 +33,9 @@ pub fn run(args: FitArgs, output: &Output) -> anyhow::Result<Status> {
         args.out.display()
     );
     let rows = read_rows(&args.timings, &args.merging.policy())?;
+    TABLE.check(&args.out)?;
     let Fitting { table, summary } = fit_rows(&rows, &args.flags.into(), &BTreeMap::new())?;
-    files::write_atomically(&args.out, table.to_yaml())?;
+    TABLE.write(&args.out, table.to_yaml())?;
     output.result(
         &summary,
         format_args!("{summary}\nWrote {}", args.out.display()),

@@ -4,7 +4,6 @@ use std::path::{Path, PathBuf};
 use std::{fmt, fs, io};
 
 use anyhow::{Context, ensure};
-use colltune_decision_tables::files::write_atomically;
 use colltune_decision_tables::{Bytes, Collective, Nodes, Parameters, Procs};
 use colltune_libraries::Target;
 use colltune_models::cost::Statistic;
@@ -12,6 +11,7 @@ use colltune_models::effect::no_effect;
 use colltune_models::fit::FitWarning;
 use colltune_models::grid::Grid;
 use colltune_models::import::{self, ColumnMapping, ImportBatch, ImportedFile, TimeUnit};
+use colltune_models::output::TIMINGS;
 use colltune_models::timings::{self, Row};
 use serde::Serialize;
 
@@ -131,7 +131,7 @@ pub fn run(args: ImportArgs, output: &Output) -> anyhow::Result<Status> {
     let mut batch = ImportBatch::read(&args.files, &rows, &args.options())?;
     let mut warnings = batch.warnings();
     rows.append(&mut batch.timings.rows);
-    write_atomically(&args.out, timings::to_csv(&rows))?;
+    TIMINGS.write(&args.out, timings::to_csv(&rows))?;
 
     for grid in Grid::all(&rows).into_iter().filter(no_effect) {
         warnings.push(FitWarning::NoEffect(grid.collective).to_string());

@@ -6,7 +6,7 @@ use std::io::{self, Write};
 use anyhow::Context;
 use serde::Serialize;
 
-use crate::cluster::Stop;
+use crate::cluster::{Stop, secrets};
 
 /// How a command ended.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -48,9 +48,10 @@ impl Output {
     /// Prints a command's one result: `value` under `--json`, else `text`.
     pub fn result(&self, value: &impl Serialize, text: impl Display) -> anyhow::Result<()> {
         let text = if self.json {
-            serde_json::to_string_pretty(value)?
+            secrets::to_json(value)?
         } else {
-            text.to_string()
+            let text = text.to_string();
+            secrets::seen().hide(&text)
         };
         match writeln!(io::stdout(), "{}", text.trim_end_matches('\n')) {
             Err(error) if error.kind() == io::ErrorKind::BrokenPipe => Ok(()),

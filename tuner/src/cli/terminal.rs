@@ -7,6 +7,7 @@ use std::time::{Duration, Instant};
 use indicatif::{HumanDuration, ProgressBar, ProgressFinish, ProgressStyle};
 use log::{Level, LevelFilter, Log, Metadata, Record};
 
+use crate::cluster::secrets;
 use crate::workflow::progress::{self, TaskProgress};
 
 const LINE_EVERY: Duration = Duration::from_secs(10);
@@ -36,7 +37,8 @@ impl Log for StderrLog {
             Level::Warn => "warning: ",
             _ => "",
         };
-        let print = || print_line(&format!("{label}{}", record.args()));
+        let line = format!("{label}{}", record.args());
+        let print = || print_line(&secrets::seen().hide(&line));
         match BAR.lock().as_deref() {
             Ok(Some((bar, _))) => bar.suspend(print),
             _ => print(),

@@ -4,11 +4,12 @@ use std::path::{self, Path, PathBuf};
 use std::{env, fmt};
 
 use anyhow::{Context, Result};
-use colltune_decision_tables::files::write_atomically;
+use colltune_models::output::BATCH_SCRIPT;
 use serde::Serialize;
 
 use super::hosts::{HostSource, Pool, local_cores};
 use super::scheduler::{BatchOptions, BatchQueue, Host, QueuedJob, SCHEDULERS};
+use super::secrets;
 
 /// The job's size where neither the grid nor the user gives one, if the partition has as many.
 const USUAL_NODES: u32 = 8;
@@ -78,10 +79,27 @@ impl<'a> BatchJob<'a> {
         ))
     }
 
+    /// [`Self::script`] without the values that its options give to variables.
+    pub fn script_to_show(&self, folder: &Path, arguments: &[String]) -> Result<String> {
+        let mut options = self.options.clone();
+        for extra in options
+            .extra
+            .iter_mut()
+            .filter(|it| shlex::split(it).is_some())
+        {
+            *extra = secrets::seen().take_from(extra);
+        }
+        BatchJob::on(self.queue, &options, self.nodes).script(folder, arguments)
+    }
+
     /// Writes [`Self::script`] into `folder`, which exists, and submits it.
     pub fn submit(&self, folder: &Path, arguments: &[String]) -> Result<Submitted> {
         let script = script_in(folder, self.queue);
-        write_atomically(&script, self.script(folder, arguments)?)?;
+        let text = self.script(folder, arguments)?;
+        match text == self.script_to_show(folder, arguments)? {
+            true => BATCH_SCRIPT.write(&script, text)?,
+            false => BATCH_SCRIPT.write_private(&script, text)?,
+        }
         Ok(Submitted {
             queued: self.queue.submit(&script)?,
             script,

@@ -5,6 +5,7 @@ use std::time::Duration;
 use anyhow::{Context, Result, bail, ensure};
 use colltune_algorithms::Transport;
 use colltune_libraries::TargetName;
+use colltune_models::run::HIDDEN;
 
 use super::{Cluster, Launcher, Runtime, RuntimeName, RuntimeSettings, WrongLauncher, library};
 use crate::cluster::hosts::Pool;
@@ -92,8 +93,14 @@ impl Runtime {
 }
 
 pub fn launcher_words(launcher: &str) -> Result<Vec<String>> {
-    let words = shlex::split(launcher)
-        .with_context(|| format!("--launcher {launcher}: a quote is left open"))?;
+    ensure!(
+        !launcher.contains(HIDDEN),
+        "the launcher `{launcher}` lacks its values\n  \
+         cause: they are in launcher.private beside run.yaml, which is missing, unreadable or of another launcher\n  \
+         remedy: give the whole line with --launcher"
+    );
+    let words = shlex::split(launcher).context("--launcher: a quote is left open")?;
+    super::secrets::seen().take_from_words(&words);
     let program = words.first().context("--launcher is empty")?;
     ensure!(
         which::which(program).is_ok(),

@@ -189,6 +189,7 @@ impl Job {
     }
 
     fn remember(&mut self, line: String) {
+        let line = super::secrets::seen().hide_anywhere(&line);
         if line.trim_matches(['-', '=', ' ']).is_empty() || self.log.contains(&line) {
             return;
         }

@@ -113,7 +113,11 @@ impl Launcher {
 
 impl fmt::Display for Launcher {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(&self.words.join(" "))
+        f.write_str(
+            &super::secrets::seen()
+                .take_from_words(&self.words)
+                .join(" "),
+        )
     }
 }
 

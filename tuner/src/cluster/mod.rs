@@ -10,10 +10,10 @@ pub mod library;
 mod process;
 mod runtime;
 pub mod scheduler;
+pub mod secrets;
 mod settings;
 pub mod signals;
 
-use std::ffi::OsStr;
 use std::process::Command;
 use std::time::Duration;
 
@@ -185,9 +185,11 @@ impl Cluster {
             .as_ref()
             .map(|_| self.commands(layout, environment));
         let launch = match commands {
-            Some(Ok(commands)) => chain([commands[0].get_program()], commands[0].get_args())
-                .map(OsStr::display)
-                .join(" "),
+            Some(Ok(commands)) => {
+                let words = chain([commands[0].get_program()], commands[0].get_args());
+                let words = Vec::from_iter(words.map(|word| word.display().to_string()));
+                secrets::seen().take_from_words(&words).join(" ")
+            }
             _ => layout.to_string(),
         };
         environment.iter().filter_map(set).chain([launch]).join(" ")

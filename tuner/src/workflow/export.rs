@@ -7,6 +7,7 @@ use colltune_decision_tables::{Table, files};
 use colltune_libraries::formats::export::{Destination, Exported, export};
 use colltune_libraries::ship::ENV;
 use colltune_libraries::{Identity, Installation, Target, TargetName};
+use colltune_models::output::{TABLE, TUNING_FILE};
 
 use crate::cluster::{RuntimeName, RuntimeSettings, launcher_words, library};
 
@@ -62,7 +63,12 @@ pub fn write_file(
     library: Option<&Installation>,
     out: &Path,
 ) -> Result<Exported> {
-    let existing = Some(out).filter(|out| out.exists());
+    let kind = match target == Target::BUILTIN {
+        true => &TABLE,
+        false => &TUNING_FILE,
+    };
+    let existing =
+        Some(out).filter(|out| out.metadata().is_ok_and(|it| it.is_file() && it.len() > 0));
     let mut exported = export(table, Destination::new(target, library, existing))?;
     if let Some((file, text)) = &exported.component_file {
         let path = std::path::absolute(file.beside(out))?;
@@ -71,7 +77,7 @@ pub fn write_file(
             .switches
             .insert(file.variable.into(), path.display().to_string());
     }
-    files::write_atomically(out, &exported.text)?;
+    kind.write(out, &*exported.text)?;
     Ok(exported)
 }
 

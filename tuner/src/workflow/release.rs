@@ -1,15 +1,16 @@
 //! Ships and rolls back releases, and keeps a run folder's `verify.json` and page in step with them.
 
-use std::fs;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result};
 use colltune_decision_tables::Table;
 use colltune_libraries::formats::export::Destination;
 use colltune_libraries::ship::{self, MANIFEST, ReleaseFiles, ReleaseNumber, Shipment};
+use colltune_models::output::PAGE;
 use colltune_models::run::{Assurance, VERIFICATION, Verification};
 use colltune_reports::{PlotOptions, RunReport, StoredRun};
 
+use crate::cluster::secrets;
 use crate::workflow::fit::limits_for;
 use crate::workflow::sweep::RunFolder;
 
@@ -100,7 +101,7 @@ fn follow_current(folder: &Path, shipment: &Shipment) -> Assurance {
 /// Keeps a verification in the ship folder, under the digest of what it is about.
 pub fn archive(verification: &Verification, ship: &Path) -> Result<()> {
     let digest = (verification.release_digest.as_ref()).context("no release was verified")?;
-    let text = serde_json::to_string_pretty(verification)? + "\n";
+    let text = secrets::to_json(verification)?;
     Ok(digest.write_verification(ship, &text)?)
 }
 
@@ -121,7 +122,7 @@ pub fn renew_page(run: &RunFolder) {
 /// A page that cannot be written is removed, since its old verdict may be wrong.
 pub fn write_or_remove_page(run: &RunFolder) {
     warn_of(write_page(run).with_context(|| {
-        let _ = fs::remove_file(run.report());
+        let _ = PAGE.remove(&run.report());
         format!(
             "the page is not up to date; `colltune report {}` makes it anew",
             run.0.display()

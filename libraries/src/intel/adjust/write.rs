@@ -34,6 +34,14 @@ pub(super) fn write(
     let mut written = Written::default();
     let (mut theirs, mut calls) = (String::new(), String::new());
     if let Some(text) = existing {
+        let is_script = text.starts_with("#!")
+            || text.contains("I_MPI_")
+            || text.contains("export ")
+            || text.contains(BEGIN);
+        if !is_script {
+            let (cause, remedy) = ("this is no shell script of settings", "name another file");
+            return Err(LintFinding::fault(1, cause, remedy));
+        }
         let settings = AdjustValues::parse(text)?;
         let mut ours = false;
         for (line, content) in (1..).zip(text.lines()) {

@@ -97,7 +97,7 @@ pub trait BatchQueue {
 }
 
 /// What the user asks of a batch job.
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub struct BatchOptions {
     pub account: Option<String>,
     pub partition: Option<String>,

@@ -4,6 +4,7 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Result, bail, ensure};
 use colltune_decision_tables::table::Caveat;
+use colltune_models::run::HIDDEN;
 use itertools::Itertools;
 
 use super::estimate::DryRun;
@@ -67,11 +68,12 @@ pub fn begin(purpose: Purpose, options: &RunOptions, given: RunSettings) -> Resu
     let (timing_source, plan) = open(&settings, &record, pool)?;
     let rerun = || options.batch_arguments(purpose, &folder);
     if options.dry_run {
-        let script = batch.map(|batch| batch.script(&folder.0, &rerun()?));
+        let script = batch.map(|batch| batch.script_to_show(&folder.0, &rerun()?));
         let dry_run = DryRun::new(&settings, &timing_source, &plan.asks, script.transpose()?)?;
         return Ok(Started::Ended(EarlyEnd::Planned(Box::new(dry_run))));
     }
     folder.create()?;
+    folder.check_files(purpose)?;
     let journal = Journal::open(&folder.timings())?;
     // From here on `--resume` finds the settings. A run that has begun keeps its own until the cluster is seen to be the same.
     if record.fingerprint.is_empty() || batch.is_some() {
@@ -173,7 +175,12 @@ impl RunOptions {
             record.layouts.clear();
         }
         let (now, then) = (settings.over(&before), before.entries());
-        let entries = now.entries();
+        // Without the earlier launcher's values, only the rest of it can be compared.
+        let lacks_values = (before.runtime.launcher.as_ref()).is_some_and(|it| it.contains(HIDDEN));
+        let entries = match lacks_values {
+            true => now.to_show().entries(),
+            false => now.entries(),
+        };
         let changed = |key: &&str| then.get(*key).is_some_and(|then| *then != entries[*key]);
         if let Some(key) = FIXED_SETTINGS.into_iter().find(changed)
             && folder.has_timings()
@@ -181,7 +188,7 @@ impl RunOptions {
             bail!(
                 "cannot resume {}: --{key} has changed from {}, and the timings must not be mixed\n  remedy: leave the flag out, or start a new run",
                 folder.0.display(),
-                then[key]
+                before.to_show().entries()[key]
             );
         }
         Ok((now, record))

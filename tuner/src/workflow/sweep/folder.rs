@@ -4,18 +4,27 @@ use std::fs;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Result, bail};
-use colltune_decision_tables::files::write_atomically;
+use colltune_decision_tables::files::read_text;
 use colltune_decision_tables::yaml;
 use colltune_libraries::ship;
+use colltune_models::output::{self, OutputKind};
 use colltune_models::run::RunRecord;
 use colltune_models::timings;
 use serde::Serialize;
 use serde_json::{Map, Value};
 
-use super::RunSettings;
+use super::settings::PRIVATE_LAUNCHER;
+use super::{Purpose, RunSettings};
 use crate::cluster::batch::has_script;
+use crate::cluster::secrets;
 
 const DEFAULT_NAME: &str = "colltune-run";
+/// What `tune` writes besides a sweep's files, the report and `ship/`.
+const TUNE_FILES: [(&str, &OutputKind); 3] = [
+    ("doctor.json", &output::DIAGNOSIS),
+    ("table.yaml", &output::TABLE),
+    ("verify.json", &output::VERIFICATION),
+];
 
 #[derive(Clone, Debug)]
 pub struct RunFolder(pub PathBuf);
@@ -70,22 +79,59 @@ impl RunFolder {
     }
 
     pub fn write(&self, settings: &RunSettings, record: &RunRecord) -> Result<()> {
-        let recorded: Map<String, Value> = serde_json::from_value(serde_json::to_value(record)?)?;
+        let shown = settings.to_show();
+        if let Some(whole) = &settings.runtime.launcher
+            && shown.runtime.launcher != settings.runtime.launcher
+        {
+            let text = format!("{}{whole}\n", output::LAUNCHER_HEADER);
+            output::LAUNCHER.write_private(&self.0.join(PRIVATE_LAUNCHER), text)?;
+        }
+        self.hide_values_in_results()?;
+        let recorded: Map<String, Value> = serde_json::from_str(&secrets::to_json(record)?)?;
         // An empty mapping would be written as `{}`, which no key may follow.
-        let settings = Some(settings.entries()).filter(|entries| !entries.is_empty());
+        let settings = Some(shown.entries()).filter(|entries| !entries.is_empty());
         let text = format!(
             "# The settings of a colltune run. Usable as --config.\n{}\n# What the run found. --config ignores it.\n{}",
             settings.as_ref().map(yaml::to_string).unwrap_or_default(),
             yaml::to_string(&recorded),
         );
-        Ok(write_atomically(&self.0.join("run.yaml"), text)?)
+        Ok(output::RUN_SETTINGS.write(&self.0.join("run.yaml"), text)?)
     }
 
+    /// A folder of the first release has the launcher's values in its results. That must end
+    /// before `run.yaml` stops saying which they are.
+    fn hide_values_in_results(&self) -> Result<()> {
+        for name in ["doctor.json", "verify.json"] {
+            let text = read_text(&self.0.join(name)).unwrap_or_default();
+            let Ok(stored) = serde_json::from_str::<Value>(&text) else {
+                continue;
+            };
+            let mut hidden = stored.clone();
+            secrets::seen().hide_in(&mut hidden);
+            if hidden != stored {
+                self.write_json(name, &hidden)?;
+            }
+        }
+        Ok(())
+    }
+
+    /// Writes `doctor.json` or `verify.json`.
     pub fn write_json(&self, name: &str, value: &impl Serialize) -> Result<()> {
-        Ok(write_atomically(
-            &self.0.join(name),
-            serde_json::to_string_pretty(value)? + "\n",
-        )?)
+        let (_, kind) = TUNE_FILES
+            .iter()
+            .find(|it| it.0 == name)
+            .expect("the file is listed");
+        Ok(kind.write(&self.0.join(name), secrets::to_json(value)?)?)
+    }
+
+    /// Fails if a file that the command will write is taken by one of another kind.
+    pub fn check_files(&self, purpose: Purpose) -> Result<()> {
+        let tunes = TUNE_FILES
+            .into_iter()
+            .chain(output::REPORT_FILES)
+            .filter(|_| purpose == Purpose::Tune);
+        let mut files = tunes.chain([("run.yaml", &output::RUN_SETTINGS)]);
+        Ok(files.try_for_each(|(name, kind)| kind.check(&self.0.join(name)))?)
     }
 
     pub fn timings(&self) -> PathBuf {

@@ -5,7 +5,7 @@ use std::io::{self, Read, Write};
 use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant};
 
-use anyhow::{Context, Result, bail};
+use anyhow::{Context, Result, bail, ensure};
 use colltune_models::timings::{self, Row};
 
 use crate::cluster::Stop;
@@ -25,6 +25,8 @@ pub struct Journal {
 impl Journal {
     /// Opens or creates the journal, and keeps other runs out of it.
     pub fn open(path: &Path) -> Result<Self> {
+        let is_plain = !path.exists() || path.is_file();
+        ensure!(is_plain, "{} is not a plain file", path.display());
         let mut options = File::options();
         let opened = options.read(true).append(true).create(true).open(path);
         let mut file = opened.with_context(|| format!("cannot open {}", path.display()))?;
@@ -46,14 +48,15 @@ impl Journal {
             synced: Instant::now(),
             rows: Vec::new(),
         };
+        let header = timings::HEADER.as_bytes();
+        if !content.starts_with(header) && !header.starts_with(&content) {
+            bail!(
+                "{}:1: these are not the columns that colltune writes, so it cannot add to them\n  \
+                 remedy: start a new run, and give both timings files to `colltune fit`",
+                path.display()
+            );
+        }
         if whole > 0 {
-            if !content.starts_with(timings::HEADER.as_bytes()) {
-                bail!(
-                    "{}:1: these are not the columns that colltune writes, so it cannot add to them\n  \
-                     remedy: start a new run, and give both timings files to `colltune fit`",
-                    path.display()
-                );
-            }
             journal.rows = timings::parse(path, &content[..whole])?.rows;
         }
         if whole < content.len() {

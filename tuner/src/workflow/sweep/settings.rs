@@ -7,13 +7,17 @@ use std::str::FromStr;
 use anyhow::{Result, bail};
 use colltune_decision_tables::files::{ReadError, read_text};
 use colltune_decision_tables::{Collective, yaml};
+use colltune_models::output::LAUNCHER_HEADER;
 use colltune_models::run::RECORD_KEYS;
 use serde::Serialize;
 use serde_json::{Map, Value};
 
 use super::lists::{Counts, NumberList, SweepBudget};
-use crate::cluster::RuntimeSettings;
+use crate::cluster::{RuntimeSettings, secrets};
 use crate::workflow::fit::FitSettings;
+
+/// The file of a run folder that holds the launcher with its values. Only its owner may read it.
+pub const PRIVATE_LAUNCHER: &str = "launcher.private";
 
 /// What a sweep measures.
 #[derive(Clone, Debug, Default, Serialize)]
@@ -157,7 +161,26 @@ impl RunSettings {
                 settings.set(&name, &text).map_err(fault)?;
             }
         }
+        if let Some(launcher) = &mut settings.runtime.launcher {
+            // The values that `run.yaml` hides lie beside it.
+            let private = read_text(&path.with_file_name(PRIVATE_LAUNCHER)).unwrap_or_default();
+            let whole = private
+                .strip_prefix(LAUNCHER_HEADER)
+                .and_then(|it| it.strip_suffix('\n'));
+            if let Some(whole) = whole.filter(|it| secrets::seen().take_from(it) == *launcher) {
+                *launcher = whole.into();
+            }
+        }
         Ok(settings)
+    }
+
+    /// These settings without the values that the launcher gives to variables.
+    pub fn to_show(&self) -> Self {
+        let mut shown = self.clone();
+        if let Some(launcher) = &mut shown.runtime.launcher {
+            *launcher = secrets::seen().take_from(launcher);
+        }
+        shown
     }
 
     pub fn seed(&self) -> u64 {

@@ -6,14 +6,13 @@ mod trial;
 use std::collections::{BTreeMap, BTreeSet};
 
 use anyhow::{Result, bail};
-use colltune_decision_tables::files::write_atomically;
 use colltune_decision_tables::table::Caveat;
 use colltune_decision_tables::tree::Node;
 use colltune_decision_tables::{Choice, Collective, Table};
 use colltune_libraries::formats::export::UNNAMEABLE;
 use colltune_libraries::{Identity, Target};
-
 use colltune_models::grid::Grid;
+use colltune_models::output::TABLE;
 use colltune_models::timings::Row;
 
 use self::trial::{TuneOutcome, ship_what_holds};
@@ -129,7 +128,7 @@ fn fit(run: &SweepRun, checked: &BTreeMap<Collective, BTreeSet<String>>) -> Resu
     }
     // Beside a release, the table stays the release's until a trial has come to its end.
     if !(matches!(run.timing_source, TimingSource::Live(_)) && run.folder.ship().exists()) {
-        write_atomically(&run.folder.table(), fitting.table.to_yaml())?;
+        TABLE.write(&run.folder.table(), fitting.table.to_yaml())?;
     }
     Ok(fitting)
 }

@@ -4,13 +4,13 @@ use std::fs;
 use std::path::Path;
 
 use anyhow::{Context, Result};
-use colltune_decision_tables::files::write_atomically;
 use colltune_decision_tables::table::Score;
 use colltune_decision_tables::{Procs, Table};
 use colltune_libraries::Installation;
 use colltune_libraries::formats::export::Destination;
 use colltune_libraries::ship::{self, Digest, ReleaseFiles, Shipment};
 use colltune_models::grid::Grid;
+use colltune_models::output::TABLE;
 use colltune_models::run::{Assurance, VERIFICATION, Verification};
 use colltune_models::score;
 use colltune_models::timings::Row;
@@ -148,7 +148,7 @@ fn store(
     verification: &Verification,
     files: &ReleaseFiles,
 ) -> Result<Option<Shipment>> {
-    write_atomically(&folder.table(), table.to_yaml())?;
+    TABLE.write(&folder.table(), table.to_yaml())?;
     if verification.standing == Assurance::Failed {
         folder.write_json(VERIFICATION, verification)?;
         return Ok(None);

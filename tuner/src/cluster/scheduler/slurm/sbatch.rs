@@ -47,7 +47,7 @@ impl BatchQueue for Sbatch {
         }
         for given in &asked.extra {
             let words = shlex::split(given);
-            options.push(words.with_context(|| format!("--sbatch {given}: a quote is left open"))?);
+            options.push(words.context("--sbatch: a quote is left open")?);
         }
 
         let mut script = String::new();
@@ -106,7 +106,8 @@ fn partition_shape(listing: &str, wanted: Option<&str>) -> Option<(u32, u32)> {
 fn directive_word(word: &str) -> anyhow::Result<String> {
     ensure!(
         !word.contains(char::is_control),
-        "the sbatch option {word:?} holds a control character"
+        "the sbatch option {} holds a control character",
+        word.split('=').next().unwrap_or_default().escape_debug()
     );
     Ok(match word.contains([' ', '"', '\'', '\\', '#']) {
         true => format!("\"{}\"", word.replace('\\', r"\\").replace('"', "\\\"")),
