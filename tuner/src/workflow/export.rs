@@ -2,8 +2,8 @@
 
 use std::path::Path;
 
-use anyhow::{Result, bail};
-use colltune_decision_tables::{Table, files};
+use anyhow::{Result, bail, ensure};
+use colltune_decision_tables::Table;
 use colltune_libraries::formats::export::{Destination, Exported, export};
 use colltune_libraries::ship::ENV;
 use colltune_libraries::{Identity, Installation, Target, TargetName};
@@ -71,8 +71,14 @@ pub fn write_file(
         Some(out).filter(|out| out.metadata().is_ok_and(|it| it.is_file() && it.len() > 0));
     let mut exported = export(table, Destination::new(target, library, existing))?;
     if let Some((file, text)) = &exported.component_file {
+        kind.check(out)?;
+        ensure!(
+            out.is_file() || !out.exists(),
+            "this table needs a second file beside {}\n  remedy: give --out a plain file",
+            out.display()
+        );
         let path = std::path::absolute(file.beside(out))?;
-        files::write_atomically(&path, text)?;
+        TUNING_FILE.write(&path, &**text)?;
         exported
             .switches
             .insert(file.variable.into(), path.display().to_string());
