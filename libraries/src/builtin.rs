@@ -7,7 +7,9 @@ use colltune_decision_tables::files::ReadError;
 
 use crate::catalogue::{Abilities, Entry};
 use crate::formats::Format;
-use crate::ship::{Activation, ENV, Scripts, TABLE};
+use crate::formats::export::Exported;
+use crate::ship::TABLE;
+use crate::ship::guard::Guard;
 use crate::{Delivery, LibraryVersion, Target};
 
 pub struct Builtin;
@@ -48,11 +50,7 @@ impl Delivery for Builtin {
         Ok(None)
     }
 
-    fn activation(&self, scripts: &Scripts) -> Activation {
-        Activation {
-            site_file: "/etc/profile.d/colltune.sh",
-            site_lines: format!(". {}\n", scripts.quoted(ENV)),
-            ..scripts.by_file(FILE_VARIABLE, Vec::new())
-        }
+    fn guard(&self, _: &Exported, _: Option<LibraryVersion>) -> Option<Guard> {
+        None
     }
 }

@@ -24,6 +24,8 @@ pub struct Inspection {
     pub version_text: String,
     /// With the values that the environment and the configuration files give them.
     pub controls: BTreeMap<String, Variable>,
+    /// What a release's guard decided, if the process was told to start the library through it.
+    pub guard_decision: Option<String>,
 }
 
 impl Inspection {
@@ -38,6 +40,7 @@ impl Inspection {
         if let Some(LibraryVersion { library, .. }) = LibraryVersion::parse(inspection.title()) {
             inspection.controls = loaded.tools()?.variables(|name| library.inspects(name));
             library.complete(&mut inspection);
+            inspection.guard_decision = colltune_mpi::ask_preload(colltune_preload::DECISION);
         }
         Ok(inspection)
     }

@@ -15,13 +15,14 @@ use colltune_mpi::Variable;
 
 use crate::catalogue::{Catalogue, Entry, Hazard};
 use crate::formats::diff::diff;
-use crate::formats::export::{Destination, Plans, Written, export};
+use crate::formats::export::{Destination, Exported, Plans, Written, export};
 use crate::formats::lint::{LintContext, LintFinding};
 use crate::formats::{FileRule, Format, Tuning, TuningFile};
 use crate::launcher::{LaunchRequest, library_of};
 use crate::library::Forced;
 use crate::proof::{ForcingCheck, ProofMethod};
-use crate::ship::{Activation, ReleaseFiles, Scripts, ship};
+use crate::ship::guard::{Guard, UNPINNED};
+use crate::ship::{ReleaseFiles, ship};
 use crate::*;
 
 const EXAMPLE: Target = Target("example");
@@ -135,8 +136,11 @@ impl Delivery for MadeUp {
         Ok(Some(Box::new(Self)))
     }
 
-    fn activation(&self, scripts: &Scripts) -> Activation {
-        scripts.by_file("EXAMPLE_FILE", Vec::new())
+    fn guard(&self, _: &Exported, _: Option<LibraryVersion>) -> Option<Guard> {
+        let mut guard = Guard::default();
+        guard.plan.banner = "Example MPI".into();
+        guard.plan.unpinned = UNPINNED.into();
+        Some(guard)
     }
 }
 
@@ -243,6 +247,7 @@ fn it_is_recognised_and_swept() -> Result<()> {
     let inspection = Inspection {
         version_text: "Example MPI 1.2".into(),
         controls: [("EXAMPLE_bcast".into(), selector)].into(),
+        ..Inspection::default()
     };
     let installed = Installation::new(Path::new("libexample.so"), inspection, Values::new())?;
     assert_eq!(library_of("examplerun 1.2"), Some(installed.library()));

@@ -37,8 +37,6 @@ pub enum ProofMethod {
     Canary {
         /// `None` if this build can give none.
         sign: Option<fn(&Collective) -> Sign>,
-        /// Whether a rank that lacks the file does not even start.
-        needs_file_to_start: bool,
     },
     /// Each reduction combines its operands as it does when its algorithm is forced.
     Fingerprints,

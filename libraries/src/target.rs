@@ -15,7 +15,7 @@ use crate::builtin::Builtin;
 use crate::catalogue::{Abilities, Entry};
 use crate::formats::Format;
 use crate::formats::export::{ExportError, Exported};
-use crate::ship::{Activation, Scripts};
+use crate::ship::guard::Guard;
 use crate::{LIBRARIES, Library, LibraryVersion};
 
 /// One way to deliver a table to one runtime.
@@ -70,8 +70,9 @@ pub trait Delivery: Sync {
         None
     }
 
-    /// What puts a shipped file in force.
-    fn activation(&self, scripts: &Scripts) -> Activation;
+    /// How a shipped file is kept to its own library. `None` for a runtime that checks a table
+    /// itself, and gets its path in [`Self::file_variable`].
+    fn guard(&self, exported: &Exported, version: Option<LibraryVersion>) -> Option<Guard>;
 }
 
 /// The calls that a component loses when a table switches it off.

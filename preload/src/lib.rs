@@ -31,6 +31,9 @@ pub const DECISION: &core::ffi::CStr = c"colltune_decision";
 /// The first line of the decision of a guard that has put its table in force.
 pub const TUNED: &str = "the table is in force";
 
+/// The advice in the decision of a guard that a pin has stopped.
+pub const UNPIN_REMEDY: &str = "unset that, or put the table in force with COLLTUNE_UNPIN=1";
+
 /// With `NAME=PATH` in this variable, the library gets `PATH` in place of the release's file `NAME`.
 /// The proof that a table is obeyed loads a marked copy in this way.
 pub const SUBSTITUTE: &str = "COLLTUNE_SUBSTITUTE";

@@ -14,7 +14,8 @@ use crate::rig::{Rig, expect, outcome};
 /// Ships a table for reduce, and returns the library's file.
 fn ship(rig: &Rig) -> PathBuf {
     ship_threshold(rig, Collective::Reduce, unlike_reduces(rig));
-    rig.path("ship").join(rig.target.file_name())
+    let file = rig.path("ship").join(rig.target.file_name());
+    file.canonicalize().unwrap()
 }
 
 /// Hides the launcher in a site's script, which runs `first`. Rank 1 runs `on_rank_one`, with
@@ -114,15 +115,30 @@ fn a_component_that_outranks_the_table_is_named(rig: Rig) {
     );
 }
 
-on_each!(a_setting_that_only_the_ranks_have_is_caught_by_the_canary: mpich4);
-fn a_setting_that_only_the_ranks_have_is_caught_by_the_canary(mut rig: Rig) {
+on_each!(a_pin_that_only_the_ranks_have_is_named: mpich4);
+fn a_pin_that_only_the_ranks_have_is_named(mut rig: Rig) {
     ship(&rig);
-    wrap(
-        &mut rig,
-        "export MPIR_CVAR_REDUCE_INTRA_ALGORITHM=binomial",
-        "true",
+    let pin = "MPIR_CVAR_REDUCE_INTRA_ALGORITHM=binomial";
+    wrap(&mut rig, &format!("export {pin}"), "true");
+    let text = expect(&mut rig.colltune("verify ship"), 1, "the table is ignored");
+    assert!(text.contains(pin), "{text}");
+    // Unpinned, the guard sets the table, and only the canary can tell that the pin still wins.
+    expect(
+        rig.colltune("verify ship").env("COLLTUNE_UNPIN", "1"),
+        1,
+        "did not reach the rule",
     );
-    expect(&mut rig.colltune("verify ship"), 1, "the table is ignored");
+}
+
+on_each!(a_launcher_that_drops_the_preload_is_named: mpich4);
+fn a_launcher_that_drops_the_preload_is_named(mut rig: Rig) {
+    ship(&rig);
+    wrap(&mut rig, "unset LD_PRELOAD", "true");
+    expect(
+        &mut rig.colltune("verify ship"),
+        1,
+        "guard is not in LD_PRELOAD on every rank",
+    );
 }
 
 on_each!(an_unsafe_algorithm_behind_a_safe_rule_is_caught_on_the_ranks: openmpi4);
@@ -136,7 +152,9 @@ fn an_unsafe_algorithm_behind_a_safe_rule_is_caught_on_the_ranks(rig: Rig) {
     let script = fs::read_to_string(rig.path("ship/env.sh")).unwrap();
     fs::write(
         rig.path("ship/env.sh"),
-        script + "export OMPI_MCA_coll_tuned_reduce_algorithm=binomial\n",
+        script
+            + "export OMPI_MCA_coll_tuned_reduce_algorithm=binomial\n"
+            + "export OMPI_MCA_coll_tuned_use_dynamic_rules=1\n",
     )
     .unwrap();
     expect(

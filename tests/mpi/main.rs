@@ -20,6 +20,7 @@ macro_rules! on_each {
 }
 
 mod faults;
+mod guard;
 mod obeyed;
 mod releases;
 mod safety;

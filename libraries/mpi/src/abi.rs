@@ -131,8 +131,10 @@ impl Abi {
         };
         let pointer =
             |open_mpi: isize, mpich: isize| (if is_open_mpi { open_mpi } else { mpich }) as Buffer;
+        let mut functions = Functions::of(library).map_err(failed)?;
+        crate::preload::start_through_it(&mut functions).map_err(failed)?;
         Ok(Box::leak(Box::new(Self {
-            functions: Functions::of(library).map_err(failed)?,
+            functions,
             is_open_mpi,
             comm_world: handle("ompi_mpi_comm_world", 0x4400_0000)?,
             byte: handle("ompi_mpi_byte", 0x4c00_010d)?,

@@ -10,6 +10,7 @@ mod abi;
 mod collectives;
 mod comm;
 mod data;
+mod preload;
 mod tools;
 
 use std::ffi::c_int;
@@ -20,6 +21,7 @@ use abi::{Abi, call, text_in};
 pub use collectives::{Exchange, Reduction};
 pub use comm::Comm;
 pub use data::{Datatype, Op, Operation, Sink, Source};
+pub use preload::{PRELOAD_VARIABLE, ask_preload};
 pub use tools::{Tools, Variable};
 
 #[derive(Debug, thiserror::Error)]

@@ -3,6 +3,7 @@
 mod adjust;
 mod catalogue;
 mod delivery;
+mod guard;
 
 use std::collections::BTreeMap;
 use std::process::Command;

@@ -7,11 +7,11 @@ use colltune_decision_tables::files::ReadError;
 use colltune_decision_tables::table::Source;
 
 use super::tree::{Installed, TreeFormat};
-use super::{DEVICE, DEVICE_FILE, MPICH, TREE_FILE, catalogue, control};
+use super::{DEVICE, DEVICE_FILE, MPICH, TREE_FILE, catalogue};
 use crate::catalogue::Entry;
-
+use crate::formats::export::Exported;
 use crate::formats::{Format, is_json};
-use crate::ship::{Activation, Scripts};
+use crate::ship::guard::Guard;
 use crate::{ComponentFile, Delivery, LibraryVersion, SwitchReach, Target};
 
 pub struct TreeFile;
@@ -65,18 +65,7 @@ impl Delivery for TreeFile {
         })
     }
 
-    fn activation(&self, scripts: &Scripts) -> Activation {
-        let pins = scripts
-            .tuned()
-            .map(|it| format!("outranks {} auto", control(it, "INTRA_ALGORITHM")));
-        Activation {
-            site_file: "/etc/mpich.conf, which takes no path with a space.\n\
-                # MPICH 4.0 reads no such file; there, have /etc/profile.d source env.sh instead",
-            site_lines: scripts
-                .assignments(TREE_FILE)
-                .map(|(name, value)| format!("{name}={value}\n"))
-                .collect(),
-            ..scripts.by_file(TREE_FILE, pins.collect())
-        }
+    fn guard(&self, exported: &Exported, version: Option<LibraryVersion>) -> Option<Guard> {
+        Some(super::guard::guard(exported, version))
     }
 }

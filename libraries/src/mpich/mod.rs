@@ -2,6 +2,7 @@
 
 mod catalogue;
 mod delivery;
+pub(crate) mod guard;
 mod tree;
 
 use std::collections::{BTreeMap, BTreeSet};
@@ -209,10 +210,7 @@ impl Library for Mpich {
         let sign = installed
             .value(SCHEDULE_DUMP)
             .map(|_| schedule as fn(&Collective) -> Sign);
-        ProofMethod::Canary {
-            sign,
-            needs_file_to_start: true,
-        }
+        ProofMethod::Canary { sign }
     }
 }
 

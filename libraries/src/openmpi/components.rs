@@ -20,7 +20,7 @@ pub fn han_takes(collective: &Collective) -> bool {
     )
 }
 
-fn han_module(collective: &Collective) -> String {
+pub fn han_module(collective: &Collective) -> String {
     format!("coll_han_{collective}_dynamic_global_communicator_module")
 }
 

@@ -7,11 +7,11 @@ use colltune_decision_tables::files::ReadError;
 use colltune_decision_tables::{Collective, Table};
 
 use super::components::{self, HAN};
-use super::{DYNAMIC_RULES, OPENMPI5, PREFIX, catalogue, rules};
+use super::{OPENMPI5, PREFIX, catalogue, rules};
 use crate::catalogue::Entry;
 use crate::formats::Format;
 use crate::formats::export::{ExportError, Exported, names};
-use crate::ship::{Activation, Scripts};
+use crate::ship::guard::Guard;
 use crate::{ComponentFile, Delivery, LibraryVersion, SwitchReach, Target};
 
 const FILE_VARIABLE: &str = "OMPI_MCA_coll_tuned_dynamic_rules_filename";
@@ -107,26 +107,7 @@ impl Delivery for RulesFile {
         Ok(())
     }
 
-    fn activation(&self, scripts: &Scripts) -> Activation {
-        let mut scripts = scripts.clone();
-        scripts
-            .settings
-            .insert(0, (format!("{PREFIX}{DYNAMIC_RULES}"), "1".into()));
-        let verb = if self.0 == OPENMPI5 {
-            "outranks"
-        } else {
-            "stops"
-        };
-        let pins = scripts
-            .tuned()
-            .map(|it| format!("{verb} {PREFIX}coll_tuned_{it}_algorithm 0 ignore"));
-        let line = |(name, value): (String, String)| {
-            format!("{} = {value}\n", name.trim_start_matches(PREFIX))
-        };
-        Activation {
-            site_file: "$PREFIX/etc/openmpi-mca-params.conf (on Debian, under /etc/openmpi)",
-            site_lines: scripts.assignments(FILE_VARIABLE).map(line).collect(),
-            ..scripts.by_file(FILE_VARIABLE, pins.collect())
-        }
+    fn guard(&self, exported: &Exported, _: Option<LibraryVersion>) -> Option<Guard> {
+        Some(super::guard::guard(self.0, exported))
     }
 }

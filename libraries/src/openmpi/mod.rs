@@ -3,6 +3,7 @@
 mod catalogue;
 mod components;
 mod delivery;
+mod guard;
 mod han;
 mod rules;
 
@@ -112,6 +113,8 @@ impl Library for OpenMpi {
             .environment
             .iter()
             .filter(|(name, value)| value.is_some() && !name.starts_with("OMPI_"));
+        // A release has its own way to forward these, which `verify` must put to the test.
+        let set = set.filter(|(name, _)| !name.starts_with("LD_"));
         command.args(set.flat_map(|(name, _)| ["-x", name]));
     }
 
@@ -246,7 +249,6 @@ impl Library for OpenMpi {
     fn proof_method(&self, _: &Installation) -> ProofMethod {
         ProofMethod::Canary {
             sign: Some(|_| Sign::Refusal(13)),
-            needs_file_to_start: false,
         }
     }
 }

@@ -68,7 +68,7 @@ impl ReleaseFiles {
     ) -> Result<Self, ShipError> {
         let exported = export::export(table, to)?;
         let ship = std::path::absolute(ship).map_err(ShipError::writing(ship))?;
-        let scripts = Scripts::new(table.source(), to.target, &exported, &ship);
+        let scripts = Scripts::new(table.source(), to, &exported, &ship);
         let manifest = Manifest {
             version: Version,
             target: to.target,

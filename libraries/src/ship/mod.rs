@@ -12,6 +12,7 @@
 
 mod contents;
 mod disk;
+pub mod guard;
 mod history;
 mod links;
 mod release;
@@ -31,7 +32,8 @@ pub use self::disk::create_folder;
 pub use self::history::{roll_back, ship};
 pub use self::release::ReleaseNumber;
 use self::release::{RECORD, ReleaseRecord};
-pub use self::scripts::{Activation, Scripts, lines};
+pub use self::scripts::CHECK_NODES;
+use self::scripts::Scripts;
 use crate::formats::Tuning;
 use crate::formats::export::ExportError;
 use crate::formats::lint::{self, LintOptions};
@@ -227,6 +229,7 @@ impl Shipment {
                 self.ship.join(name).display()
             )
         }));
+        faults.extend(guard::faults(&self.folder, self.manifest.target));
         faults
     }
 }

@@ -1,234 +1,246 @@
-//! The files that point jobs at a tuning file: `env.sh`, the modulefiles and the site-wide lines.
+//! The files that put a release in force: `env.sh`, the modulefiles and the site-wide lines.
 //!
-//! All but the last find the folder from their own path, so no path is ever quoted into them.
+//! All but the last find the release from their own path, so no path is ever quoted into them.
+//! They resolve every link in it, so that a job stays with the release that it started under.
 
 use std::path::Path;
 
-use super::{ENV, MODULE, MODULES, SITE_WIDE};
-
-use crate::Target;
-use crate::formats::export::{Exported, provenance};
-use colltune_decision_tables::Collective;
 use colltune_decision_tables::table::Source;
 
-const PINS: &str = "pins.sh";
+use super::guard::{Guard, ListItem};
+use super::{ENV, MODULE, MODULES, SITE_WIDE};
+use crate::Target;
+use crate::formats::export::{Destination, Exported, provenance};
+
+const CHECK: &str = "check.sh";
+
+/// With 0, putting a release in force starts no Slurm step to see whether every node can read it.
+pub const CHECK_NODES: &str = "COLLTUNE_CHECK_NODES";
+
+/// The characters that neither the dynamic loader nor a launcher's remote shell treats specially.
+const PLAIN: &str = "A-Za-z0-9_./+@-";
 
 /// What the scripts are written from.
-#[derive(Clone)]
 pub struct Scripts<'a> {
     target: Target,
     about: Vec<String>,
-    pub exported: &'a Exported,
+    guard: Option<Guard>,
+    /// The ship folder, which the site-wide lines name.
     folder: &'a Path,
-    /// The variables to set besides the file's. Their names and values need no quoting.
-    pub settings: Vec<(String, String)>,
 }
 
-/// One target's part of each script.
-#[derive(Default)]
-pub struct Activation {
-    pub env: String,
-    pub lua: String,
-    pub tcl: String,
-    /// The check for pinned tuning, if the scripts run one.
-    pub pins: Option<String>,
-    /// The site's file that the site-wide lines go into.
-    pub site_file: &'static str,
-    pub site_lines: String,
+/// How one script language spells each step. `release` stands for the release's path.
+struct Language {
+    /// A value: the release's path if asked for, and then a text.
+    value: fn(bool, &str) -> String,
+    set: fn(&str, &str) -> String,
+    prepend: fn(&str, &str, char) -> String,
+    /// The first lines if the release's path is plain, and else the second.
+    by_path: fn(&str, &str) -> String,
+    /// Sets a variable to 1 if `COLLTUNE_UNPIN` is, and removes it otherwise.
+    record_unpin: fn(&str) -> String,
 }
 
-pub fn lines<T>(items: impl IntoIterator<Item = T>, line: impl Fn(T) -> String) -> String {
-    items.into_iter().map(|item| line(item) + "\n").collect()
+const SH: Language = Language {
+    value: |in_release, text| match in_release {
+        true => format!("\"$colltune_release{text}\""),
+        false => format!("\"{text}\""),
+    },
+    set: |name, value| format!("export {name}={value}\n"),
+    prepend: |name, value, separator| format!("colltune_prepend {name} '{separator}' {value}\n"),
+    by_path: |plain, other| {
+        format!(
+            "if printf %s \"$colltune_release\" | LC_ALL=C grep -q '[^{PLAIN}]'; then\n\
+             {other}else\n{plain}fi\n"
+        )
+    },
+    record_unpin: |name| {
+        format!("unset {name}\n[ \"${{COLLTUNE_UNPIN:-}}\" != 1 ] || export {name}=1\n")
+    },
+};
+
+const LUA: Language = Language {
+    value: |in_release, text| match in_release {
+        true => format!("release .. \"{text}\""),
+        false => format!("\"{text}\""),
+    },
+    set: |name, value| format!("setenv(\"{name}\", {value})\n"),
+    prepend: |name, value, separator| {
+        format!("prepend_path(\"{name}\", {value}, \"{separator}\")\n")
+    },
+    by_path: |plain, other| {
+        format!("if release:find(\"[^{PLAIN}]\") then\n{other}else\n{plain}end\n")
+    },
+    record_unpin: |name| {
+        format!(
+            "if mode() == \"unload\" or os.getenv(\"COLLTUNE_UNPIN\") == \"1\" then\n    \
+             setenv(\"{name}\", \"1\")\nelse\n    unsetenv(\"{name}\")\nend\n"
+        )
+    },
+};
+
+const TCL: Language = Language {
+    value: |in_release, text| match in_release {
+        true => format!("\"$release{text}\""),
+        false => format!("\"{text}\""),
+    },
+    set: |name, value| format!("setenv {name} {value}\n"),
+    prepend: |name, value, separator| format!("prepend-path -d {{{separator}}} {name} {value}\n"),
+    by_path: |plain, other| {
+        format!("if {{[regexp {{[^{PLAIN}]}} $release]}} {{\n{other}}} else {{\n{plain}}}\n")
+    },
+    record_unpin: |name| {
+        format!(
+            "if {{[module-info mode remove] || \
+             [info exists env(COLLTUNE_UNPIN)] && $env(COLLTUNE_UNPIN) eq \"1\"}} {{\n    \
+             setenv {name} 1\n}} else {{\n    unsetenv {name}\n}}\n"
+        )
+    },
+};
+
+fn indented(text: &str) -> String {
+    text.lines().map(|line| format!("    {line}\n")).collect()
 }
 
 impl<'a> Scripts<'a> {
-    pub fn new(source: &Source, target: Target, exported: &'a Exported, folder: &'a Path) -> Self {
+    pub fn new(source: &Source, to: Destination, exported: &Exported, folder: &'a Path) -> Self {
         Self {
-            target,
-            about: provenance(source, target),
-            exported,
+            target: to.target,
+            about: provenance(source, to.target),
+            guard: Guard::new(source, to, exported),
             folder,
-            settings: Vec::from_iter(exported.switches.clone()),
         }
     }
 
     /// Where the table came from, behind a language's comment sign.
     pub fn comment(&self, sign: &str) -> String {
-        lines(&self.about, |line| format!("{sign} {line}"))
+        let line = |line| format!("{sign} {line}\n");
+        self.about.iter().map(line).collect()
     }
 
-    /// Each file's name within the folder, and its content.
-    pub fn files(&self) -> Vec<(String, String)> {
-        let Activation {
-            env,
-            lua,
-            tcl,
-            pins,
-            site_file,
-            site_lines,
-        } = self.target.activation(self);
-        let (hashes, purpose) = (
-            self.comment("#"),
-            "Makes jobs use a colltune decision table",
-        );
-        let mut files = vec![
-            (
-                ENV.into(),
-                format!(
-                    "# shellcheck shell=bash\n{hashes}{}{env}",
-                    include_str!("env.sh")
-                ),
-            ),
-            (
-                format!("{MODULES}/{MODULE}.lua"),
-                format!("{}whatis(\"{purpose}\")\n{lua}", self.comment("--")),
-            ),
-            (
-                format!("{MODULES}/{MODULE}"),
-                format!("#%Module1.0\n{hashes}module-whatis \"{purpose}\"\n{tcl}"),
-            ),
-            (
-                SITE_WIDE.into(),
-                // The file that it is appended to may lack a final newline, as Debian's does.
-                format!(
-                    "\n# colltune: begin\n{hashes}{}# colltune: end\n",
-                    site_wide(site_file, &site_lines)
-                ),
-            ),
+    /// Each file's name within the release, and its content.
+    pub fn files(&self) -> Vec<(String, Vec<u8>)> {
+        let scripts = [
+            (ENV.into(), self.env()),
+            (CHECK.into(), self.check()),
+            (format!("{MODULES}/{MODULE}.lua"), self.lua()),
+            (format!("{MODULES}/{MODULE}"), self.tcl()),
+            (SITE_WIDE.into(), self.site_wide()),
         ];
-        files.extend(pins.map(|pins| (PINS.into(), pins)));
-        files
-    }
-
-    pub fn tuned(&self) -> impl Iterator<Item = &Collective> {
-        self.exported.tuned.iter()
-    }
-
-    fn path(&self, name: &str) -> String {
-        self.folder
-            .join(name)
-            .to_string_lossy()
-            .replace(char::is_control, "?")
-    }
-
-    /// The full path of one of the folder's files, as a word for a shell.
-    pub fn quoted(&self, name: &str) -> String {
-        shlex::try_quote(&self.path(name))
-            .unwrap_or_default()
-            .into_owned()
-    }
-
-    /// Each variable that names a file, with that file's name.
-    fn file_variables(&self, variable: &str) -> Vec<(String, String)> {
-        let more = self
-            .exported
-            .component_file
-            .iter()
-            .map(|(file, _)| (file.variable.into(), file.name(self.target)));
-        [(variable.into(), self.target.file_name().into())]
+        (scripts
             .into_iter()
-            .chain(more)
-            .collect()
+            .map(|(name, text)| (name, text.into_bytes())))
+        .chain(self.guard.iter().flat_map(Guard::files))
+        .collect()
     }
 
-    /// `variable` with the tuning file's full path, then the other settings.
-    pub fn assignments(&self, variable: &str) -> impl Iterator<Item = (String, String)> {
-        self.file_variables(variable)
-            .into_iter()
-            .map(|(name, file)| (name, self.path(&file)))
-            .chain(self.settings.clone())
+    /// The changes to the environment.
+    fn steps(&self, language: &Language) -> String {
+        let Some(guard) = &self.guard else {
+            let path = (language.value)(true, &format!("/{}", self.target.file_name()));
+            let set = |variable| (language.set)(variable, &path);
+            return self.target.file_variable().map(set).unwrap_or_default();
+        };
+        let item = |variable, in_release, text: &str| ListItem {
+            variable,
+            separator: ':',
+            in_release,
+            text: text.into(),
+        };
+        let prepend = |own: &[ListItem], forwarding: &[ListItem]| {
+            let line = |item: &ListItem| {
+                let value = (language.value)(item.in_release, &item.text);
+                (language.prepend)(item.variable, &value, item.separator)
+            };
+            indented(&own.iter().chain(forwarding).map(line).collect::<String>())
+        };
+        let (file, forwarding) = (colltune_preload::FILE, &guard.forwarding);
+        let by_full_path = [item("LD_PRELOAD", true, &format!("/{file}"))];
+        // The loader splits LD_PRELOAD at spaces, but not its search path.
+        let by_search = [
+            item("LD_LIBRARY_PATH", true, ""),
+            item("LD_PRELOAD", false, file),
+        ];
+        (language.by_path)(
+            &prepend(&by_full_path, &forwarding.plain_path),
+            &prepend(&by_search, &forwarding.other_path),
+        ) + &(language.record_unpin)(&guard.plan.unpinned)
     }
 
-    /// Scripts that put the tuning file's path into `variable`, unless one of `checks`, which
-    /// are lines of `pins.sh`, finds a pin.
-    pub fn by_file(&self, variable: &str, checks: Vec<String>) -> Activation {
-        let (file, checks) = (self.target.file_name(), lines(checks, |check| check));
-        let pins = include_str!("pins.sh");
-        Activation {
-            env: self.env(variable),
-            lua: self.lua(variable),
-            tcl: self.tcl(variable),
-            pins: Some(format!(
-                "# shellcheck shell=sh\n{pins}\nloads {variable} {file}\n{checks}"
-            )),
-            ..Activation::default()
-        }
+    fn check(&self) -> String {
+        let file = self.target.file_name();
+        let checks = match (&self.guard, self.target.file_variable()) {
+            (Some(guard), _) => {
+                let own = guard.files().into_iter().map(|(name, _)| name);
+                let tuning = guard.plan.files.iter().map(|(name, _)| name.clone());
+                let names = Vec::from_iter(tuning.chain(own)).join(" ");
+                format!("preloadable\nreadable {names}\nreadable_on_every_node {names}\n")
+            }
+            (None, Some(variable)) => {
+                format!("readable {file}\nnames_no_other_table {variable} {file}\n")
+            }
+            (None, None) => String::new(),
+        };
+        let functions = include_str!("check.sh");
+        format!("# shellcheck shell=sh\n{functions}\n{checks}")
     }
 
-    fn env(&self, variable: &str) -> String {
-        let (files, settings) = (
-            lines(self.file_variables(variable), |(name, file)| {
-                format!("    export {name}=\"$colltune_ship/{file}\"")
-            }),
-            lines(&self.settings, |(name, value)| {
-                format!("    export {name}={value}")
-            }),
-        );
+    fn env(&self) -> String {
         format!(
-            r#"if colltune_stop=$(sh "$colltune_ship/{PINS}" "$colltune_ship") && [ -z "$colltune_stop" ]; then
-{files}{settings}else
+            r#"# shellcheck shell=bash
+{}{}if colltune_stop=$({CHECK_NODES}=$colltune_nodes sh "$colltune_release/{CHECK}" "$colltune_release") &&
+    [ -z "$colltune_stop" ]; then
+{}else
     printf '%s\n' "${{colltune_stop:-colltune: nothing was set}}" >&2
 fi
-unset colltune_ship colltune_stop
+unset colltune_script colltune_release colltune_nodes colltune_stop colltune_rest
+unset -f colltune_prepend
+"#,
+            self.comment("#"),
+            include_str!("env.sh"),
+            indented(&self.steps(&SH))
+        )
+    }
+
+    fn lua(&self) -> String {
+        let start = include_str!("module.lua");
+        format!("{}{start}{}", self.comment("--"), self.steps(&LUA))
+    }
+
+    fn tcl(&self) -> String {
+        let start = include_str!("module.tcl");
+        format!(
+            "#%Module1.0\n{}{start}{}",
+            self.comment("#"),
+            self.steps(&TCL)
+        )
+    }
+
+    /// A login shell sources `env.sh`, and so takes the release that is then current. A shell that
+    /// a launcher starts over ssh must not: its ranks get their settings from the launcher's.
+    fn site_wide(&self) -> String {
+        let script = self.folder.join(ENV);
+        let script = script.to_string_lossy().replace(char::is_control, "?");
+        let script = shlex::try_quote(&script).unwrap_or_default();
+        let (about, target) = (self.comment("#"), self.target);
+        // The file that it is appended to may lack a final newline.
+        format!(
+            r#"
+# colltune: begin
+{about}#
+# For every job of the site, append this block to
+# /etc/profile.d/colltune-{target}.sh.
+# Do so on every node that starts jobs, and keep the folder at this path, readable by all.
+# To undo, delete the block:
+#   sed -i '/^# colltune: begin$/,/^# colltune: end$/d' FILE
+colltune_script={script}
+case ${{SSH_CONNECTION:+ssh}}$- in
+    ssh*c*) ;;
+    *) [ ! -r "$colltune_script" ] || . "$colltune_script" ;;
+esac
+unset colltune_script
+# colltune: end
 "#
         )
     }
-
-    fn lua(&self, variable: &str) -> String {
-        let (files, settings) = (
-            lines(self.file_variables(variable), |(name, file)| {
-                format!("setenv(\"{name}\", folder .. \"/{file}\")")
-            }),
-            lines(&self.settings, |(name, value)| {
-                format!("setenv(\"{name}\", \"{value}\")")
-            }),
-        );
-        format!(
-            r#"-- If you copy this file out of its ship folder, give that folder's path here.
-local folder = myFileName():match("^(.*)/[^/]+/[^/]+$")
-if mode() == "load" then
-    if not isFile(folder .. "/{PINS}") then
-        LmodError("colltune: " .. folder .. " is no ship folder; edit " .. myFileName())
-    end
-    local quoted = "'" .. folder:gsub("'", "'\\''") .. "'"
-    local stop = capture("sh " .. quoted .. "/{PINS} " .. quoted)
-    if stop ~= "" then
-        LmodError(stop)
-    end
-end
-{files}{settings}"#
-        )
-    }
-
-    fn tcl(&self, variable: &str) -> String {
-        let (files, settings) = (
-            lines(self.file_variables(variable), |(name, file)| {
-                format!("setenv {name} $folder/{file}")
-            }),
-            lines(&self.settings, |(name, value)| {
-                format!("setenv {name} {value}")
-            }),
-        );
-        format!(
-            r#"# If you copy this file out of its ship folder, give that folder's path here.
-set folder [file dirname [file dirname [file normalize $ModulesCurrentModulefile]]]
-if {{[module-info mode load]}} {{
-    set stop [exec sh $folder/{PINS} $folder 2>@ stderr]
-    if {{$stop ne ""}} {{
-        error $stop
-    }}
-}}
-{files}{settings}"#
-        )
-    }
-}
-
-fn site_wide(place: &str, body: &str) -> String {
-    format!(
-        "#\n# For every job of the site, append this block to\n# {place}.\n\
-             # Do so on every node, and keep the folder at this path, readable by all.\n\
-             # First look there for an algorithm or file that is pinned: it may work around a bug.\n\
-             # To undo, delete the block:\n\
-             #   sed -i '/^# colltune: begin$/,/^# colltune: end$/d' FILE\n{body}"
-    )
 }

@@ -9,7 +9,7 @@ use super::{SERVED, pins};
 use crate::library::{Comm, Handles, Library};
 use crate::loader::Object;
 use crate::plan::{self, PinEffect, Plan, Value, digest};
-use crate::{SUBSTITUTE, TUNED, system};
+use crate::{SUBSTITUTE, TUNED, UNPIN_REMEDY, system};
 
 pub enum Decision {
     /// The release is not for this process, for this reason. That is usual, so nothing is printed.
@@ -114,19 +114,18 @@ impl Served {
             .ok_or("the library did not tell which settings are in force")?;
         for (pin, value) in found {
             let pinned = format!("{}={value}", pin.name);
-            let remedy = "unset that, or put the table in force with COLLTUNE_UNPIN=1";
             let note = match &pin.effect {
                 PinEffect::Stops if unpinned => {
                     format!("the table is set in spite of {pinned}, as COLLTUNE_UNPIN=1 asks")
                 }
-                PinEffect::Stops => return Err(format!("{pinned} is pinned; {remedy}")),
+                PinEffect::Stops => return Err(format!("{pinned} is pinned; {UNPIN_REMEDY}")),
                 PinEffect::Sleeps { variable, .. } if unpinned => {
                     self.variables.push((variable.clone(), b"0".into()));
                     format!("{pinned} has no effect without the table, and gets none with it")
                 }
                 PinEffect::Sleeps { .. } => {
                     return Err(format!(
-                        "the table would bring {pinned} into effect; {remedy}"
+                        "the table would bring {pinned} into effect; {UNPIN_REMEDY}"
                     ));
                 }
                 PinEffect::Outranks => {

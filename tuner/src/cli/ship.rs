@@ -51,7 +51,7 @@ pub fn run(args: ShipArgs, output: &Output) -> Result<Status> {
         "\n  check it    colltune verify {}",
         quoted(&args.out)
     )?;
-    writeln!(text, "  one job     {}", source_line(target, folder))?;
+    writeln!(text, "  one job     {}", source_line(folder))?;
     writeln!(
         text,
         "  as module   module use {}; module load {}",

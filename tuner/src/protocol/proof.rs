@@ -1,7 +1,7 @@
 //! The requests that show whether a library does what it was told.
 
 use std::collections::BTreeSet;
-use std::hash::{DefaultHasher, Hasher};
+use std::path::PathBuf;
 
 use colltune_decision_tables::{Bytes, Collective};
 use colltune_libraries::Target;
@@ -32,22 +32,18 @@ pub struct Observation {
     pub operands: Vec<usize>,
 }
 
-#[derive(Clone, Serialize, Deserialize)]
+#[derive(Clone, Default, Serialize, Deserialize)]
 pub struct CheckEnvironment {
     pub variables: Environment,
-    /// The file's path and digest.
-    pub file: Option<(String, u64)>,
+    /// Each file's path and digest.
+    pub files: Vec<(PathBuf, u64)>,
+    /// Whether the release's guard must have put the table in force.
+    pub tuned: bool,
 }
 
 impl Task for CheckEnvironment {
     /// What is wrong on each rank.
     type Reply = Vec<Vec<String>>;
-}
-
-pub fn digest(text: &[u8]) -> u64 {
-    let mut hasher = DefaultHasher::new();
-    hasher.write(text);
-    hasher.finish()
 }
 
 /// The environment variable that carries a [`Canary`] to the ranks, as JSON.
@@ -56,8 +52,7 @@ pub const CANARY_VARIABLE: &str = "COLLTUNE_CANARY";
 /// Asks ranks to load a copy of their tuning file in which the rules for `algorithms` give a sign.
 #[derive(Debug, Serialize, Deserialize)]
 pub struct Canary {
-    /// The environment variable that names the file.
-    pub file_variable: String,
+    pub file: PathBuf,
     pub target: Target,
     pub algorithms: BTreeSet<(Collective, String)>,
 }

@@ -14,13 +14,13 @@ use rustix::fs::{MemfdFlags, memfd_create};
 
 use crate::protocol::{CANARY_VARIABLE, Canary};
 
-/// Points the library to the copy, if the launch asks for one. Call it before any thread starts.
+/// Has the guard give the library the copy, if the launch asks for one. Call it before any thread starts.
 pub(super) fn install() -> Result<()> {
     let Ok(json) = std::env::var(CANARY_VARIABLE) else {
         return Ok(());
     };
     let canary: Canary = serde_json::from_str(&json)?;
-    let text = std::env::var_os(&canary.file_variable).and_then(|path| std::fs::read(path).ok());
+    let text = std::fs::read(&canary.file).ok();
     let marked = text
         .zip(canary.target.format(None)?)
         .and_then(|(text, format)| {
@@ -29,8 +29,9 @@ pub(super) fn install() -> Result<()> {
     let Some(marked) = marked else { return Ok(()) };
     let mut copy = File::from(memfd_create(c"colltune-canary", MemfdFlags::empty())?);
     copy.write_all(marked.as_bytes())?;
-    let path = format!("/proc/self/fd/{}", copy.into_raw_fd());
+    let name = canary.target.file_name();
+    let substitute = format!("{name}=/proc/self/fd/{}", copy.into_raw_fd());
     // SAFETY: a rank loads its library first of all, so no other thread can read the environment.
-    unsafe { std::env::set_var(&canary.file_variable, path) };
+    unsafe { std::env::set_var(colltune_preload::SUBSTITUTE, substitute) };
     Ok(())
 }

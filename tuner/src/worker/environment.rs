@@ -1,41 +1,42 @@
-//! Compares this rank's environment and tuning file with the shipped ones.
-
-use std::collections::BTreeMap;
+//! Checks this rank's variables, its view of a release, and what the release's guard decided.
 
 use anyhow::Result;
+use colltune_preload::plan::digest;
+use colltune_preload::{DECISION, TUNED};
 
 use super::{Serve, Worker};
-use crate::protocol::{CheckEnvironment, digest};
+use crate::protocol::CheckEnvironment;
 
 impl Serve for CheckEnvironment {
     fn run(self, worker: &mut Worker) -> Result<Option<Self::Reply>> {
-        // This is the environment as the launcher made it, before any canary.
-        let launched = std::fs::read("/proc/self/environ")?;
-        let launched = String::from_utf8_lossy(&launched);
-        let actual: BTreeMap<_, _> = launched
-            .split('\0')
-            .filter_map(|pair| pair.split_once('='))
-            .collect();
         let mut problems = Vec::new();
         for (name, wanted) in &self.variables {
-            match (wanted, actual.get(name.as_str())) {
-                (Some(_), None) => problems.push(format!("{name} is not set")),
-                (Some(wanted), Some(value)) if wanted != value => {
+            match (wanted, std::env::var(name)) {
+                (Some(_), Err(_)) => problems.push(format!("{name} is not set")),
+                (Some(wanted), Ok(value)) if *wanted != value => {
                     problems.push(format!("{name} is `{value}` instead of `{wanted}`"));
                 }
                 _ => {}
             }
         }
-        problems.extend(
-            self.file
-                .and_then(|(path, wanted)| match std::fs::read(&path) {
-                    Ok(text) if digest(&text) == wanted => None,
-                    Ok(_) => Some(format!("the file {path} has other content")),
-                    Err(cause) => Some(format!(
-                        "the file {path} is missing or unreadable ({cause})"
-                    )),
-                }),
-        );
+        for (path, wanted) in &self.files {
+            let name = path.display();
+            match std::fs::read(path) {
+                Ok(content) if digest(&content) == *wanted => continue,
+                Ok(_) => problems.push(format!("the file {name} has other content")),
+                Err(cause) => problems.push(format!(
+                    "the file {name} is missing or unreadable ({cause})"
+                )),
+            }
+            break;
+        }
+        if self.tuned {
+            problems.extend(match colltune_mpi::ask_preload(DECISION) {
+                Some(decision) if decision.starts_with(TUNED) => None,
+                Some(decision) => Some(format!("the table is ignored ({decision})")),
+                None => Some("the release's guard is not in LD_PRELOAD".into()),
+            });
+        }
         worker.world().gather(problems)
     }
 }

@@ -88,13 +88,8 @@ pub fn write_file(
 }
 
 /// The one line that makes a shell's jobs use the table in `folder`.
-pub fn source_line(target: Target, folder: &Path) -> String {
-    let size = if target.file_variable().is_none() {
-        " RANKS"
-    } else {
-        ""
-    };
-    format!(". {}{size}", quoted(&folder.join(ENV)))
+pub fn source_line(folder: &Path) -> String {
+    format!(". {}", quoted(&folder.join(ENV)))
 }
 
 pub fn quoted(path: &Path) -> String {

@@ -52,15 +52,6 @@ impl fmt::Display for Rule {
 }
 
 impl Shipped<'_> {
-    /// A variable's value in a job. `env.sh` changes nothing in a shell that has already sourced it.
-    pub fn variable(&self, name: &str) -> Option<String> {
-        let inherited = || std::env::var(name).ok();
-        self.environment
-            .get(name)
-            .cloned()
-            .unwrap_or_else(inherited)
-    }
-
     /// A call for each rule, at each process count worth checking within `layout`.
     pub fn rules(&self, catalogue: &Catalogue, layout: Layout) -> Vec<Rule> {
         let mut rules = Vec::new();

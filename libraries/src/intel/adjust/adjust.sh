@@ -1,6 +1,14 @@
 # Source this with the job's size, `. FILE 16`, or inside a Slurm job. A value that is already
 # set is kept. Each line at the end gives the first and last job size for its value.
-colltune_procs=${1:-}
+# Sourced without an argument, a file sees those of the job script. Only bash can tell that case,
+# so elsewhere Slurm's count comes first.
+colltune_procs=${SLURM_NTASKS:-${1:-}}
+if [ -n "${BASH_VERSION:-}" ]; then
+    # shellcheck disable=SC2128
+    [ "${BASH_ARGV:-}" = "${BASH_SOURCE:-}" ] && colltune_procs='' || colltune_procs=${1:-}
+elif [ -z "${ZSH_VERSION:-}" ]; then
+    colltune_procs=
+fi
 case $colltune_procs in
     '' | *[!0-9]*) colltune_procs=${SLURM_NTASKS:-} ;;
 esac

@@ -1,15 +1,13 @@
 //! Proof by a marked copy of the tuning file, in which each rule gives a sign when it is reached.
 
-use std::path::Path;
-
-use anyhow::{Context, Result};
+use anyhow::Result;
 use colltune_decision_tables::Collective;
-use colltune_libraries::formats::Tuning;
 use colltune_libraries::proof::Sign;
+use colltune_libraries::ship::Shipment;
 
 use super::{Proof, environment};
 use crate::cluster::{Cluster, Job, LaunchLost};
-use crate::protocol::{CANARY_VARIABLE, Canary, Environment, Layout, ObserveCall, Switch, spread};
+use crate::protocol::{CANARY_VARIABLE, Canary, Layout, ObserveCall, Switch, spread};
 use crate::workflow::shipped_rules::{Rule, Shipped};
 use colltune_libraries::Installation;
 
@@ -20,58 +18,15 @@ pub fn prove(
     shipped: &Shipped,
     mut rules: Vec<Rule>,
     sign: Option<fn(&Collective) -> Sign>,
-    needs_file_to_start: bool,
+    release: &Shipment,
 ) -> Result<Proof> {
-    let file_variable = library
-        .target()
-        .file_variable()
-        .context("a canary needs a tuning file")?;
-    let refuted = |cause: String| {
-        Ok(Proof::refuted(vec![format!(
-            "{cause}\n  remedy: ship the table again"
-        )]))
-    };
-    let Some(path) = shipped.variable(file_variable) else {
-        return match rules.is_empty() {
-            true => Ok(Proof::shown("there is no rule to obey".into())),
-            false => refuted(format!("env.sh does not set {file_variable}")),
-        };
-    };
-    let text = match std::fs::read(&path) {
-        Ok(text) => text,
-        Err(cause) => {
-            return refuted(format!(
-                "the file {path} is missing or unreadable ({cause})"
-            ));
-        }
-    };
-    let tuning = match Tuning::parse(
-        &String::from_utf8_lossy(&text),
-        Path::new(&path),
-        Some(library.target()),
-    ) {
-        Ok(tuning) => tuning,
-        Err(error) => {
-            return Ok(Proof::refuted(vec![format!(
-                "the shipped file is malformed: {error}"
-            )]));
-        }
-    };
+    let tuning = release.tuning()?;
     rules.retain(|rule| sign.is_some() && rule.is_in(&tuning));
-
-    let file = Some((path.as_str(), &text[..]));
-    if needs_file_to_start {
-        let mut untuned = Job::start(cluster, layout, &Environment::new())?;
-        let faults = environment::faults(&mut untuned, &Environment::new(), file)?;
-        if !faults.is_empty() {
-            return Ok(Proof::refuted(faults));
-        }
-    }
     let algorithms = rules
         .iter()
         .map(|rule| (rule.collective.clone(), rule.choice.algorithm.clone()));
     let canary = Canary {
-        file_variable: file_variable.into(),
+        file: release.tuning_file(),
         target: library.target(),
         algorithms: algorithms.collect(),
     };
@@ -81,7 +36,7 @@ pub fn prove(
         Some(serde_json::to_string(&canary)?),
     );
     let outcome = Job::start(cluster, layout, &environment).and_then(|mut job| {
-        let faults = environment::faults(&mut job, shipped.environment, file)?;
+        let faults = environment::untuned(&mut job)?;
         match sign.filter(|_| faults.is_empty()) {
             Some(sign) => unreached(&mut job, sign, &rules),
             None => Ok(faults),
@@ -89,9 +44,7 @@ pub fn prove(
     });
     let faults = match outcome.map_err(anyhow::Error::downcast::<LaunchLost>) {
         Ok(faults) => faults,
-        Err(Ok(lost)) => vec![format!(
-            "{library} cannot run under {path}, which is malformed or missing on a rank: {lost}"
-        )],
+        Err(Ok(lost)) => vec![format!("{library} cannot run under the table: {lost}")],
         Err(Err(error)) => return Err(error),
     };
     let evidence = match rules.len() {

@@ -1,11 +1,10 @@
 //! Proof for a library that has no canary: its own complaints, and fingerprints of reductions.
 
 use std::collections::BTreeMap;
-use std::path::Path;
 
 use anyhow::Result;
 use colltune_decision_tables::Collective::{Allreduce, Reduce, ReduceScatter, ReduceScatterBlock};
-use colltune_libraries::formats::Tuning;
+use colltune_libraries::ship::Shipment;
 
 use super::{Proof, environment};
 use crate::cluster::{Cluster, Job};
@@ -20,9 +19,17 @@ pub fn prove(
     library: &Installation,
     shipped: &Shipped,
     mut rules: Vec<Rule>,
+    release: &Shipment,
 ) -> Result<Proof> {
+    // A value that the site has pinned stays, in place of the table's.
+    let (tuning, site) = (release.tuning()?, library.site_tuning());
+    let is_pinned = |rule: &Rule| site.iter().any(|pin| pin.pins(&rule.collective));
+    rules.retain(|rule| rule.procs == layout.procs && rule.is_in(&tuning) && !is_pinned(rule));
     let mut job = Job::start(cluster, layout, shipped.environment)?;
-    let mut faults = environment::faults(&mut job, shipped.environment, None)?;
+    let mut faults = match rules.is_empty() {
+        true => Vec::new(),
+        false => environment::untuned(&mut job)?,
+    };
     let malformed = |line| format!("{library} ignores a shipped value as malformed: {line}");
     faults.extend(
         job.log()
@@ -33,12 +40,8 @@ pub fn prove(
         return Ok(Proof::refuted(faults));
     }
 
-    rules.retain(|rule| {
-        let reduces =
-            [Reduce, Allreduce, ReduceScatter, ReduceScatterBlock].contains(&rule.collective);
-        reduces && rule.procs == layout.procs
-    });
-    rules.retain(|rule| is_shipped(rule, library, shipped));
+    let reductions = [Reduce, Allreduce, ReduceScatter, ReduceScatterBlock];
+    rules.retain(|rule| reductions.contains(&rule.collective));
     let tuned = fingerprints(&mut job, rules.iter())?;
     drop(job);
     let mut by_preset = BTreeMap::<Environment, Vec<_>>::new();
@@ -72,13 +75,6 @@ pub fn prove(
         faults,
         evidence: format!("every rank got the values, the library accepted them{evidence}"),
     })
-}
-
-fn is_shipped(rule: &Rule, library: &Installation, shipped: &Shipped) -> bool {
-    let name = library.pin_variable(&rule.collective);
-    let line = format!("{name}='{}'", shipped.variable(&name).unwrap_or_default());
-    Tuning::parse(&line, Path::new(&name), Some(library.target()))
-        .is_ok_and(|value| rule.is_in(&value))
 }
 
 fn fingerprints<'a>(

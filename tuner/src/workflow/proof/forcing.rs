@@ -25,7 +25,7 @@ pub fn forcing_works(
         ForcingCheck::Calls(calls) => calls,
         ForcingCheck::Complaint(settings) => {
             let mut job = Job::start(cluster, layout, &settings)?;
-            let faults = super::environment::faults(&mut job, &settings, None)?;
+            let faults = super::environment::missing(&mut job, &settings)?;
             let complained = job.log().any(|line| library.library().is_complaint(line));
             let ignored = settings.keys().next().filter(|_| !complained);
             let cause = faults

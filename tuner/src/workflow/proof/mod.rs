@@ -15,6 +15,8 @@ use crate::protocol::Layout;
 use crate::workflow::shipped_rules::{Rule, Shipped};
 use colltune_libraries::Installation;
 use colltune_libraries::proof::ProofMethod;
+use colltune_libraries::ship::Shipment;
+use colltune_preload::TUNED;
 
 pub use forcing::forcing_works;
 
@@ -27,13 +29,6 @@ pub struct Proof {
 }
 
 impl Proof {
-    fn shown(evidence: String) -> Self {
-        Self {
-            faults: Vec::new(),
-            evidence,
-        }
-    }
-
     fn refuted(faults: Vec<String>) -> Self {
         Self {
             faults,
@@ -42,31 +37,27 @@ impl Proof {
     }
 }
 
-/// Checks that every rank of `layout` follows the shipped table. Do this before any other launch
-/// under it: a library may crash on a file that is missing or malformed.
+/// Checks that every rank of `layout` follows the table of `release`.
 pub fn obeyed(
     cluster: &Cluster,
     library: &Installation,
     layout: Layout,
     shipped: &Shipped,
+    release: &Shipment,
 ) -> Result<Proof> {
     let rules = shipped.rules(&library.catalogue, layout);
-    let obstacles = obstacles(library, layout, shipped, &rules)?;
+    let mut faults = obstacles(library, layout, shipped, &rules)?;
+    if faults.is_empty() {
+        faults = environment::unreadable(cluster, layout, &release.folder)?;
+    }
     match library.library().proof_method(library) {
-        _ if !obstacles.is_empty() => Ok(Proof::refuted(obstacles)),
-        ProofMethod::Fingerprints => fingerprints::prove(cluster, layout, library, shipped, rules),
-        ProofMethod::Canary {
-            sign,
-            needs_file_to_start,
-        } => canary::prove(
-            cluster,
-            layout,
-            library,
-            shipped,
-            rules,
-            sign,
-            needs_file_to_start,
-        ),
+        _ if !faults.is_empty() => Ok(Proof::refuted(faults)),
+        ProofMethod::Fingerprints => {
+            fingerprints::prove(cluster, layout, library, shipped, rules, release)
+        }
+        ProofMethod::Canary { sign } => {
+            canary::prove(cluster, layout, library, shipped, rules, sign, release)
+        }
     }
 }
 
@@ -85,6 +76,10 @@ fn obstacles(
         return Ok(faults);
     }
     let library = cluster::library::under(library, shipped.environment)?;
+    let decision = library.inspection.guard_decision.as_deref();
+    if let Some(decision) = decision.filter(|decision| !decision.starts_with(TUNED)) {
+        return Ok(vec![format!("the table is ignored: {decision}")]);
+    }
     let pins = library.site_tuning();
     for collective in rules
         .iter()

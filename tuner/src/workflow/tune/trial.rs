@@ -93,13 +93,8 @@ pub fn ship_what_holds(
             .notes
             .extend(manifest.losses.iter().chain(&manifest.notes).cloned());
         if shipped.unpin {
-            verification.notes.extend(
-                shipped
-                    .source(Procs(2))?
-                    .1
-                    .lines()
-                    .map(|line| line.trim_start_matches("colltune: ").into()),
-            );
+            let library = verifier.cluster.runtime.library();
+            verification.notes.extend(shipped.guard_notes(library)?);
         }
         break (files, shipped);
     };
@@ -112,7 +107,7 @@ pub fn ship_what_holds(
     };
     drop(scratch);
     let shipped = store(folder, &table, &verification, &files)?.map(|shipment| {
-        let line = export::source_line(shipment.manifest.target, &shipment.ship);
+        let line = export::source_line(&shipment.ship);
         (shipment, unpin + &line)
     });
     Ok(TuneOutcome {
@@ -180,7 +175,7 @@ pub(super) fn install(
     let site = library.map(Installation::site_tuning).unwrap_or_default();
     let mut shipped = ShippedTable::new(ship::ship(files, folder)?)?;
     // The summary then gives the line that unpins, with what it replaces.
-    shipped.unpin = !site.is_empty() && shipped.environment(Procs(2))?.is_empty();
+    shipped.unpin = shipped.is_stopped_by_a_pin(library)?;
     Ok(shipped)
 }
 

@@ -30,11 +30,12 @@ impl Verifier<'_> {
                     .faults
                     .push(format!("env.sh sets nothing: {said}"));
             } else if let Some(library) = self.cluster.runtime.library() {
+                let release = &shipped.shipment;
                 let shipped = shipped_rules::Shipped {
                     environment: &environment,
                     table: shipped.table(),
                 };
-                let proof = proof::obeyed(self.cluster, library, layout, &shipped)?;
+                let proof = proof::obeyed(self.cluster, library, layout, &shipped, release)?;
                 verification
                     .obeyed
                     .extend(Some(proof.evidence).filter(|evidence| !evidence.is_empty()));

@@ -120,7 +120,7 @@ fn check(
         return Ok(());
     }
     let shipped = ShippedTable::new(shipment.clone())?;
-    if let Some(undoing) = shipped.undoing(cluster.runtime.library())? {
+    if let Some(undoing) = shipped.undoing(cluster.runtime.library()) {
         start_over_with(&undoing)?;
     }
     check_fresh(&mut cluster, &shipped, verification)?;

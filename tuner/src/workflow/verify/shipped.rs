@@ -2,16 +2,18 @@
 
 use std::collections::BTreeMap;
 use std::fs;
-use std::path::Path;
 use std::process::Command;
 
 use anyhow::{Context, Result};
 use colltune_decision_tables::{Cell, Choice, Collective, Procs, Table};
 use colltune_libraries::Installation;
 use colltune_libraries::formats::Tuning;
-use colltune_libraries::ship::{ENV, Shipment};
+use colltune_libraries::ship::{CHECK_NODES, ENV, Shipment, guard};
+use colltune_preload::plan::{Plan, Value};
+use colltune_preload::{TUNED, UNPIN_REMEDY};
 
 use crate::cluster::command::{Captured, capture};
+use crate::cluster::library::under;
 use crate::protocol::Environment;
 
 /// Prints the environment before and after sourcing `$1` with the job size `$2`, with an empty entry between.
@@ -24,6 +26,8 @@ pub struct ShippedTable {
     pub shipment: Shipment,
     table: Table,
     tuning: Tuning,
+    /// What the release's guard does. The built-in runtime has none.
+    plan: Option<Plan>,
     /// Whether `env.sh` is told to replace the site's own pins and files.
     pub unpin: bool,
 }
@@ -33,6 +37,7 @@ impl ShippedTable {
         Ok(Self {
             table: shipment.table()?,
             tuning: shipment.tuning()?,
+            plan: guard::read_plan(&shipment.folder),
             shipment,
             unpin: false,
         })
@@ -65,44 +70,61 @@ impl ShippedTable {
         self.source(procs).map(|(changes, _)| changes)
     }
 
-    /// If today's jobs already load this very table, the changes that make them stop.
-    pub fn undoing(&self, library: Option<&Installation>) -> Result<Option<Environment>> {
-        let mut bare = Command::new("bash");
-        bare.env_clear()
-            .envs(std::env::var_os("PATH").map(|path| ("PATH", path)))
-            .env(UNPIN.0, UNPIN.1);
-        let largest = self
-            .table
-            .trees()
-            .values()
-            .filter_map(|tree| Some(*tree.swept.as_ref()?.procs.end()))
-            .max();
-        let (own, _) = self.source_in(bare, largest.unwrap_or(Procs(2)))?;
-        let file = self.shipment.tuning_file();
-        let loaded = library
-            .and_then(Installation::site_file)
-            .is_some_and(|site| fs::read(site).ok() == fs::read(&file).ok());
-        let inherited = own
+    /// Whether a pin keeps the table from today's jobs.
+    pub fn is_stopped_by_a_pin(&self, library: Option<&Installation>) -> Result<bool> {
+        Ok(self
+            .guard_notes(library)?
             .iter()
-            .all(|(name, value)| std::env::var(name).ok() == *value);
-        // Only an empty name overrides a file that the library's own configuration names.
-        let undo = |(name, value): (String, Option<String>)| {
-            (
-                name,
-                value
-                    .filter(|value| Path::new(value) == file)
-                    .map(|_| String::new()),
-            )
+            .any(|note| note.contains(UNPIN_REMEDY)))
+    }
+
+    /// What the guard tells a job that it has settings for, about the pins in force.
+    pub fn guard_notes(&self, library: Option<&Installation>) -> Result<Vec<String>> {
+        let (Some(library), Some(plan)) = (library, &self.plan) else {
+            return Ok(Vec::new());
         };
-        Ok((!own.is_empty() && (loaded || inherited)).then(|| own.into_iter().map(undo).collect()))
+        let procs = Procs(
+            plan.settings
+                .first()
+                .map_or(0, |it| *it.procs.start())
+                .max(2),
+        );
+        let mut environment = self.environment(procs)?;
+        let size = |name: &String| (name.clone(), Some(procs.to_string()));
+        environment.extend(plan.size_variables.first().map(size));
+        let decision = under(library, &environment)?.inspection.guard_decision;
+        let notes = decision.iter().flat_map(|text| text.lines());
+        Ok(notes
+            .filter(|note| *note != TUNED)
+            .map(String::from)
+            .collect())
+    }
+
+    /// If today's jobs already load this very tuning file, the changes that make them stop. A guard
+    /// needs none, since ranks start their library through one only when told to.
+    pub fn undoing(&self, library: Option<&Installation>) -> Option<Environment> {
+        let variable = self.shipment.manifest.target.file_variable()?;
+        let loaded = match library {
+            Some(library) => library.site_file()?,
+            None => std::env::var_os(variable)?.into(),
+        };
+        if fs::read(loaded).ok()? != fs::read(self.shipment.tuning_file()).ok()? {
+            return None;
+        }
+        let Some(plan) = &self.plan else {
+            return Some([(variable.into(), None)].into());
+        };
+        // Only an empty name overrides a file that the library's own configuration names.
+        let undo = plan.settings.iter().map(|setting| {
+            let is_file = matches!(setting.value, Value::File(_));
+            (setting.variable.clone(), is_file.then(String::new))
+        });
+        Some(undo.collect())
     }
 
     /// The changes, and what the script said.
     pub fn source(&self, procs: Procs) -> Result<(Environment, String)> {
-        self.source_in(Command::new("bash"), procs)
-    }
-
-    fn source_in(&self, mut shell: Command, procs: Procs) -> Result<(Environment, String)> {
+        let mut shell = Command::new("bash");
         let script = self.shipment.folder.join(ENV);
         shell
             .args(["-c", SOURCE, "bash"])
@@ -113,6 +135,8 @@ impl ShippedTable {
         path.push(":/usr/bin:/bin");
         shell.env("PATH", path);
         shell.envs(self.unpin.then_some(UNPIN));
+        // The proof checks the nodes itself.
+        shell.env(CHECK_NODES, "0");
         let Captured {
             output: printed,
             errors: said,
@@ -126,11 +150,18 @@ impl ShippedTable {
             .filter(|(name, value)| before.get(*name) != Some(value));
         let unset = before.keys().filter(|name| !after.contains_key(*name));
         let set = set.map(|(name, value)| (name.to_string(), Some(value.to_string())));
-        Ok((
-            set.chain(unset.map(|name| (name.to_string(), None)))
-                .collect(),
-            said.trim().into(),
-        ))
+        let unset = unset.map(|name| (name.to_string(), None));
+        let mut changes: Environment = set.chain(unset).collect();
+        if self.plan.is_some() && !said.contains("nothing was set") {
+            let guard = self
+                .shipment
+                .folder
+                .canonicalize()?
+                .join(colltune_preload::FILE);
+            let guard = guard.to_string_lossy().into_owned();
+            changes.insert(colltune_mpi::PRELOAD_VARIABLE.into(), Some(guard));
+        }
+        Ok((changes, said.trim().into()))
     }
 }
 

@@ -1,0 +1,70 @@
+//! What the guard does for MPICH and MVAPICH.
+
+use colltune_preload::plan::PinEffect::Stops;
+use colltune_preload::plan::PinSource::{Control, Environment};
+use colltune_preload::plan::{Abi, Handle, Pin, Plan};
+
+use super::{DEVICE_COLLECTIVES, DEVICE_FILE, PREFIX, TREE_FILE, control};
+use crate::LibraryVersion;
+use crate::formats::export::Exported;
+use crate::ship::guard::{Guard, UNPINNED, pin};
+
+/// MPICH's own ABI, which Intel MPI shares. Under the standard's ABI the symbol is missing.
+pub fn abi() -> Abi {
+    Abi {
+        symbol: "MPIR_Dup_fn".into(),
+        world: Handle::Int(0x4400_0000),
+        null: Handle::Int(0x0400_0000),
+        byte: Handle::Int(0x4c00_010d),
+        bit_or: Handle::Int(0x5800_0008),
+    }
+}
+
+pub fn guard(exported: &Exported, version: Option<LibraryVersion>) -> Guard {
+    let product = version.map_or("MPICH", |version| version.product.title);
+    Guard {
+        plan: Plan {
+            banner: format!("{product} Version:"),
+            abi: abi(),
+            unpinned: UNPINNED.into(),
+            pins: pins(exported),
+            ..Plan::default()
+        },
+        ..Guard::default()
+    }
+}
+
+/// MPI_T cannot tell a value that was given from the same one by default, but the library copies
+/// `/etc/mpich.conf` into the environment.
+fn given(control: &str, harmless: &[&str]) -> [Pin; 4] {
+    let short = control.trim_start_matches(PREFIX);
+    [PREFIX, "MPIR_PARAM_", "MPICH_", "MVP_"]
+        .map(|prefix| pin(Environment, &format!("{prefix}{short}"), harmless, Stops))
+}
+
+fn pins(exported: &Exported) -> Vec<Pin> {
+    let files = [
+        TREE_FILE,
+        DEVICE_FILE,
+        "MPIR_CVAR_CH4_POSIX_COLL_SELECTION_TUNING_JSON_FILE",
+    ];
+    let mut pins = Vec::from(files.map(|name| pin(Control, name, &[], Stops)));
+    for collective in &exported.tuned {
+        // The library puts a forced algorithm before the tree. But the device layer now takes some
+        // of its calls, and the table would hand those to it too.
+        let selector = control(collective, "INTRA_ALGORITHM");
+        // The environment comes first, since it has the algorithm's name and MPI_T its number.
+        pins.extend(given(&selector, &["auto"]));
+        pins.push(pin(Control, &selector, &["0"], Stops));
+        let composition = control(collective, "COMPOSITION");
+        pins.push(pin(Control, &composition, &["0"], Stops));
+        let in_shared_memory = control(collective, "POSIX_INTRA_ALGORITHM");
+        pins.extend(given(&in_shared_memory, &["auto"]));
+        let device = control(collective, "DEVICE_COLLECTIVE");
+        pins.extend(given(&device, &["0", "false", "no", "off"]));
+    }
+    if !exported.tuned.is_empty() {
+        pins.extend(given(DEVICE_COLLECTIVES, &["percoll", "none"]));
+    }
+    pins
+}
