@@ -15,15 +15,33 @@ pub enum Assumption {
     Commutative,
     /// All ranks of a call pass the same datatype and count.
     SameDatatypes,
+    /// Collectives get only predefined datatypes, and none of the pairs such as `MPI_DOUBLE_INT`.
+    /// All ranks then pass the same one, so this includes [`Self::SameDatatypes`].
+    BasicDatatypes,
+    /// Where MPI ignores a count and a datatype, all those ranks pass the same count, and a real
+    /// datatype or `MPI_DATATYPE_NULL`.
+    ValidIgnoredArguments,
+    /// No call moves 2 GiB or more, counted over the blocks of all ranks.
+    #[serde(rename = "under-2gib")]
+    Under2GiB,
 }
 
 impl Assumption {
-    pub const ALL: [Self; 2] = [Self::Commutative, Self::SameDatatypes];
+    pub const ALL: [Self; 5] = [
+        Self::Commutative,
+        Self::SameDatatypes,
+        Self::BasicDatatypes,
+        Self::ValidIgnoredArguments,
+        Self::Under2GiB,
+    ];
 
     pub fn name(self) -> &'static str {
         match self {
             Self::Commutative => "commutative",
             Self::SameDatatypes => "same-datatypes",
+            Self::BasicDatatypes => "basic-datatypes",
+            Self::ValidIgnoredArguments => "valid-ignored-arguments",
+            Self::Under2GiB => "under-2gib",
         }
     }
 }
@@ -34,7 +52,7 @@ impl FromStr for Assumption {
     fn from_str(text: &str) -> Result<Self, ParseError> {
         let named = |promise: &Self| promise.name().eq_ignore_ascii_case(text.trim());
         let found = Self::ALL.into_iter().find(named);
-        found.ok_or_else(|| ParseError::new(text, "commutative or same-datatypes"))
+        found.ok_or_else(|| ParseError::new(text, "commutative, same-datatypes, basic-datatypes, valid-ignored-arguments or under-2gib"))
     }
 }
 

@@ -19,6 +19,7 @@ macro_rules! on_each {
     };
 }
 
+mod checker;
 mod faults;
 mod guard;
 mod obeyed;

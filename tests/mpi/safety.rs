@@ -1,122 +1,175 @@
 //! `safety.c` under shipped tables, and under the algorithms that the catalogue bars.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::fmt::Write;
 use std::fs;
 
-use colltune_decision_tables::tree::Node;
-use colltune_decision_tables::{Choice, Collective};
-use colltune_libraries::catalogue::Refusal;
+use colltune_decision_tables::{Assumption, Choice, Collective};
+use colltune_libraries::catalogue::{Abilities, Refusal};
 
+use crate::checker::{Checker, breaking, names};
 use crate::common;
 use crate::faults::verify_but_for_speed;
-use crate::rig::{Rig, expect, outcome, succeed};
+use crate::rig::{Rig, expect, succeed};
 
-/// Which of a collective's candidates may be exported without `--assume`, and which not.
-fn candidates(rig: &Rig, collective: &Collective) -> (Vec<Choice>, Vec<Choice>) {
+type Promises = BTreeSet<Assumption>;
+
+/// A collective's candidates, each with the promises that admit it, or with `None` if none do.
+fn candidates(rig: &Rig, collective: &Collective) -> Vec<(Choice, Option<Promises>)> {
     let catalogue = rig.catalogue();
     let mut all: BTreeSet<_> = catalogue.candidates(collective).into_iter().collect();
-    all.extend(
-        catalogue
-            .entries(collective)
-            .iter()
-            .map(|entry| Choice::named(&entry.name)),
-    );
-    all.into_iter().partition(|choice| {
-        catalogue
-            .admit(collective, choice, &BTreeSet::new())
-            .is_ok()
-    })
+    let entries = catalogue.entries(collective).iter();
+    all.extend(entries.map(|entry| Choice::named(&entry.name)));
+    let judged = |choice: Choice| {
+        let needs = match catalogue.admit(collective, &choice, &Promises::new()) {
+            Ok(()) => Some(Promises::new()),
+            Err(Refusal::Unsafe { needs }) => Some(needs),
+            Err(_) => None,
+        };
+        (choice, needs)
+    };
+    all.into_iter().map(judged).collect()
+}
+
+/// Writes `table.yaml` with one rule for each collective, at 2 to 5 ranks and up to 4 MiB.
+pub fn write_table(rig: &Rig, rules: &[(Collective, Choice)], assume: &Promises) {
+    let assume = Vec::from_iter(assume.iter().map(|promise| promise.name())).join(", ");
+    let target = rig.target;
+    let mut table =
+        format!("version: 1\nsource:\n  runtime: {target}\n  assume: [{assume}]\ncollectives:\n");
+    for (collective, choice) in rules {
+        let (name, parameters) = (&choice.algorithm, &choice.parameters);
+        let swept = "{procs: 2 to 5, bytes: 0 B to 4 MiB}";
+        let rule = format!("{{use: {name}, with: '{parameters}'}}");
+        writeln!(table, "  {collective}: {{swept: {swept}, rules: [{rule}]}}").unwrap();
+    }
+    fs::write(rig.path("table.yaml"), table).unwrap();
+}
+
+pub fn ship(rig: &Rig, rules: &[(Collective, Choice)], assume: &Promises) {
+    write_table(rig, rules, assume);
+    rig.ship_file("table.yaml");
+}
+
+/// A checker for the whole matrix, or without `COLLTUNE_TEST_FULL` for a sample of it.
+fn sampling(rig: &Rig) -> Checker<'_> {
+    let mut checker = Checker::new(rig);
+    checker.one_in = if common::full() { 1 } else { 8 };
+    checker
 }
 
 pub fn assert_safe(rig: &Rig, ship: &str, collectives: &str) {
     // Intel MPI's values are for one job size, and govern that job's smaller communicators too.
-    let mut job = rig.job(Some(ship), 5, "safety");
-    job.args(collectives.split_whitespace())
-        .env("SAFETY_STEP_SECONDS", "200");
-    if rig.release.starts_with("MVAPICH") {
-        // Untuned, it aborts on a count of 0, as a test below shows.
-        job.env("SAFETY_MIN_COUNT", "1");
-    }
-    let (status, text) = outcome(&mut job);
-    let table = fs::read_to_string(rig.path("table.yaml")).unwrap_or_default();
-    assert!(
-        status == Some(0) && text.contains(" cases, 0 wrong"),
-        "{text}\n{table}"
-    );
+    sampling(rig).assert_right(ship, collectives, &Promises::new());
 }
 
 on_each!(every_exportable_algorithm_is_right: openmpi4 openmpi5 mpich4 mpich5 mvapich intel);
-/// Each round ships another algorithm for each collective.
+/// Each round ships another algorithm for each collective, under the promises that those need.
 fn every_exportable_algorithm_is_right(rig: Rig) {
     let mut rng = fastrand::Rng::with_seed(1);
-    let mut waiting = Collective::SWEPT.map(|collective| {
-        let (mut admitted, _) = candidates(&rig, &collective);
-        rng.shuffle(&mut admitted);
-        (collective, admitted)
-    });
-    for _ in 0..if common::full() { usize::MAX } else { 1 } {
-        let next = |(collective, left): &mut (Collective, Vec<_>)| {
-            Some((collective.clone(), Node::Leaf(left.pop()?)))
-        };
-        let round: Vec<_> = waiting.iter_mut().filter_map(next).collect();
-        if round.is_empty() {
-            break;
+    let mut rounds = BTreeMap::<(Promises, usize), Vec<_>>::new();
+    for collective in Collective::SWEPT {
+        let mut candidates = candidates(&rig, &collective);
+        rng.shuffle(&mut candidates);
+        let mut turns = BTreeMap::<Promises, usize>::new();
+        for (choice, needs) in candidates {
+            let Some(needs) = needs else { continue };
+            let turn = turns.entry(needs.clone()).or_default();
+            let round = rounds.entry((needs, *turn)).or_default();
+            round.push((collective.clone(), choice));
+            *turn += 1;
         }
-        let names: String = round
-            .iter()
-            .map(|(collective, _)| format!("{collective} "))
-            .collect();
-        rig.ship(round);
-        assert_safe(&rig, "ship", &names);
     }
+    let mut rounds = Vec::from_iter(rounds);
+    if !common::full() {
+        let promised = rounds.iter().position(|((needs, _), _)| !needs.is_empty());
+        let other = promised.map(|first| rounds.swap_remove(rng.usize(first..rounds.len())));
+        rounds.truncate(1);
+        rounds.extend(other);
+    }
+    let (mut checker, mut on_two_nodes) = (sampling(&rig), sampling(&rig));
+    on_two_nodes.environment = vec![("MPIR_CVAR_NUM_CLIQUES".into(), "2".into())];
+    for ((assume, _), rules) in rounds {
+        ship(&rig, &rules, &assume);
+        let those = |wanted: &dyn Fn(&Collective, &Choice) -> bool| {
+            let rules = rules.iter().filter(|rule| wanted(&rule.0, &rule.1));
+            Some(names(rules.map(|rule| &rule.0))).filter(|names| !names.is_empty())
+        };
+        if let Some(names) = those(&|_, choice| choice.algorithm != "smp") {
+            checker.assert_right("ship", &names, &assume);
+        }
+        if let Some(names) = those(&|_, choice| choice.algorithm == "smp") {
+            on_two_nodes.assert_right("ship", &names, &assume);
+        }
+        let reaches_every_size = |collective: &Collective, _: &Choice| {
+            let Abilities {
+                sizes,
+                default_ranges,
+                ..
+            } = rig.target.abilities(collective);
+            *collective != Collective::Barrier && !(sizes && default_ranges)
+        };
+        if common::full() && !assume.contains(&Assumption::Under2GiB) {
+            let huge = those(&reaches_every_size).map(|names| names + " count=huge");
+            huge.inspect(|words| checker.assert_right("ship", words, &assume));
+        }
+    }
+    assert!(checker.cases > 1000, "{}", checker.cases);
 }
 
-on_each!(every_barred_algorithm_really_fails: openmpi4 openmpi5 mpich5 mvapich intel);
-fn every_barred_algorithm_really_fails(rig: Rig) {
-    let catalogue = rig.catalogue();
-    let mut barred: Vec<_> = (Collective::SWEPT.iter())
-        .flat_map(|collective| {
-            candidates(&rig, collective)
-                .1
-                .into_iter()
-                .map(move |choice| (collective, choice))
-        })
-        .collect();
-    assert!(!barred.is_empty());
-    fastrand::Rng::with_seed(1).shuffle(&mut barred);
-    barred.truncate(if common::full() { usize::MAX } else { 2 });
-    let mut innocent = Vec::new();
-    for (collective, choice) in barred {
-        let mut job = rig.job(None, 5, "safety");
-        job.arg(collective.name())
-            .envs(rig.pin(collective, &choice.algorithm));
-        for (parameter, value) in catalogue
-            .entry(collective, &choice.algorithm)
-            .unwrap()
-            .settings(&choice)
-        {
-            let prefix = if rig.is_open_mpi() { "OMPI_MCA_" } else { "" };
-            job.env(format!("{prefix}{}", parameter.variable), value);
+on_each!(every_promise_is_really_needed: openmpi4 openmpi5 mpich4 mpich5 mvapich intel);
+/// The algorithm is shipped under its promises, and a program breaks one of them.
+fn every_promise_is_really_needed(rig: Rig) {
+    let mut barred = Vec::new();
+    for collective in Collective::SWEPT {
+        for (choice, needs) in candidates(&rig, &collective) {
+            let needs = needs.unwrap_or_default();
+            let one = |&broken| (collective.clone(), choice.clone(), needs.clone(), broken);
+            barred.extend(needs.iter().map(one));
         }
-        let sign = match catalogue.admit(collective, &choice, &BTreeSet::new()) {
-            Err(Refusal::Unsafe { needs }) if needs.name() == "commutative" => "non-commutative",
-            Err(Refusal::Unsafe { .. }) => "mixed datatypes",
-            _ => "",
-        };
-        let (status, text) = outcome(&mut job);
-        if status == Some(0) || !text.contains(sign) {
-            innocent.push(format!("{collective} {choice}: {text}"));
+    }
+    fastrand::Rng::with_seed(1).shuffle(&mut barred);
+    if !common::full() {
+        barred.retain(|(.., broken)| *broken != Assumption::Under2GiB);
+        barred.truncate(2);
+    }
+    assert!(!barred.is_empty());
+    let (mut checker, mut innocent) = (Checker::new(&rig), Vec::new());
+    for (collective, choice, mut promises, broken) in barred {
+        ship(&rig, &[(collective.clone(), choice.clone())], &promises);
+        promises.remove(&broken);
+        let words = format!("{collective} {}", breaking(broken));
+        if checker.first_fault("ship", &words, &promises).is_none() {
+            innocent.push(format!("{collective} {choice} needs no `{broken}`"));
         }
     }
     assert!(innocent.is_empty(), "{}", innocent.join("\n"));
+}
+
+on_each!(what_no_promise_admits_really_fails: openmpi5 mvapich);
+fn what_no_promise_admits_really_fails(rig: Rig) {
+    let mut checker = Checker::new(&rig);
+    let mut tried = 0;
+    for collective in Collective::SWEPT {
+        let broken = candidates(&rig, &collective).into_iter();
+        for (choice, _) in broken.filter(|(_, needs)| needs.is_none()) {
+            checker.environment = rig.pin(&collective, &choice.algorithm);
+            let words = format!("{collective} types=basic ignored=real ignored=null count=9000");
+            let failures = checker.failures_without_table(&words);
+            assert!(!failures.is_empty(), "{collective} {choice} is right");
+            tried += 1;
+        }
+    }
+    assert!(tried > 0);
 }
 
 on_each!(timings_in_which_unsafe_algorithms_win_give_a_safe_table: openmpi4);
 fn timings_in_which_unsafe_algorithms_win_give_a_safe_table(rig: Rig) {
     let mut timings = String::from("collective,algorithm,parameters,procs,bytes,time_us\n");
     for collective in &Collective::SWEPT[..3] {
-        let (safe, barred) = candidates(&rig, collective);
+        let (safe, barred): (Vec<_>, Vec<_>) = candidates(&rig, collective)
+            .into_iter()
+            .partition(|(_, needs)| needs.as_ref().is_some_and(Promises::is_empty));
         for (procs, power) in (2..=5).flat_map(|procs| (2..=20).map(move |power| (procs, power))) {
             let mut row = |choice: &Choice, time: f64| {
                 let Choice {
@@ -134,7 +187,7 @@ fn timings_in_which_unsafe_algorithms_win_give_a_safe_table(rig: Rig) {
             row(&Choice::default(), 100.0);
             for (choices, best) in [(&barred, 1.0), (&safe, 10.0)] {
                 let winner = power % choices.len();
-                for (index, choice) in choices.iter().enumerate() {
+                for (index, (choice, _)) in choices.iter().enumerate() {
                     row(choice, if index == winner { best } else { 3.0 * best });
                 }
             }
@@ -152,26 +205,27 @@ fn timings_in_which_unsafe_algorithms_win_give_a_safe_table(rig: Rig) {
 
     succeed(&mut rig.plain(&format!("{fit} promised.yaml --assume commutative")));
     rig.ship_file("promised.yaml");
-    expect(
-        rig.job(Some("ship"), 5, "safety").arg("reduce"),
-        1,
-        "WRONG reduce, non-commutative",
-    );
+    let mut job = rig.job(Some("ship"), 3, "safety");
+    expect(job.args(["reduce", "types=basic"]), 1, "op=non_commutative");
 }
 
 on_each!(a_failure_without_the_table_is_the_librarys: mpich4 mvapich);
 fn a_failure_without_the_table_is_the_librarys(rig: Rig) {
-    let broken = if rig.release == "MPICH 4" {
-        Collective::Reduce
-    } else {
-        Collective::Allreduce
+    let (broken, call) = match rig.release {
+        "MPICH 4" => (Collective::Reduce, "op=sum place=in_place count=9000"),
+        _ => (Collective::Allreduce, "op=non_commutative count=0"),
     };
-    assert_ne!(
-        outcome(rig.job(None, 2, "safety").arg(broken.name())).0,
-        Some(0)
+    let words = format!("{broken} {call} types=basic ranks=2");
+    assert!(!Checker::new(&rig).failures_without_table(&words).is_empty());
+    let rules = [
+        (broken, Choice::default()),
+        (Collective::Gather, Choice::named("binomial")),
+    ];
+    ship(
+        &rig,
+        &rules,
+        &[Assumption::BasicDatatypes, Assumption::Under2GiB].into(),
     );
-    let choices = [(broken, Choice::DEFAULT), (Collective::Gather, "binomial")];
-    rig.ship(choices.map(|(collective, name)| (collective, Node::Leaf(Choice::named(name)))));
     let text = verify_but_for_speed(&rig);
     assert!(text.contains("that is the library's fault"), "{text}");
 }

@@ -56,9 +56,13 @@ functions! {
     MPI_Comm_free(*mut Handle);
     MPI_Comm_set_errhandler(Handle, Handle);
     MPI_Type_vector(c_int, c_int, c_int, Handle, *mut Handle);
+    MPI_Type_contiguous(c_int, Handle, *mut Handle);
+    MPI_Type_create_struct(c_int, *const c_int, *const isize, *const Handle, *mut Handle);
+    MPI_Type_create_resized(Handle, isize, isize, *mut Handle);
     MPI_Type_commit(*mut Handle);
     MPI_Type_free(*mut Handle);
     MPI_Op_create(UserFunction, c_int, *mut Handle);
+    MPI_Op_free(*mut Handle);
     MPI_Send(*const c_void, c_int, Handle, c_int, c_int, Handle);
     MPI_Recv(Buffer, c_int, Handle, c_int, c_int, Handle, *mut c_void);
     MPI_Sendrecv(
@@ -103,8 +107,13 @@ pub struct Abi {
     pub int: Handle,
     pub unsigned: Handle,
     pub float: Handle,
+    pub double: Handle,
+    pub double_int: Handle,
+    pub short_int: Handle,
     pub datatype_null: Handle,
     pub sum: Handle,
+    pub xor: Handle,
+    pub max_location: Handle,
     pub errors_return: Handle,
     pub in_place: Buffer,
     pub status_ignore: Buffer,
@@ -143,8 +152,13 @@ impl Abi {
             int: handle("ompi_mpi_int", 0x4c00_0405)?,
             unsigned: handle("ompi_mpi_unsigned", 0x4c00_0406)?,
             float: handle("ompi_mpi_float", 0x4c00_040a)?,
+            double: handle("ompi_mpi_double", 0x4c00_080b)?,
+            double_int: handle("ompi_mpi_double_int", 0x8c00_0001_u32 as c_int as isize)?,
+            short_int: handle("ompi_mpi_short_int", 0x8c00_0003_u32 as c_int as isize)?,
             datatype_null: handle("ompi_mpi_datatype_null", 0x0c00_0000)?,
             sum: handle("ompi_mpi_op_sum", 0x5800_0003)?,
+            xor: handle("ompi_mpi_op_bxor", 0x5800_000a)?,
+            max_location: handle("ompi_mpi_op_maxloc", 0x5800_000c)?,
             errors_return: handle("ompi_mpi_errors_return", 0x5400_0001)?,
             in_place: pointer(1, -1),
             status_ignore: pointer(0, 1),

@@ -3,7 +3,7 @@
 use std::ffi::c_int;
 use std::ptr::null_mut;
 
-use super::abi::call;
+use super::abi::{Handle, call};
 use super::data::{Arguments, Span};
 use super::{Comm, MpiError, Op, Sink, Source, to_int};
 
@@ -34,6 +34,17 @@ pub enum Exchange {
     Alltoall,
     Gather { root: usize },
     Scatter { root: usize },
+}
+
+/// What a count and datatype hold where MPI ignores them.
+#[derive(Clone, Copy)]
+pub enum Unread {
+    /// 0 and `MPI_DATATYPE_NULL`.
+    Null,
+    /// A count of 1, and a handle whose bits are all zero.
+    ZeroHandle,
+    /// This many `MPI_UNSIGNED`.
+    Words(c_int),
 }
 
 impl Reduction<'_> {
@@ -98,7 +109,7 @@ impl Comm {
             Some(data) => op.datatype.source(data, 1).0.holding(given)?.0,
             None => abi.in_place,
         };
-        let op = op.handle;
+        let op = op.begin();
         // SAFETY: both buffers were checked against what this rank gives and gets, `elements`
         // checked that `counts` has an entry for each rank, and the calls block until done.
         unsafe {
@@ -143,6 +154,17 @@ impl Comm {
         send: Option<Source>,
         receive: Option<Sink>,
     ) -> Result<(), MpiError> {
+        self.exchange_with(kind, send, receive, Unread::Null)
+    }
+
+    /// [`Self::exchange`] with another count and type for an absent buffer.
+    pub fn exchange_with(
+        &self,
+        kind: Exchange,
+        send: Option<Source>,
+        receive: Option<Sink>,
+        unread: Unread,
+    ) -> Result<(), MpiError> {
         let (abi, comm) = (self.abi, self.handle);
         let (given, got) = kind.blocks(self);
         let scatters = matches!(kind, Exchange::Scatter { .. });
@@ -151,11 +173,16 @@ impl Comm {
             false => (receive.is_some(), send.is_some()),
         };
         assert!(if given == 0 || got == 0 { part } else { whole });
+        let (count, datatype) = match unread {
+            Unread::Null => (0, abi.datatype_null),
+            Unread::ZeroHandle => (1, Handle::default()),
+            Unread::Words(count) => (count, abi.unsigned),
+        };
         let arguments = |span: Option<Span>, blocks| -> Result<Arguments, MpiError> {
             match span {
                 Some(span) => span.holding(blocks),
-                None if blocks == 0 => Ok((null_mut(), 0, abi.datatype_null)),
-                None => Ok((abi.in_place, 0, abi.datatype_null)),
+                None if blocks == 0 => Ok((null_mut(), count, datatype)),
+                None => Ok((abi.in_place, count, datatype)),
             }
         };
         let (from, n, sent) = arguments(send.map(|source| source.0), given)?;

@@ -1,16 +1,62 @@
-//! Datatypes, typed buffers and reduction operations.
+//! Datatypes and typed buffers.
 
 use std::ffi::{c_int, c_void};
 
 use super::abi::{Abi, Handle, call};
 use super::{Mpi, MpiError, to_int};
 
-const WORD: usize = size_of::<u32>();
+/// Where a datatype's items lie, in bytes from the address that a call is given.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct TypeMap {
+    /// The length of an item, with its padding.
+    pub item: usize,
+    /// The items in one element; at least one.
+    pub items: usize,
+    pub first: isize,
+    /// From one item of an element to the next. It is a multiple of `item`.
+    pub step: isize,
+    pub lower_bound: isize,
+    /// From one element to the next.
+    pub extent: usize,
+}
 
+impl TypeMap {
+    pub(super) const fn of_item(item: usize) -> Self {
+        Self {
+            item,
+            items: 1,
+            first: 0,
+            step: item as isize,
+            lower_bound: 0,
+            extent: item,
+        }
+    }
+
+    /// The place of each item of so many elements, in the order in which they travel.
+    pub fn places(self, elements: usize) -> impl Iterator<Item = isize> {
+        (0..elements).flat_map(move |element| {
+            let first = self.first + (element * self.extent) as isize;
+            (0..self.items as isize).map(move |item| first + item * self.step)
+        })
+    }
+
+    /// The lowest place of an item.
+    pub fn lowest(self) -> isize {
+        self.first + (self.items as isize - 1) * self.step.min(0)
+    }
+
+    /// The bytes from the lowest place to the end of the highest item of so many elements.
+    pub fn bytes(self, elements: usize) -> usize {
+        let one = (self.items - 1) * self.step.unsigned_abs() + self.item;
+        let all = |others: usize| others.saturating_mul(self.extent).saturating_add(one);
+        elements.checked_sub(1).map_or(0, all)
+    }
+}
+
+/// The memory that goes with a datatype starts at the lowest place of an item.
 pub struct Datatype {
     handle: Handle,
-    /// Bytes from one element's start to the next one's.
-    extent: usize,
+    pub(super) map: TypeMap,
     /// Set if the type is derived, and so must be freed.
     owner: Option<&'static Abi>,
 }
@@ -19,8 +65,16 @@ impl Datatype {
     fn predefined(handle: Handle, extent: usize) -> Self {
         Self {
             handle,
-            extent,
+            map: TypeMap::of_item(extent),
             owner: None,
+        }
+    }
+
+    /// A copy that does not free the type, and so must not outlive a derived one.
+    pub(super) fn lent(&self) -> Self {
+        Self {
+            owner: None,
+            ..*self
         }
     }
 
@@ -73,44 +127,9 @@ impl Span<'_> {
     /// Panics unless the memory holds this many blocks.
     pub(super) fn holding(self, blocks: usize) -> Result<Arguments, MpiError> {
         let elements = self.count.saturating_mul(blocks);
-        assert!(elements.saturating_mul(self.datatype.extent) <= self.bytes);
-        Ok((self.start.cast(), to_int(self.count)?, self.datatype.handle))
-    }
-}
-
-/// A reduction operation together with the datatype that it works on.
-pub struct Op {
-    pub(super) handle: Handle,
-    pub(super) datatype: Datatype,
-}
-
-/// A user's operation on 32-bit words.
-pub trait Operation {
-    const COMMUTATIVE: bool;
-
-    fn apply(left: u32, right: u32) -> u32;
-
-    /// Told the length of each pair of operands.
-    fn observe(_words: usize) {}
-}
-
-/// # Safety
-/// `left` and `right` must each hold `*count` words.
-unsafe extern "C" fn apply<O: Operation>(
-    left: *mut c_void,
-    right: *mut c_void,
-    count: *mut c_int,
-    _datatype: *mut c_void,
-) {
-    let (left, right) = (left.cast::<u32>(), right.cast::<u32>());
-    // SAFETY: `Op` ties this function to a type of one word, so MPI meets the contract above.
-    // A library's scratch memory need not be aligned.
-    unsafe {
-        O::observe(*count as usize);
-        for i in 0..*count as usize {
-            let word = O::apply(left.add(i).read_unaligned(), right.add(i).read_unaligned());
-            right.add(i).write_unaligned(word);
-        }
+        assert!(self.datatype.map.bytes(elements) <= self.bytes);
+        let address = self.start.wrapping_offset(-self.datatype.map.lowest());
+        Ok((address.cast(), to_int(self.count)?, self.datatype.handle))
     }
 }
 
@@ -119,61 +138,72 @@ impl Mpi {
         Datatype::predefined(self.abi.byte, 1)
     }
 
+    pub fn unsigned_char(&self) -> Datatype {
+        Datatype::predefined(self.abi.unsigned_char, 1)
+    }
+
     /// `MPI_UNSIGNED`.
     pub fn word(&self) -> Datatype {
-        Datatype::predefined(self.abi.unsigned, WORD)
+        Datatype::predefined(self.abi.unsigned, size_of::<u32>())
     }
 
-    /// One element of `count` words that lie `stride` words apart.
-    pub fn vector(&self, count: usize, stride: usize) -> Result<Datatype, MpiError> {
+    pub fn float(&self) -> Datatype {
+        Datatype::predefined(self.abi.float, size_of::<f32>())
+    }
+
+    pub fn double(&self) -> Datatype {
+        Datatype::predefined(self.abi.double, size_of::<f64>())
+    }
+
+    pub fn double_int(&self) -> Datatype {
+        Datatype::predefined(self.abi.double_int, 16)
+    }
+
+    pub fn short_int(&self) -> Datatype {
+        Datatype::predefined(self.abi.short_int, 8)
+    }
+
+    /// A type that places items of a predefined type as `map` says. It is built with the fewest
+    /// constructors, as a program would build it.
+    pub fn derived(&self, item: &Datatype, map: TypeMap) -> Result<Datatype, MpiError> {
+        assert!(item.map == TypeMap::of_item(map.item) && map.items > 0);
+        assert!(map.step.unsigned_abs().is_multiple_of(map.item));
         let (abi, mut new) = (self.abi, Handle::default());
-        let (words, step) = (to_int(count)?, to_int(stride)?);
-        // SAFETY: `new` has room for either family's handle, and is then a live type.
-        unsafe {
-            call!(abi, MPI_Type_vector(words, 1, step, abi.unsigned, &mut new))?;
-            call!(abi, MPI_Type_commit(&mut new))?;
-        }
-        Ok(Datatype {
-            handle: abi.returned(new),
-            extent: count.checked_sub(1).map_or(0, |gaps| gaps * stride + 1) * WORD,
+        let own = |handle| Datatype {
+            handle: abi.returned(handle),
+            map,
             owner: Some(abi),
-        })
-    }
-
-    pub fn sum_of_words(&self) -> Op {
-        Op {
-            handle: self.abi.sum,
-            datatype: self.word(),
-        }
-    }
-
-    pub fn sum_of_bytes(&self) -> Op {
-        Op {
-            handle: self.abi.sum,
-            datatype: Datatype::predefined(self.abi.unsigned_char, 1),
-        }
-    }
-
-    pub fn sum_of_floats(&self) -> Op {
-        Op {
-            handle: self.abi.sum,
-            datatype: Datatype::predefined(self.abi.float, size_of::<f32>()),
-        }
-    }
-
-    /// Registers `O` until the job ends.
-    pub fn user_op<O: Operation>(&self) -> Result<Op, MpiError> {
-        let (abi, mut new) = (self.abi, Handle::default());
-        // SAFETY: `apply` has the signature of MPI_User_function, and `new` has room for a handle.
+        };
+        let items = to_int(map.items)?;
+        let stride = to_int(map.step.unsigned_abs() / map.item)? * map.step.signum() as c_int;
+        // SAFETY: each constructor gets a live type, and arrays of the one entry that it is told
+        // of. `new` has room for either family's handle, and is then a live type.
         unsafe {
-            call!(
-                abi,
-                MPI_Op_create(apply::<O>, O::COMMUTATIVE.into(), &mut new)
-            )
-        }?;
-        Ok(Op {
-            handle: abi.returned(new),
-            datatype: self.word(),
-        })
+            match stride {
+                1 => call!(abi, MPI_Type_contiguous(items, item.handle, &mut new)),
+                _ => call!(
+                    abi,
+                    MPI_Type_vector(items, 1, stride, item.handle, &mut new)
+                ),
+            }?;
+            let mut made = own(new);
+            if map.first != 0 {
+                call!(
+                    abi,
+                    MPI_Type_create_struct(1, &1, &map.first, &made.handle, &mut new)
+                )?;
+                made = own(new);
+            }
+            if (map.lower_bound, map.extent) != (map.lowest(), map.bytes(1)) {
+                let (bound, extent) = (map.lower_bound, map.extent as isize);
+                call!(
+                    abi,
+                    MPI_Type_create_resized(made.handle, bound, extent, &mut new)
+                )?;
+                made = own(new);
+            }
+            call!(abi, MPI_Type_commit(&mut made.handle))?;
+            Ok(made)
+        }
     }
 }

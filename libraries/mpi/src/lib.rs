@@ -11,6 +11,8 @@ mod collectives;
 mod comm;
 mod data;
 mod preload;
+mod hollow;
+mod operations;
 mod tools;
 
 use std::ffi::c_int;
@@ -18,10 +20,12 @@ use std::path::{Path, PathBuf};
 use std::ptr::null_mut;
 
 use abi::{Abi, call, text_in};
-pub use collectives::{Exchange, Reduction};
+pub use collectives::{Exchange, Reduction, Unread};
 pub use comm::Comm;
-pub use data::{Datatype, Op, Operation, Sink, Source};
 pub use preload::{PRELOAD_VARIABLE, ask_preload};
+pub use data::{Datatype, Sink, Source, TypeMap};
+pub use hollow::HollowBlocks;
+pub use operations::{Op, Operation};
 pub use tools::{Tools, Variable};
 
 #[derive(Debug, thiserror::Error)]

@@ -11,7 +11,7 @@ pub struct Entry {
     /// Open MPI's id, or Intel's preset. MPICH's numbers differ between releases.
     pub id: Option<u32>,
     pub parameters: Vec<Parameter>,
-    pub hazard: Hazard,
+    pub hazards: Vec<Hazard>,
     /// What the library checks, before it runs something else or returns an error.
     pub needs: Option<(Needs, Fallback)>,
     /// What MPICH's tree must test before it may name the algorithm.
@@ -40,12 +40,17 @@ pub struct Parameter {
 /// The legal input on which a rule for the algorithm goes wrong.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Hazard {
-    None,
     NonCommutative,
     /// Different datatypes of one signature on different ranks.
     MixedTypes,
     /// The same, but only with a segment size.
     SegmentedMixedTypes,
+    /// Some derived datatypes or predefined pairs, even if all ranks pass the same.
+    DerivedTypes,
+    /// Odd values in a count or datatype that MPI ignores.
+    IgnoredArguments,
+    /// A call of 2 GiB or more in all, which no rule can be kept from.
+    Past2GiB,
     /// No assumption helps. The text follows "it".
     Broken(&'static str),
 }
@@ -98,7 +103,7 @@ impl Entry {
             name: name.into(),
             id,
             parameters: Vec::new(),
-            hazard: Hazard::None,
+            hazards: Vec::new(),
             needs: None,
             guards: &[],
             fixed: &[],
@@ -111,8 +116,9 @@ impl Entry {
         self
     }
 
-    pub(crate) fn hazard(self, hazard: Hazard) -> Self {
-        Self { hazard, ..self }
+    pub(crate) fn hazard(mut self, hazard: Hazard) -> Self {
+        self.hazards.push(hazard);
+        self
     }
 
     pub(crate) fn needs(self, needs: Needs, otherwise: Fallback) -> Self {

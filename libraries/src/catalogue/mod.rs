@@ -11,6 +11,7 @@ use colltune_algorithms::algo::Algorithm;
 use colltune_decision_tables::Assumption;
 use colltune_decision_tables::table::Source;
 use colltune_decision_tables::{Bytes, Cell, Choice, Collective, Parameters, Procs};
+use itertools::Itertools;
 
 /// The algorithms of one library.
 #[derive(Clone, Debug)]
@@ -27,8 +28,15 @@ pub enum Refusal {
     Unknown { library: String, known: String },
     #[error("{0}")]
     Parameter(String),
-    #[error("{}; `--assume {needs}` admits it", harm(*needs))]
-    Unsafe { needs: Assumption },
+    #[error(
+        "{}; `--assume {}` admits it",
+        needs.iter().map(|&promise| harm(promise)).join(", and "),
+        needs.iter().join(",")
+    )]
+    Unsafe {
+        /// The promises that are missing.
+        needs: BTreeSet<Assumption>,
+    },
     #[error("it {0}")]
     Broken(&'static str),
 }
@@ -39,6 +47,13 @@ fn harm(needs: Assumption) -> &'static str {
             "it gives wrong results for an operation that is not commutative"
         }
         Assumption::SameDatatypes => "it hangs or fails when ranks pass different datatypes",
+        Assumption::BasicDatatypes => {
+            "it gives wrong results or crashes on some derived datatypes or predefined pairs"
+        }
+        Assumption::ValidIgnoredArguments => {
+            "any rule for this collective makes the library read arguments that MPI ignores, and crash or hang on them"
+        }
+        Assumption::Under2GiB => "it fails on a call of 2 GiB or more in all",
     }
 }
 
@@ -168,16 +183,24 @@ impl Catalogue {
         entry
             .check_parameters(&choice.parameters)
             .map_err(Refusal::Parameter)?;
-        let needs = match entry.hazard {
-            Hazard::None => return Ok(()),
-            Hazard::Broken(how) => return Err(Refusal::Broken(how)),
-            Hazard::NonCommutative => Assumption::Commutative,
-            Hazard::SegmentedMixedTypes if segment(&choice.parameters) == 0 => return Ok(()),
-            Hazard::MixedTypes | Hazard::SegmentedMixedTypes => Assumption::SameDatatypes,
-        };
-        match assume.contains(&needs) {
-            true => Ok(()),
-            false => Err(Refusal::Unsafe { needs }),
+        let mut needs = BTreeSet::new();
+        for hazard in &entry.hazards {
+            needs.insert(match hazard {
+                Hazard::Broken(how) => return Err(Refusal::Broken(how)),
+                Hazard::NonCommutative => Assumption::Commutative,
+                Hazard::SegmentedMixedTypes if segment(&choice.parameters) == 0 => continue,
+                Hazard::MixedTypes | Hazard::SegmentedMixedTypes => Assumption::SameDatatypes,
+                Hazard::DerivedTypes => Assumption::BasicDatatypes,
+                Hazard::IgnoredArguments => Assumption::ValidIgnoredArguments,
+                Hazard::Past2GiB => Assumption::Under2GiB,
+            });
+        }
+        if (needs.union(assume)).contains(&Assumption::BasicDatatypes) {
+            needs.remove(&Assumption::SameDatatypes);
+        }
+        match &needs - assume {
+            needs if needs.is_empty() => Ok(()),
+            needs => Err(Refusal::Unsafe { needs }),
         }
     }
 

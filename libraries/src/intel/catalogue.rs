@@ -16,14 +16,18 @@ pub(super) fn entries(collective: &Collective) -> Vec<Entry> {
         _ => return Vec::new(),
     };
     (0..=highest)
-        .map(|id| Entry::new(format!("preset{id}"), Some(id)).hazard(hazard(collective, id)))
+        .map(|id| {
+            let preset = Entry::new(format!("preset{id}"), Some(id));
+            let found = HAZARDS
+                .iter()
+                .filter(|(of, _, ids)| of == collective && ids.contains(&id));
+            found.fold(preset, |preset, &(_, hazard, _)| preset.hazard(hazard))
+        })
         .collect()
 }
 
-fn hazard(collective: &Collective, preset: u32) -> Hazard {
-    match (collective, preset) {
-        (Collective::ReduceScatterBlock, 2) => Hazard::NonCommutative,
-        (Collective::Gather, 4) => Hazard::MixedTypes,
-        _ => Hazard::None,
-    }
-}
+/// The presets that fail on each kind of call.
+const HAZARDS: &[(Collective, Hazard, &[u32])] = &[
+    (Collective::ReduceScatterBlock, Hazard::NonCommutative, &[2]),
+    (Collective::Gather, Hazard::MixedTypes, &[4]),
+];

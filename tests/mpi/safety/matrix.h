@@ -95,7 +95,7 @@ static int is_kind(const Case *c) {
     if (reduces(coll)) {
         /* All ranks of a reduction pass one type, and only a user's operation takes a derived one. */
         if (by != ALL || layout == BOTTOM) return 0;
-        if (ignored && !(simple && (ignored == NULLS || ignored == GARBAGE) && coll == REDUCE)) return 0;
+        if (ignored && !(simple && op == SUM && (ignored == NULLS || ignored == GARBAGE) && coll == REDUCE)) return 0;
         if (shares != EVEN && !simple && (shares == ONE_RANK || (layout != MEMBER && item != DOUBLE_INT))) return 0;
         if (op == SUM) return layout == PLAIN && (item == WORD || item == DOUBLE);
         if (op == XOR) return layout == PLAIN && item == BYTE;
@@ -135,21 +135,22 @@ static int has_count(const Case *c) {
         return ranks == (coll == GATHER || coll == SCATTER ? 4 : 3) && c->of[OP] <= SUM &&
                !c->of[PLACE] && !c->of[IGNORED] && !c->of[SHARES];
     /* Most libraries crash on a negative extent, and each crash costs a launch. */
-    if (c->of[LAYOUT] == DESCENDING) return ranks == 4 && (count == 5 || count == 9000);
+    if (c->of[LAYOUT] == DESCENDING) return ranks == 4 && (count == 5 || (count == 9000 && !reduces(coll)));
     /* MPICH's scratch space for columns grows with the square of the count. */
     if (c->of[LAYOUT] == COLUMN && reduces(coll) && count > 9000) return 0;
+    if (reduces(coll) && c->of[PLACE] && c->of[LAYOUT] != PLAIN && count != 5 && count != 9000) return 0;
     if (count == 0) return c->of[LAYOUT] == PLAIN && c->of[ITEM] == WORD;
     return count <= 9000 || ranks == 3 || ranks == 4;
 }
 
-/* Plain words get every root. Other types get 0 and another, or at large counts one of the two. */
+/* Few plain words get every root. Other calls get 0 on half of the communicator sizes, and another on the rest. */
 static int has_this_root(const Case *c, int turn) {
     int coll = c->of[COLLECTIVE], root = c->of[ROOT], ranks = c->of[RANKS], count = c->of[COUNT];
     if (!has_root(coll) && coll != BARRIER) return root == (c->of[USED_BY] == THE_ROOT ? turn % ranks : 0);
     if (count == HUGE_COUNT) return root == 1;
-    if (c->of[LAYOUT] == PLAIN && c->of[ITEM] == WORD && count <= 9000) return 1;
+    if (c->of[LAYOUT] == PLAIN && c->of[ITEM] == WORD && !c->of[IGNORED] && count <= 1500) return 1;
     int other = ranks > 1 ? 1 + turn / 2 % (ranks - 1) : 0;
-    return count > 1500 ? root == ((turn + ranks) % 2 ? other : 0) : root == 0 || root == other;
+    return count == 5 ? root == 0 || root == other : root == ((turn + ranks) % 2 ? other : 0);
 }
 
 /* Steps through the values of the axes that make a kind, and returns false after the last. */
@@ -168,7 +169,7 @@ static void each_case(int collective, int ranks, void (*visit)(const Case *)) {
     int kinds = 0;
     do {
         if (!is_kind(&c)) continue;
-        int words = c.of[LAYOUT] == PLAIN && c.of[ITEM] == WORD && c.of[IGNORED] <= NULLS;
+        int words = c.of[LAYOUT] == PLAIN && c.of[ITEM] == WORD && c.of[OP] != USER_SUM && c.of[IGNORED] == REAL;
         int counts = (words ? sizeof word_counts : sizeof other_counts) / sizeof(int);
         c.of[TYPES] = types_of(&c), kinds++;
         for (int n = 0; n < counts; n++) {

@@ -32,7 +32,8 @@ pub struct ExportFlags {
     /// builtin, or a library: openmpi, openmpi4, openmpi5, mpich, mvapich or intel
     #[arg(long, value_name = "TARGET")]
     to: TargetName,
-    /// Promises about the site's programs besides the table's own: commutative, same-datatypes
+    /// Promises about the site's programs besides the table's own: commutative, same-datatypes,
+    /// basic-datatypes, valid-ignored-arguments, under-2gib
     #[arg(long, value_name = "LIST", value_delimiter = ',')]
     assume: Vec<Assumption>,
     /// Components that may be switched off for every call of every job, such as hcoll

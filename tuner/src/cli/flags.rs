@@ -117,7 +117,7 @@ pub struct FitFlags {
     #[arg(long = "for", value_name = "TARGET")]
     target: Option<TargetName>,
     /// The site's promises about its programs, which admit more algorithms: commutative,
-    /// same-datatypes
+    /// same-datatypes, basic-datatypes, valid-ignored-arguments, under-2gib
     #[arg(long, value_delimiter = ',', value_name = "PROMISES")]
     assume: Vec<Assumption>,
     /// Components that may be switched off for every call of every job, such as hcoll, if that

@@ -20,7 +20,7 @@ pub struct LintArgs {
     /// A colltune table, or a library's own tuning file
     file: PathBuf,
     /// Promises about the site's programs, under which more algorithms are safe: commutative,
-    /// same-datatypes
+    /// same-datatypes, basic-datatypes, valid-ignored-arguments, under-2gib
     #[arg(long, value_name = "LIST", value_delimiter = ',')]
     assume: Vec<Assumption>,
     #[command(flatten)]

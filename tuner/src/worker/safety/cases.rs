@@ -3,210 +3,225 @@
 use std::ffi::c_int;
 
 use anyhow::Result;
-use bytemuck::{cast_slice, cast_slice_mut};
 use colltune_decision_tables::Collective;
 
-use super::pattern::{Compose, Pattern};
-use crate::protocol::safety::{Arguments, Case, Kind};
-use colltune_mpi::{Comm, Datatype, Exchange, Mpi, Op, Operation, Reduction};
+use super::buffer::BufferType;
+use super::huge;
+use super::pattern::{Compose, POISON, Sequences, UserSum, footprint};
+use crate::protocol::safety::{Case, IgnoredArguments, ReduceOp, ShapeUsers, TypeShape};
+use colltune_mpi::{Comm, Exchange, Mpi, Reduction, Unread};
 
-const POISON: u32 = 0xa5a5_a5a5;
-/// Words after a buffer that no call may touch.
-const GUARD: usize = 8;
-
-/// How this rank describes a block of words to MPI.
-struct Shape {
-    datatype: Datatype,
-    elements: usize,
-    stride: usize,
-}
-
-impl Shape {
-    /// The blocks as they lie in memory, with poison in the gaps and after the end.
-    fn memory(&self, blocks: impl IntoIterator<Item = Vec<u32>>) -> Vec<u32> {
-        let mut memory = Vec::new();
-        for block in blocks {
-            if self.stride == 1 {
-                memory.extend_from_slice(&block);
-                continue;
-            }
-            let start = memory.len();
-            memory.resize(
-                start + (block.len() * self.stride).saturating_sub(self.stride - 1),
-                POISON,
-            );
-            let places = memory[start..].iter_mut().step_by(self.stride);
-            places.zip(block).for_each(|(place, word)| *place = word);
-        }
-        guarded(memory)
-    }
-}
-
-fn guarded(mut words: Vec<u32>) -> Vec<u32> {
-    words.extend([POISON; GUARD]);
-    words
-}
-
-/// What one rank keeps for all cases of a kind.
+/// What one rank keeps from case to case.
+#[derive(Default)]
 pub struct Checker {
-    kind: Kind,
-    op: Op,
-    mine: Pattern,
-    reduced: Pattern,
+    sequences: Sequences,
     /// Moves with each case, so that no earlier case's data can pass for this one's.
     shift: usize,
 }
 
+pub fn exchange_of(collective: &Collective, root: usize) -> Option<Exchange> {
+    match collective {
+        Collective::Allgather => Some(Exchange::Allgather),
+        Collective::Alltoall => Some(Exchange::Alltoall),
+        Collective::Gather => Some(Exchange::Gather { root }),
+        Collective::Scatter => Some(Exchange::Scatter { root }),
+        _ => None,
+    }
+}
+
+/// The reduction of `count` elements, which a reduce_scatter divides into `shares`.
+pub fn reduction_of<'a>(
+    collective: &Collective,
+    count: usize,
+    root: usize,
+    shares: &'a [c_int],
+) -> Reduction<'a> {
+    match collective {
+        Collective::Reduce => Reduction::Reduce { count, root },
+        Collective::ReduceScatter => Reduction::ReduceScatter { counts: shares },
+        Collective::ReduceScatterBlock => Reduction::ReduceScatterBlock {
+            count: count / shares.len(),
+        },
+        _ => Reduction::Allreduce { count },
+    }
+}
+
+/// Uneven shares grow with the rank, from nothing.
+pub fn shares(count: usize, procs: usize, uneven: bool) -> Vec<c_int> {
+    let start = |rank: usize| match uneven {
+        true => count * (rank * rank - rank) / (procs * procs - procs),
+        false => count / procs * rank,
+    };
+    let share = |rank| (start(rank + 1) - start(rank)) as c_int;
+    (0..procs).map(share).collect()
+}
+
+/// How this rank describes `blocks` blocks of a collective that only moves data.
+fn moved_type(
+    mpi: &Mpi,
+    comm: &Comm,
+    case: Case,
+    sending: bool,
+    blocks: usize,
+) -> Result<BufferType> {
+    let uses_shape = match case.kind.users {
+        ShapeUsers::All => true,
+        ShapeUsers::Senders => sending,
+        ShapeUsers::Receivers => !sending,
+        ShapeUsers::Root => comm.rank() == case.root,
+        ShapeUsers::OffRoot => comm.rank() != case.root,
+    };
+    let shape = if uses_shape {
+        case.kind.shape
+    } else {
+        TypeShape::Plain
+    };
+    BufferType::new(
+        mpi,
+        (case.kind.item, shape),
+        (blocks, case.count),
+        case.count,
+    )
+}
+
 impl Checker {
-    pub fn new(mpi: &Mpi, comm: &Comm, kind: Kind) -> Result<Self> {
-        let (op, combine): (_, fn(u32, u32) -> u32) = match kind.commutative {
-            true => (mpi.sum_of_words(), u32::wrapping_add),
-            false => (mpi.user_op::<Compose>()?, Compose::apply),
-        };
-        let (mine, reduced) = (
-            Pattern::of(comm.rank()),
-            Pattern::reduced(comm.size(), combine),
-        );
-        Ok(Self {
-            kind,
-            op,
-            mine,
-            reduced,
-            shift: 0,
-        })
-    }
-
-    /// Whether the call succeeds, delivers the right words, and writes nowhere else.
-    pub fn is_right(&mut self, mpi: &Mpi, comm: &Comm, case: Case) -> Result<bool> {
+    /// Whether the call succeeds, delivers the right items, and writes nowhere else.
+    pub fn is_right(
+        &mut self,
+        mpi: &Mpi,
+        comm: &Comm,
+        collective: &Collective,
+        mut case: Case,
+    ) -> Result<bool> {
         self.shift += 1;
-        let Case { count, root } = case;
-        let share = count / comm.size();
-        Ok(match self.kind.collective {
-            Collective::Barrier => comm.barrier().is_ok(),
-            Collective::Bcast => self.bcast(comm, &self.shape(mpi, comm, case)?, case),
-            Collective::Reduce => self.reduce(comm, Reduction::Reduce { count, root }, 0),
-            Collective::Allreduce => self.reduce(comm, Reduction::Allreduce { count }, 0),
-            Collective::ReduceScatterBlock => self.reduce(
-                comm,
-                Reduction::ReduceScatterBlock { count: share },
-                share * comm.rank(),
-            ),
-            Collective::ReduceScatter => {
-                let counts = &self.shares(count, comm.size());
-                let start: c_int = counts[..comm.rank()].iter().sum();
-                self.reduce(comm, Reduction::ReduceScatter { counts }, start as usize)
-            }
-            _ => {
-                let exchange = match self.kind.collective {
-                    Collective::Allgather => Exchange::Allgather,
-                    Collective::Alltoall => Exchange::Alltoall,
-                    Collective::Gather => Exchange::Gather { root },
-                    _ => Exchange::Scatter { root },
-                };
-                self.exchange(comm, exchange, &self.shape(mpi, comm, case)?, case)
-            }
-        })
+        if case.is_huge() {
+            return huge::is_right(mpi, comm, collective, case);
+        }
+        if case.kind.shape == TypeShape::Triples {
+            case.count = case.count.next_multiple_of(3);
+        }
+        match (collective, exchange_of(collective, case.root)) {
+            (Collective::Barrier, _) => Ok(comm.barrier().is_ok()),
+            (Collective::Bcast, _) => self.bcast(mpi, comm, case),
+            (_, Some(exchange)) => self.exchange(mpi, comm, exchange, case),
+            (_, None) => self.reduce(mpi, comm, collective, case),
+        }
     }
 
-    fn shape(&self, mpi: &Mpi, comm: &Comm, Case { count, root }: Case) -> Result<Shape> {
-        let stride = match (self.kind.arguments, comm.rank() == root) {
-            (Arguments::BlockOnRoot, true) => 1,
-            (Arguments::GapsOffRoot, false) => 2,
-            _ => {
-                return Ok(Shape {
-                    datatype: mpi.word(),
-                    elements: count,
-                    stride: 1,
-                });
-            }
+    fn bcast(&mut self, mpi: &Mpi, comm: &Comm, case: Case) -> Result<bool> {
+        let typed = moved_type(mpi, comm, case, false, 1)?;
+        let items = self.sequences.of(case.kind.item, case.root);
+        let expected = typed.holding([items.items(self.shift, case.count)]);
+        let mut data = match comm.rank() == case.root {
+            true => expected.clone(),
+            false => typed.poisoned(),
         };
-        Ok(Shape {
-            datatype: mpi.vector(count, stride)?,
-            elements: count.min(1),
-            stride,
-        })
+        Ok(comm.bcast(typed.sink(&mut data), case.root).is_ok() && typed.same(data, &expected))
     }
 
-    /// Uneven shares grow with the rank, from nothing.
-    fn shares(&self, count: usize, procs: usize) -> Vec<c_int> {
-        let start = |rank: usize| match self.kind.arguments {
-            Arguments::Uneven => count * (rank * rank - rank) / (procs * procs - procs),
-            _ => count / procs * rank,
-        };
-        (0..procs)
-            .map(|rank| (start(rank + 1) - start(rank)) as c_int)
-            .collect()
-    }
-
-    fn bcast(&self, comm: &Comm, shape: &Shape, Case { count, root }: Case) -> bool {
-        let expected = shape.memory([Pattern::of(root).words(self.shift, count)]);
-        let mut data = if comm.rank() == root {
-            expected.clone()
+    fn reduce(
+        &mut self,
+        mpi: &Mpi,
+        comm: &Comm,
+        collective: &Collective,
+        case: Case,
+    ) -> Result<bool> {
+        let (Case { kind, root, .. }, rank, procs) = (case, comm.rank(), comm.size());
+        let scatters = matches!(
+            collective,
+            Collective::ReduceScatter | Collective::ReduceScatterBlock
+        );
+        // A block cannot be divided, so each rank's share is one.
+        let blocks = if scatters && kind.shape == TypeShape::Block {
+            procs
         } else {
-            vec![POISON; expected.len()]
+            1
         };
-        let sink = shape
-            .datatype
-            .sink(cast_slice_mut(&mut data), shape.elements);
-        comm.bcast(sink, root).is_ok() && data == expected
-    }
-
-    /// This rank's part of the result begins at word `start`.
-    fn reduce(&self, comm: &Comm, reduction: Reduction, start: usize) -> bool {
-        let (given, got) = reduction.elements(comm);
-        let off_root = matches!(reduction, Reduction::Reduce { root, .. } if root != comm.rank());
-        let in_place = self.kind.in_place && !off_root;
-        let operand = || self.mine.words(self.shift, given);
-        let input = operand();
-        let mut output = guarded(if in_place {
-            operand()
+        let count = match kind.shape {
+            TypeShape::Vector | TypeShape::Column => case.count.next_multiple_of(3),
+            _ => case.count / blocks,
+        };
+        let typed = BufferType::new(mpi, (kind.item, kind.shape), (blocks, count), 3)?;
+        let op = match kind.op {
+            ReduceOp::None | ReduceOp::Sum => mpi.sum_of_words(),
+            ReduceOp::Xor => mpi.xor_of_bytes(),
+            ReduceOp::MaxLoc => mpi.max_location(&typed.datatype),
+            ReduceOp::UserSum => mpi.user_op_on::<UserSum>(&typed.datatype)?,
+            ReduceOp::NonCommutative => mpi.user_op_on::<Compose>(&typed.datatype)?,
+        };
+        let shares = shares(typed.elements * blocks, procs, kind.uneven);
+        let reduction = reduction_of(collective, typed.elements * blocks, root, &shares);
+        let start = if scatters {
+            shares[..rank].iter().sum::<c_int>() as usize
         } else {
-            vec![POISON; got]
-        });
-        let send = (!in_place).then(|| cast_slice(&input));
-        comm.reduce(reduction, &self.op, send, cast_slice_mut(&mut output))
-            .is_ok()
-            && output[..got] == self.reduced.words(self.shift + start, got)
-            && output.ends_with(&[POISON; GUARD])
-            && std::hint::black_box(input) == operand()
+            0
+        };
+        let ((given, got), per_element) = (reduction.elements(comm), typed.map.items);
+        let in_place = kind.in_place && (*collective != Collective::Reduce || rank == root);
+
+        let mine = self.sequences.of(kind.item, rank);
+        let operand = typed.holding([mine.items(self.shift, given * per_element)]);
+        let result = self.sequences.combined(kind.item, kind.op, 0, procs - 1);
+        let expected =
+            typed.holding([result.items(self.shift + start * per_element, got * per_element)]);
+        let mut input = operand.clone();
+        let mut output = if in_place {
+            operand.clone()
+        } else {
+            typed.poisoned()
+        };
+        let send = (!in_place).then_some(&*BufferType::inside(&mut input));
+        let called = comm.reduce(reduction, &op, send, BufferType::inside(&mut output));
+        if in_place {
+            // What follows a rank's part is scratch space.
+            let rest = (given - got) * per_element * footprint(kind.item).0;
+            typed.write(&mut output, got, &vec![POISON; rest]);
+        }
+        Ok(called.is_ok()
+            && typed.same(output, &expected)
+            && std::hint::black_box(input) == operand)
     }
 
-    fn exchange(&self, comm: &Comm, exchange: Exchange, shape: &Shape, case: Case) -> bool {
-        let (rank, Case { count, root }) = (comm.rank(), case);
+    fn exchange(&mut self, mpi: &Mpi, comm: &Comm, exchange: Exchange, case: Case) -> Result<bool> {
+        let (rank, Case { kind, count, root }) = (comm.rank(), case);
         let (given, got) = exchange.blocks(comm);
         let scatters = matches!(exchange, Exchange::Scatter { .. });
         let gathers = matches!(exchange, Exchange::Allgather | Exchange::Gather { .. });
-        let in_place = self.kind.in_place && given > 0 && got > 0;
+        let in_place = kind.in_place && given > 0 && got > 0;
+        let sent = moved_type(mpi, comm, case, true, given)?;
+        let received = moved_type(mpi, comm, case, false, got)?;
 
-        let block =
-            |pattern: &Pattern, index: usize| pattern.words(self.shift + index * count, count);
-        let operand = || shape.memory((0..given).map(|index| block(&self.mine, index)));
+        let mut block = |owner, index: usize| {
+            let items = self.sequences.of(kind.item, owner);
+            items.items(self.shift + index * count, count)
+        };
+        let operand = sent.holding((0..given).map(|index| block(rank, index)));
         let arriving = |index| {
             block(
-                &Pattern::of(if scatters { root } else { index }),
+                if scatters { root } else { index },
                 if gathers { 0 } else { rank },
             )
         };
-        let input = operand();
-        let mut expected = shape.memory((0..got).map(arriving));
-        let mut output = vec![POISON; expected.len()];
+        let mut expected = received.holding((0..got).map(arriving));
+        let (input, mut output) = (operand.clone(), received.poisoned());
         match exchange {
             _ if !in_place => {}
             Exchange::Scatter { .. } => expected.clone_from(&output),
             Exchange::Alltoall => output.clone_from(&input),
-            _ => output[rank * count..][..count].copy_from_slice(&input[..count]),
+            _ => received.write(&mut output, rank * received.elements, &block(rank, 0)),
         }
 
-        let passed = |blocks: usize| blocks > 0 || self.kind.arguments != Arguments::Unused;
-        let send = (passed(given) && (scatters || !in_place))
-            .then(|| shape.datatype.source(cast_slice(&input), shape.elements));
-        let receive = (passed(got) && !(scatters && in_place)).then(|| {
-            shape
-                .datatype
-                .sink(cast_slice_mut(&mut output), shape.elements)
-        });
-        comm.exchange(exchange, send, receive).is_ok()
-            && output == expected
-            && std::hint::black_box(input) == operand()
+        let send = (given > 0 && (scatters || !in_place)).then(|| sent.source(&input));
+        let receive = (got > 0 && !(scatters && in_place)).then(|| received.sink(&mut output));
+        let unread = match kind.ignored {
+            IgnoredArguments::Null => Unread::Null,
+            IgnoredArguments::ZeroHandle => Unread::ZeroHandle,
+            IgnoredArguments::CountByRank => {
+                Unread::Words(if rank % 2 == 1 { 50_000_000 } else { 1 })
+            }
+        };
+        Ok(comm.exchange_with(exchange, send, receive, unread).is_ok()
+            && received.same(output, &expected)
+            && std::hint::black_box(input) == operand)
     }
 }

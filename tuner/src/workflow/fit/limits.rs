@@ -94,7 +94,7 @@ impl TargetLimits {
             Refusal::Unsafe { needs } => Some(needs),
             _ => None,
         };
-        choices.filter_map(promise).collect()
+        choices.filter_map(promise).flatten().collect()
     }
 }
 

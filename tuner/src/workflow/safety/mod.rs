@@ -1,21 +1,24 @@
 //! Checks that legal MPI programs stay correct under a table, on the real library.
 
+mod matrix;
 mod trial;
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 
 use anyhow::Result;
-use colltune_decision_tables::Assumption;
-use colltune_decision_tables::{Choice, Collective, Procs};
-use colltune_libraries::catalogue::key_factor;
+use colltune_decision_tables::{Bytes, Cell, Choice, Collective, Procs};
 use colltune_models::run::Verification;
 
-use self::trial::{Ranks, Symptom};
+use self::matrix::Matrix;
+use self::trial::{Batch, Relauncher, Symptom};
 use crate::cluster::Cluster;
-use crate::protocol::safety::{COUNTS, Case, Kind};
-use crate::protocol::{Forcing, Layout, Switch};
-use crate::workflow::shipped_rules::{LARGEST_BUFFER, Shipped, communicator_sizes};
+use crate::protocol::safety::{CallKind, Case};
+use crate::protocol::{Environment, Layout, spread};
+use crate::workflow::shipped_rules::{Shipped, communicator_sizes};
 use colltune_libraries::Installation;
+
+/// The most cases in one request. After a failure, the rest of a request is sent again.
+const REQUEST: usize = 400;
 
 #[derive(Debug, Default)]
 pub struct Safety {
@@ -38,80 +41,95 @@ impl Safety {
 }
 
 /// Runs the cases under a shipped table on `layout`, and on smaller communicators of its ranks.
+/// `picks` says what the shipped file chooses, which may reach further than the table.
 pub fn check(
     cluster: &Cluster,
     library: &Installation,
     layout: Layout,
     shipped: &Shipped,
+    picks: &dyn Fn(&Collective, Cell) -> Choice,
 ) -> Result<Safety> {
-    let under = |environment| {
-        Ranks::new(
-            cluster,
-            layout,
-            Forcing {
-                environment,
-                switch: Switch::Untouched,
-            },
-        )
-    };
     let mut audit = Audit {
-        tuned: under(shipped.environment.clone()),
-        untuned: under(Default::default()),
-        fails_when_empty: Vec::new(),
+        tuned: Relauncher::new(cluster, layout, shipped.environment.clone()),
+        untuned: Relauncher::new(cluster, layout, Environment::default()),
+        library_faults: BTreeMap::new(),
         found: Safety::default(),
     };
     let rules = shipped.rules(&library.catalogue, layout);
     let mut sizes = communicator_sizes(layout);
     sizes.extend(rules.iter().map(|rule| rule.procs.0));
-    // A rule's first size may lie between the usual counts, or above them.
-    let firsts = rules.iter().map(|rule| rule.bytes.0.div_ceil(4) as usize);
-    let counts: BTreeSet<_> = firsts.chain(COUNTS).collect();
 
     let tuned = shipped.table.trees().keys();
     let collectives: BTreeSet<_> = tuned
         .flat_map(|tuned| callers(tuned).iter().chain([tuned]))
         .collect();
     for collective in collectives {
-        'collective: for kind in Kind::all(collective, &shipped.table.source().assume) {
-            for &procs in &sizes {
-                match audit.run(&kind, procs, fitting_cases(&kind, procs, &counts))? {
-                    Verdict::Right => {}
-                    Verdict::LibraryFails => break,
-                    Verdict::TableFails => break 'collective,
-                }
+        let reaching = rules.iter().filter(|rule| {
+            rule.collective == *collective || callers(&rule.collective).contains(collective)
+        });
+        let starts = reaching.map(|rule| rule.bytes).collect();
+        let (mut batches, mut huge) = (Vec::new(), None);
+        for &procs in &sizes {
+            // A file's choice for the whole job may also govern its smaller communicators.
+            let picks = |bytes: Bytes| {
+                let cells = [(Procs(procs), None), (layout.procs, Some(layout.nodes))];
+                let mut choices = cells
+                    .map(|(procs, nodes)| {
+                        picks(
+                            collective,
+                            Cell {
+                                procs,
+                                nodes,
+                                bytes,
+                            },
+                        )
+                    })
+                    .into_iter();
+                choices
+                    .find(|choice| !choice.is_default())
+                    .unwrap_or_default()
+            };
+            let matrix = Matrix {
+                collective,
+                procs,
+                largest: Some(&procs) == sizes.last(),
+                assume: &shipped.table.source().assume,
+                starts: &starts,
+                picks: &picks,
+            };
+            let batch = |members, cases| Batch {
+                collective: collective.clone(),
+                members,
+                cases,
+            };
+            batches.push(batch(spread(procs, layout.procs.0), matrix.cases()));
+            // Neighbours, which most often share a node. A tree needs four ranks to forward a block.
+            if procs == 2
+                || procs == 4 && matches!(collective, Collective::Gather | Collective::Scatter)
+            {
+                let case = matrix.huge_case();
+                huge = case
+                    .map(|case| batch((0..procs).collect(), vec![case]))
+                    .or(huge);
             }
         }
+        for batch in batches.iter().chain(&huge) {
+            if let Some(fault) = audit.first_fault(batch)? {
+                let fault = format!("under the table, {fault}");
+                audit.found.faults.push((collective.clone(), fault));
+                break;
+            }
+        }
+    }
+    for (first, count) in audit.library_faults.into_values() {
+        let others = match count {
+            1 => String::new(),
+            _ => format!(", as are {} more such cases", count - 1),
+        };
+        let note = format!("also without the table, {first}: that is the library's fault{others}");
+        audit.found.library_faults.push(note);
     }
     Ok(audit.found)
-}
-
-/// Forces an algorithm that the catalogue lacks, and returns what it does wrong. A refusal counts,
-/// since a tuning file has no fallback. Only a `layout` of at least five ranks is a fair test.
-pub fn objection(
-    cluster: &Cluster,
-    library: &Installation,
-    layout: Layout,
-    (collective, choice): (&Collective, &Choice),
-    assume: &BTreeSet<Assumption>,
-) -> Result<Option<String>> {
-    let forcing = Forcing::from(library.forcing(collective, choice, layout.spans_nodes())?);
-    let mut ranks = Ranks::new(cluster, layout, forcing);
-    for kind in Kind::all(collective, assume) {
-        for procs in communicator_sizes(layout) {
-            let cases = fitting_cases(&kind, procs, &COUNTS.into());
-            if let Some((index, symptom)) = ranks.first_failure(&kind, procs, &cases)? {
-                return Ok(Some(describe(&kind, procs, cases[index], symptom)));
-            }
-        }
-    }
-    Ok(None)
-}
-
-fn fitting_cases(kind: &Kind, procs: u32, counts: &BTreeSet<usize>) -> Vec<Case> {
-    let blocks = key_factor(&kind.collective, Procs(procs));
-    let mut cases = kind.cases(procs as usize, counts);
-    cases.retain(|case| case.count as u64 <= LARGEST_BUFFER.0 / 4 / blocks);
-    cases
 }
 
 /// The collectives that libraries build from this one, and that an unsafe rule therefore reaches.
@@ -127,53 +145,67 @@ pub fn callers(collective: &Collective) -> &'static [Collective] {
     }
 }
 
-fn describe(kind: &Kind, procs: u32, Case { count, root }: Case, symptom: Symptom) -> String {
-    format!("{kind} {symptom} on {procs} ranks, with {count} elements of 4 bytes and root {root}")
-}
-
-enum Verdict {
-    Right,
-    LibraryFails,
-    TableFails,
-}
-
 struct Audit<'a> {
-    tuned: Ranks<'a>,
-    untuned: Ranks<'a>,
-    /// The kinds that the library cannot do with a count of 0.
-    fails_when_empty: Vec<Kind>,
+    tuned: Relauncher<'a>,
+    untuned: Relauncher<'a>,
+    /// For each collective, the first case that also fails untuned, and how many do.
+    library_faults: BTreeMap<Collective, (String, usize)>,
     found: Safety,
 }
 
 impl Audit<'_> {
-    /// Each failure costs launches, so the first ends its kind. A library's failure on an empty
-    /// message does not: that says nothing about other sizes.
-    fn run(&mut self, kind: &Kind, procs: u32, mut cases: Vec<Case>) -> Result<Verdict> {
-        if self.fails_when_empty.contains(kind) {
-            cases.retain(|case| case.count > 0);
+    /// Runs a batch up to the first case that only fails under the table, and describes that.
+    fn first_fault(&mut self, batch: &Batch) -> Result<Option<String>> {
+        let mut left = &batch.cases[..];
+        while !left.is_empty() {
+            let request = batch.with(&left[..left.len().min(REQUEST)]);
+            let Some((index, symptom)) = self.tuned.first_failure(&request)? else {
+                self.found.cases += request.cases.len();
+                left = &left[request.cases.len()..];
+                continue;
+            };
+            self.found.cases += index;
+            let procs = batch.members.len() as u32;
+            let failure = left[index].describe(&batch.collective, symptom, procs);
+            if !self.fails_untuned(&request, index)? {
+                return Ok(Some(failure));
+            }
+            let known = self.library_faults.entry(batch.collective.clone());
+            known.or_insert((failure, 0)).1 += 1;
+            left = &left[index + 1..];
         }
-        let Some((index, symptom)) = self.tuned.first_failure(kind, procs, &cases)? else {
-            self.found.cases += cases.len();
-            return Ok(Verdict::Right);
-        };
-        self.found.cases += index;
-        let failure = describe(kind, procs, cases[index], symptom);
+        Ok(None)
+    }
+
+    /// Whether what has just gone wrong under the table also does without it.
+    fn fails_untuned(&mut self, request: &Batch, index: usize) -> Result<bool> {
         // MPICH changes its ways after five calls on a communicator.
-        let mut replay = vec![Case { count: 1, root: 0 }; index.min(5)];
-        replay.push(cases[index]);
-        if self.untuned.first_failure(kind, procs, &replay)?.is_none() {
-            self.found.faults.push((
-                kind.collective.clone(),
-                format!("under the table, {failure}"),
-            ));
-            return Ok(Verdict::TableFails);
+        let plain = Case {
+            kind: CallKind::all(&request.collective, &BTreeSet::new())[0],
+            count: 1,
+            root: 0,
+        };
+        let alone = request.with(&[vec![plain; index.min(5)], vec![request.cases[index]]].concat());
+        let used = self.untuned.is_used();
+        let mut control = self.untuned.first_failure(&alone)?;
+        // An earlier case may have damaged the heap, so only a crash on fresh ranks counts.
+        if used && matches!(control, Some((_, Symptom::Crashed))) {
+            control = self.untuned.first_failure(&alone)?;
         }
-        let report = format!("also without the table, {failure}: that is the library's fault");
-        self.found.library_faults.push(report);
-        if cases[index].count > 0 {
-            return Ok(Verdict::LibraryFails);
+        if control.is_some() {
+            return Ok(true);
         }
-        self.fails_when_empty.push(kind.clone());
-        self.run(kind, procs, cases)
+        let history = self.tuned.end();
+        if self.tuned.first_failure(&alone)?.is_some() {
+            return Ok(false);
+        }
+        // The case is right by itself, so an earlier one did the harm.
+        self.untuned.end();
+        for batch in &history {
+            if self.untuned.first_failure(batch)?.is_some() {
+                return Ok(true);
+            }
+        }
+        Ok(false)
     }
 }

@@ -1,97 +1,113 @@
-//! Running the cases of one kind on ranks that may crash or hang.
+//! Running cases on ranks that may crash or hang.
 
-use std::fmt;
 use std::time::Duration;
 
 use anyhow::Result;
+use colltune_decision_tables::Collective;
 
 use crate::cluster::{Cluster, Job, LaunchLost};
-use crate::protocol::safety::{Case, Kind, Trial};
-use crate::protocol::{Forcing, Layout, spread};
+use crate::protocol::safety::{Case, Trial};
+use crate::protocol::{Environment, Layout};
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, strum::Display)]
 pub enum Symptom {
+    #[strum(to_string = "returns an error or a wrong result")]
     Wrong,
+    #[strum(to_string = "crashes")]
     Crashed,
+    #[strum(to_string = "hangs")]
     Hung,
 }
 
-impl fmt::Display for Symptom {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(match self {
-            Self::Wrong => "returns an error or a wrong result",
-            Self::Crashed => "crashes",
-            Self::Hung => "hangs",
-        })
+/// Cases of one collective, and the ranks that make their communicator.
+#[derive(Clone)]
+pub struct Batch {
+    pub collective: Collective,
+    pub members: Vec<u32>,
+    pub cases: Vec<Case>,
+}
+
+impl Batch {
+    pub fn with(&self, cases: &[Case]) -> Self {
+        Self {
+            collective: self.collective.clone(),
+            members: self.members.clone(),
+            cases: cases.to_vec(),
+        }
     }
 }
 
-/// Ranks under one forcing, started when first needed and again after each loss.
-pub struct Ranks<'a> {
+/// A launch in one environment, started when first needed and again after each loss.
+pub struct Relauncher<'a> {
     cluster: &'a Cluster,
     layout: Layout,
-    forcing: Forcing,
+    environment: Environment,
     job: Option<Job>,
+    /// What the latest launch has run, up to and with its last case.
+    history: Vec<Batch>,
 }
 
-impl<'a> Ranks<'a> {
-    pub fn new(cluster: &'a Cluster, layout: Layout, forcing: Forcing) -> Self {
+impl<'a> Relauncher<'a> {
+    pub fn new(cluster: &'a Cluster, layout: Layout, environment: Environment) -> Self {
         Self {
             cluster,
             layout,
-            forcing,
+            environment,
             job: None,
+            history: Vec::new(),
         }
     }
 
-    /// The first of `cases` that fails on `procs` of the ranks.
-    pub fn first_failure(
-        &mut self,
-        kind: &Kind,
-        procs: u32,
-        cases: &[Case],
-    ) -> Result<Option<(usize, Symptom)>> {
-        if cases.is_empty() {
-            return Ok(None);
-        }
+    /// Ends the launch, and returns what it has run.
+    pub fn end(&mut self) -> Vec<Batch> {
+        self.job = None;
+        std::mem::take(&mut self.history)
+    }
+
+    /// Whether the next case would run on ranks that have run others.
+    pub fn is_used(&self) -> bool {
+        self.job.is_some()
+    }
+
+    /// The index of the first case that fails.
+    pub fn first_failure(&mut self, batch: &Batch) -> Result<Option<(usize, Symptom)>> {
         let mut job = match self.job.take() {
             Some(job) => job,
-            None => Job::start(self.cluster, self.layout, &self.forcing.environment)?,
-        };
-        let trial = Trial {
-            members: spread(procs, self.layout.procs.0),
-            switch: self.forcing.switch.clone(),
-            kind: kind.clone(),
-            cases: cases.to_vec(),
+            None => {
+                self.history.clear();
+                Job::start(self.cluster, self.layout, &self.environment)?
+            }
         };
         // Each case is a sign of life, and gets time for all ranks' data at 50 MB/s.
-        let words = cases
-            .iter()
-            .map(|case| case.count as u64)
-            .max()
-            .unwrap_or(0);
-        let silence =
-            self.cluster.timeout / 2 + Duration::from_micros(4 * words * u64::from(procs) / 50);
-        match job
-            .ask_within(&trial, silence)
-            .map_err(anyhow::Error::downcast::<LaunchLost>)
-        {
+        let bytes = |case: &Case| case.count as u64 * case.kind.item.size();
+        let most = batch.cases.iter().map(bytes).max().unwrap_or(0);
+        let silence = self.cluster.timeout / 2
+            + Duration::from_micros(most * batch.members.len() as u64 / 50);
+        let trial = Trial {
+            members: batch.members.clone(),
+            collective: batch.collective.clone(),
+            cases: batch.cases.clone(),
+        };
+        let failure = match job.ask_within(&trial, silence) {
             Ok(wrong) => {
                 self.job = Some(job);
-                Ok(wrong.first().map(|&index| (index, Symptom::Wrong)))
+                wrong.first().map(|&index| (index, Symptom::Wrong))
             }
-            Err(Ok(lost)) => {
+            Err(error) => {
+                let lost = error.downcast::<LaunchLost>()?;
                 let index = lost.step.and_then(|step| step.parse().ok()).unwrap_or(0);
-                Ok(Some((
+                Some((
                     index,
                     if lost.hung {
                         Symptom::Hung
                     } else {
                         Symptom::Crashed
                     },
-                )))
+                ))
             }
-            Err(Err(error)) => Err(error),
-        }
+        };
+        let ran = failure.map_or(batch.cases.len(), |(index, _)| index + 1);
+        self.history.push(batch.with(&batch.cases[..ran]));
+        Ok(failure)
     }
 }

@@ -2,6 +2,7 @@
 
 mod summary;
 mod trial;
+mod unlisted;
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -20,7 +21,7 @@ use crate::cluster::Stop;
 use crate::protocol::Layout;
 use crate::workflow::fit::{Fitting, fit_rows};
 use crate::workflow::sweep::{Excluded, SweepRun, TimingSource};
-use crate::workflow::{release, safety};
+use crate::workflow::release;
 
 pub use summary::TuneSummary;
 
@@ -174,13 +175,8 @@ fn check_unlisted(run: &mut SweepRun) -> Result<BTreeMap<Collective, BTreeSet<St
             {
                 Some(UNNAMEABLE.into())
             } else if winners.contains(&index) {
-                safety::objection(
-                    &live.cluster,
-                    library,
-                    layout,
-                    (collective, choice),
-                    &assume,
-                )?
+                let trial = (collective, choice, &assume);
+                unlisted::fault(&live.cluster, library, layout, trial, &run.folder.0)?
             } else {
                 Some(
                     "it is not in the catalogue, and won nowhere, so its safety was not checked"

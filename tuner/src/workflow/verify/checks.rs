@@ -70,6 +70,7 @@ impl Verifier<'_> {
                     environment: &environment,
                     table: shipped.table(),
                 },
+                &|collective, cell| shipped.picks(collective, cell),
             )?;
             all.cases += safety.cases;
             all.faults.extend(safety.faults);
