@@ -93,7 +93,9 @@ impl<'a> Checker<'a> {
         let before = self.cases;
         let fault = self.first_fault(ship, words, assume);
         let table = fs::read_to_string(self.rig.path("table.yaml")).unwrap_or_default();
-        assert!(fault.is_none(), "{fault:?}\n{table}");
+        if let Some(Failure { case, symptom, .. }) = fault {
+            panic!("{case}: {symptom}\n{table}");
+        }
         assert!(
             self.cases > before || self.one_in > 1,
             "no case has `{words}`"

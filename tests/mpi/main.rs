@@ -22,6 +22,7 @@ macro_rules! on_each {
 mod checker;
 mod faults;
 mod guard;
+mod hazards;
 mod obeyed;
 mod releases;
 mod safety;

@@ -57,6 +57,10 @@ impl Rig {
         Self::under("mpich5", "MPICH 5")
     }
 
+    pub fn mpich41() -> Self {
+        Self::under("mpich41", "MPICH 4.1.2")
+    }
+
     pub fn mvapich() -> Self {
         Self::under("mvapich", "MVAPICH 4")
     }

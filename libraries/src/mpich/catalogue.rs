@@ -29,11 +29,49 @@ pub(super) fn entries(collective: &Collective, library: Option<LibraryVersion>) 
     if mvapich {
         entries.extend(only_mvapich(collective));
     }
+    let tree_parameters_misread =
+        Hazard::Broken("crashes as a rule, whose parameters this release misreads");
+    for entry in &mut entries {
+        entry
+            .hazards
+            .extend(match (collective, entry.name.as_str()) {
+                (Collective::Alltoall, "brucks") if before([4, 3, 0]) => Some(Hazard::DerivedTypes),
+                (Collective::Allreduce, "recursive_multiplying")
+                    if mvapich || before([5, 0, 0]) =>
+                {
+                    Some(Hazard::DerivedTypes)
+                }
+                (Collective::Bcast, "tree" | "pipelined_tree") if before([4, 1, 3]) => {
+                    Some(tree_parameters_misread)
+                }
+                (Collective::Allgather, "recexch_doubling" | "recexch_halving")
+                    if before([4, 2, 0]) =>
+                {
+                    Some(tree_parameters_misread)
+                }
+                _ => None,
+            });
+        // These releases read a tree's name as the number 0, which is `kary`.
+        let shapes = entry.parameters.iter_mut().filter(|it| it.name == "tree");
+        for shape in shapes.filter(|_| before([4, 3, 0])) {
+            (shape.usual, shape.words) = ("kary", &["kary"]);
+        }
+    }
+    if *collective == Collective::Allreduce && !mvapich && !before([4, 3, 0]) {
+        entries.push(broken(
+            "ccl",
+            "calls itself without end as a rule, on any buffer in host memory",
+        ));
+    }
     entries
 }
 
 fn plain(name: &str) -> Entry {
     Entry::new(name, None)
+}
+
+fn broken(name: &str, how: &'static str) -> Entry {
+    plain(name).hazard(Hazard::Broken(how)).sweep(&[])
 }
 
 fn since_4_0(collective: &Collective) -> Vec<Entry> {
@@ -54,7 +92,7 @@ fn since_4_0(collective: &Collective) -> Vec<Entry> {
     };
     let reduce_scatter = |noncommutative, pairwise| {
         vec![
-            power_of_two("noncommutative", noncommutative),
+            power_of_two("noncommutative", noncommutative).hazard(Hazard::DerivedTypes),
             plain("pairwise").guards(pairwise),
             plain("recursive_doubling"),
             plain("recursive_halving").guards(&[Commutative]),
@@ -135,26 +173,29 @@ fn after_4_0(collective: &Collective) -> Vec<Entry> {
                 .takes(segment("8192"))
                 .sweep(&["", "segment=128K"]),
         ],
+        // Most of these misplace their scratch space for a derived type. Only a user's operation
+        // takes one, which a tree can test for.
         Collective::Allreduce => vec![
             with_radix("recursive_multiplying", "RECURSIVE_MULTIPLYING_KVAL")
-                .guards(&[Commutative]),
+                .guards(&[BuiltInOperation]),
             tree("tree", "knomial_1")
+                .guards(&[BuiltInOperation])
                 .fixed(&["buffer_per_child=0"])
                 .takes(segment("0"))
                 .sweep(&["", "segment=128K"]),
             exchange("recexch"),
-            plain("ring").guards(&[Commutative]),
-            exchange("k_reduce_scatter_allgather").guards(&[Commutative]),
+            plain("ring").guards(&[BuiltInOperation]),
+            exchange("k_reduce_scatter_allgather").guards(&[BuiltInOperation]),
         ],
         Collective::Allgather => vec![
-            with_radix("k_brucks", "BRUCKS_KVAL"),
-            exchange("recexch_doubling"),
-            exchange("recexch_halving"),
+            with_radix("k_brucks", "BRUCKS_KVAL").hazard(Hazard::DerivedTypes),
+            exchange("recexch_doubling").hazard(Hazard::DerivedTypes),
+            exchange("recexch_halving").hazard(Hazard::DerivedTypes),
         ],
         Collective::Alltoall => vec![
             with_radix("k_brucks", "BRUCKS_KVAL")
                 .guards(&[NotInPlace])
-                .hazard(Hazard::MixedTypes),
+                .hazard(Hazard::DerivedTypes),
         ],
         Collective::Barrier => vec![
             with_radix("k_dissemination", "DISSEM_KVAL"),
@@ -168,14 +209,17 @@ fn only_mvapich(collective: &Collective) -> Vec<Entry> {
     // MVAPICH 4.1 reads the number right after the name, where a mended release would find `=`.
     let knomial =
         || plain("osu_knomial").fixed(&["inter_kf=4", "intra_kf=4", "inter_kf4", "intra_kf4"]);
-    let broken = |name, how| plain(name).hazard(Hazard::Broken(how)).sweep(&[]);
     match collective {
         Collective::Bcast => vec![
             knomial(),
             broken("osu_pairwise", "aborts the job"),
             broken("osu_pipelined", "delivers wrong data from any root but 0"),
         ],
-        Collective::Reduce => vec![knomial().guards(&[Commutative]), plain("osu_allreduce")],
+        Collective::Reduce => vec![
+            knomial().guards(&[BuiltInOperation]),
+            plain("osu_allreduce").guards(&[BuiltInOperation]),
+        ],
+        Collective::Allgather => vec![broken("osu_gather_bcast", "gives wrong results in place")],
         _ => Vec::new(),
     }
 }

@@ -3,7 +3,10 @@
 use super::OPENMPI5;
 use crate::Target;
 use crate::catalogue::Fallback::{Refused, Runs};
-use crate::catalogue::Hazard::{Broken, MixedTypes, NonCommutative, SegmentedMixedTypes};
+use crate::catalogue::Hazard::{
+    Broken, DerivedTypes, IgnoredArguments, MixedTypes, NonCommutative, Past2GiB,
+    SegmentedMixedTypes,
+};
 use crate::catalogue::{Entry, Needs, Parameter};
 use colltune_decision_tables::Collective;
 
@@ -68,16 +71,18 @@ pub(super) fn entries(collective: &Collective, target: Target) -> Vec<Entry> {
             plain(3, "recursive_doubling"),
             plain(4, "ring")
                 .hazard(NonCommutative)
+                .hazard(DerivedTypes)
                 .needs(Needs::ElementPerRank, Runs("recursive_doubling")),
             segmented(5, "segmented_ring")
                 .hazard(NonCommutative)
+                .hazard(DerivedTypes)
                 .needs(Needs::SegmentPerRank, Runs("ring"))
                 .sweep(&["segment=32K", "segment=256K"]),
             plain(6, "rabenseifner").needs(Needs::ElementPerPowerOfTwo, Runs("basic_linear")),
         ],
         Collective::Allgather => vec![
-            plain(1, "linear"),
-            plain(2, "bruck"),
+            plain(1, "linear").hazard(DerivedTypes),
+            plain(2, "bruck").hazard(DerivedTypes),
             plain(3, "recursive_doubling").needs(Needs::PowerOfTwoProcs, Runs("bruck")),
             plain(4, "ring"),
             plain(5, "neighbor").needs(Needs::EvenProcs, Runs("ring")),
@@ -86,7 +91,7 @@ pub(super) fn entries(collective: &Collective, target: Target) -> Vec<Entry> {
         Collective::Alltoall => vec![
             plain(1, "linear"),
             plain(2, "pairwise"),
-            plain(3, "modified_bruck"),
+            plain(3, "modified_bruck").hazard(DerivedTypes),
             plain(4, "linear_sync"),
             two_proc(5),
         ],
@@ -104,13 +109,13 @@ pub(super) fn entries(collective: &Collective, target: Target) -> Vec<Entry> {
         ],
         Collective::Gather => vec![
             plain(1, "basic_linear"),
-            plain(2, "binomial"),
+            plain(2, "binomial").hazard(DerivedTypes),
             segmented(3, "linear_sync").hazard(SegmentedMixedTypes),
         ],
         Collective::Scatter => {
             vec![
                 plain(1, "basic_linear"),
-                plain(2, "binomial"),
+                plain(2, "binomial").hazard(Past2GiB),
                 plain(3, "linear_nb"),
             ]
         }
@@ -130,6 +135,16 @@ pub(super) fn entries(collective: &Collective, target: Target) -> Vec<Entry> {
                 .hazard(Broken("gives wrong results in place"))
                 .sweep(&[]),
         );
+    }
+    // Once these have a rule, each rank looks it up by its send count and type, even where MPI
+    // ignores them. See `coll_tuned_decision_dynamic.c`.
+    if matches!(
+        collective,
+        Collective::Allgather | Collective::Alltoall | Collective::Gather | Collective::Scatter
+    ) {
+        entries
+            .iter_mut()
+            .for_each(|entry| entry.hazards.push(IgnoredArguments));
     }
     entries
 }

@@ -290,7 +290,7 @@ impl BranchLinter<'_> {
         } = self.context;
         if let Err(why) = catalogue.admit(self.collective, &Choice::named(&entry.name), assume) {
             let cause = format!("is unsafe: {why}");
-            self.hazard(leaf, entry, None, &cause, "name another algorithm");
+            self.hazard(leaf, entry, known, None, &cause, "name another algorithm");
         }
         let keys = parameter_keys();
         let fixed = entry
@@ -335,7 +335,14 @@ impl BranchLinter<'_> {
             // The libraries' own trees send empty messages to `smp` unguarded.
             if !met && known.range(Measure::Size).end > 1 {
                 let cause = format!("is unsafe outside {test}: a leaf gets no fallback");
-                self.hazard(leaf, entry, Some(*guard), &cause, "put it under that test");
+                self.hazard(
+                    leaf,
+                    entry,
+                    known,
+                    Some(*guard),
+                    &cause,
+                    "put it under that test",
+                );
             }
         }
     }
@@ -346,6 +353,7 @@ impl BranchLinter<'_> {
         &mut self,
         leaf: &Branch,
         entry: &Entry,
+        known: &Known,
         lacks: Option<Guard>,
         cause: &str,
         remedy: &str,
@@ -354,6 +362,11 @@ impl BranchLinter<'_> {
             (Collective::ReduceScatter, "pairwise", Some(Guard::RegularBlocks)) => true,
             (Collective::Allreduce, "reduce_scatter_allgather", Some(Guard::EnoughElements))
             | (Collective::Alltoall, "k_brucks", None) => self.from_mvapich,
+            (Collective::Allreduce, "ring", Some(Guard::BuiltInOperation)) => {
+                self.from_mvapich && known.is(Flag::Commutative, true)
+            }
+            (Collective::Alltoall, "brucks", None) => true,
+            (_, "noncommutative", None) => known.is(Flag::Commutative, false),
             _ => false,
         };
         if stock && self.installed.is_none() {
