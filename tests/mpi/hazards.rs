@@ -2,11 +2,12 @@
 
 use std::collections::BTreeSet;
 use std::fs;
+use std::process::Command;
 
 use colltune_decision_tables::{Assumption, Choice, Collective};
 
 use crate::checker::Checker;
-use crate::rig::{Rig, expect, outcome};
+use crate::rig::{Rig, expect, outcome, succeed};
 use crate::safety::{ship, write_table};
 
 const ALLREDUCE_OF_A_MEMBER: &str = "allreduce layout=member op=user_sum place=apart ranks=4";
@@ -133,4 +134,40 @@ fn an_algorithm_that_only_passes_when_forced_is_refused(rig: Rig) {
     let checked = table.replace("source:\n", "source:\n  checked: {allreduce: [ccl]}\n");
     fs::write(rig.path("table.yaml"), checked).unwrap();
     assert_refused(&rig, "without end");
+}
+
+on_each!(an_unsafe_table_of_the_first_release_is_named: openmpi4);
+fn an_unsafe_table_of_the_first_release_is_named(rig: Rig) {
+    let fixture = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/fixtures/ship-v1-unsafe");
+    succeed(
+        Command::new("cp")
+            .args(["-r", fixture])
+            .arg(rig.path("ship")),
+    );
+    for mut command in [
+        rig.plain("lint ship/table.yaml"),
+        rig.plain("lint ship/rules.conf"),
+        rig.colltune("verify ship"),
+    ] {
+        let text = expect(&mut command, 1, "modified_bruck");
+        assert!(
+            text.contains("valid-ignored-arguments,under-2gib"),
+            "{text}"
+        );
+    }
+}
+
+on_each!(verify_finds_on_the_ranks_what_no_file_shows: mpich5);
+/// The rule `nb` runs the nonblocking collective, and a variable chooses that one's algorithm.
+fn verify_finds_on_the_ranks_what_no_file_shows(rig: Rig) {
+    ship(&rig, &rule("allgather", "nb"), &BTreeSet::new());
+    let script = fs::read_to_string(rig.path("ship/env.sh")).unwrap();
+    let pin = "export MPIR_CVAR_IALLGATHER_INTRA_ALGORITHM=tsp_recexch_doubling\n";
+    fs::write(rig.path("ship/env.sh"), script + pin).unwrap();
+    let mut verify = rig.colltune("verify ship --budget 1s");
+    expect(
+        &mut verify,
+        1,
+        "under the table, allgather with a type with gaps for sending only",
+    );
 }
