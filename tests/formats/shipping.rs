@@ -10,7 +10,7 @@ use crate::common::{folder_from, run};
 use crate::{TABLE, folder_with, printed};
 
 const AWKWARD: &str = "it's a \"$HOME\" `x` [y] {z";
-const PRESETS: &str = "version: 1\ncollectives:\n  allreduce:\n    swept: {procs: 4 to 5, bytes: 4 to 1M}\n    \
+const PRESETS: &str = "version: 1\nsource: {assume: [basic-datatypes]}\ncollectives:\n  allreduce:\n    swept: {procs: 4 to 5, bytes: 4 to 1M}\n    \
                        rules: [{if: bytes <= 400, use: 7}, use: preset3]\n";
 const SHOW: &str = "env | grep -E '^(OMPI_|PMIX_|I_MPI|LD_|COLLTUNE_(TABLE|UNPINNED))' | sort";
 

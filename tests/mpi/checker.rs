@@ -152,6 +152,8 @@ impl<'a> Checker<'a> {
                 ("UCX_TLS", "self,sm"),
                 ("OMPI_MCA_odls_base_sigkill_timeout", "0"),
             ])
+            // Gigabytes of scratch space then cost few page faults.
+            .env("GLIBC_TUNABLES", "glibc.malloc.hugetlb=1")
             .envs(self.environment.iter().cloned());
         let (_, output) = outcome(&mut job);
         read_journal(&fs::read_to_string(journal).unwrap()).expect(&output)

@@ -42,5 +42,8 @@ const HAZARDS: &[(Collective, Hazard, &[u32])] = &[
     ),
     (Collective::Allgather, Hazard::DerivedTypes, &[5]),
     (Collective::ReduceScatterBlock, Hazard::NonCommutative, &[2]),
-    (Collective::Gather, Hazard::MixedTypes, &[4]),
+    (Collective::ReduceScatter, Hazard::DerivedTypes, &[4, 5]),
+    (Collective::Gather, Hazard::DerivedTypes, &[2, 4]),
+    (Collective::Scatter, Hazard::DerivedTypes, &[2]),
+    (Collective::Bcast, Hazard::Past2GiB, &[8]),
 ];

@@ -109,7 +109,7 @@ pub(super) fn entries(collective: &Collective, target: Target) -> Vec<Entry> {
         ],
         Collective::Gather => vec![
             plain(1, "basic_linear"),
-            plain(2, "binomial").hazard(DerivedTypes),
+            plain(2, "binomial").hazard(DerivedTypes).hazard(Past2GiB),
             segmented(3, "linear_sync").hazard(SegmentedMixedTypes),
         ],
         Collective::Scatter => {

@@ -116,10 +116,11 @@ fn an_export_chooses_as_its_table_does_and_has_no_fault() {
 
 #[test]
 fn open_mpi_gets_guards_and_its_own_size_key() {
-    let table = one(
+    let mut table = one(
         "allgather",
         "swept: {procs: 4:5, bytes: 0:1K}, rules: [{if: bytes<100, use: bruck}, use: Ring]",
     );
+    table.source_mut().assume = Assumption::ALL.into();
     let text = try_export(&table, OPENMPI4, None).unwrap().text;
     let numbers: Vec<_> = text
         .lines()

@@ -227,9 +227,15 @@ fn intel_values_are_read_as_the_library_reads_them() {
             pick(&script(value), Collective::Allreduce, procs, bytes).starts_with(preset),
             "{value}"
         );
+        let found = faults(&script(value), None, &[Assumption::BasicDatatypes].into());
         match fault {
-            "" => assert_eq!(faults(&script(value), None, &BTreeSet::new()), [""; 0]),
-            _ => assert_fault(&script(value), 2, fault),
+            "" => assert_eq!(found, [""; 0]),
+            _ => assert!(
+                found
+                    .iter()
+                    .any(|it| it.starts_with("2: ") && it.contains(fault)),
+                "{found:?}"
+            ),
         }
     }
     assert_fault(

@@ -122,7 +122,7 @@ pub enum IgnoredArguments {
 }
 
 /// A call, but for its collective, count and root.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub struct CallKind {
     pub item: ItemType,
     pub shape: TypeShape,
@@ -238,7 +238,7 @@ impl CallKind {
 }
 
 /// One call.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub struct Case {
     pub kind: CallKind,
     /// The size as a table counts it, in items.

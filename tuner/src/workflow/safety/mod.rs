@@ -3,7 +3,7 @@
 mod matrix;
 mod trial;
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::{BTreeMap, BTreeSet, HashSet};
 
 use anyhow::Result;
 use colltune_decision_tables::{Bytes, Cell, Choice, Collective, Procs};
@@ -28,6 +28,9 @@ pub struct Safety {
     pub faults: Vec<(Collective, String)>,
     /// Failures that also happen without it.
     pub library_faults: Vec<String>,
+    /// The cases that have run, each with its communicator's size and what the file picked for it.
+    /// Another layout need not repeat them.
+    done: HashSet<(Collective, u32, Case, Choice)>,
 }
 
 impl Safety {
@@ -41,19 +44,21 @@ impl Safety {
 }
 
 /// Runs the cases under a shipped table on `layout`, and on smaller communicators of its ranks.
-/// `picks` says what the shipped file chooses, which may reach further than the table.
+/// `picks` says what the shipped file chooses, which may reach further than the table. The results
+/// are added to `found`.
 pub fn check(
     cluster: &Cluster,
     library: &Installation,
     layout: Layout,
     shipped: &Shipped,
     picks: &dyn Fn(&Collective, Cell) -> Choice,
-) -> Result<Safety> {
+    found: &mut Safety,
+) -> Result<()> {
     let mut audit = Audit {
         tuned: Relauncher::new(cluster, layout, shipped.environment.clone()),
         untuned: Relauncher::new(cluster, layout, Environment::default()),
         library_faults: BTreeMap::new(),
-        found: Safety::default(),
+        found,
     };
     let rules = shipped.rules(&library.catalogue, layout);
     let mut sizes = communicator_sizes(layout);
@@ -97,10 +102,19 @@ pub fn check(
                 starts: &starts,
                 picks: &picks,
             };
-            let batch = |members, cases| Batch {
-                collective: collective.clone(),
-                members,
-                cases,
+            let mut batch = |members, mut cases: Vec<Case>| {
+                cases.retain(|&case| {
+                    let choice = picks(Bytes(case.count as u64 * case.kind.item.size()));
+                    audit
+                        .found
+                        .done
+                        .insert((collective.clone(), procs, case, choice))
+                });
+                Batch {
+                    collective: collective.clone(),
+                    members,
+                    cases,
+                }
             };
             batches.push(batch(spread(procs, layout.procs.0), matrix.cases()));
             // Neighbours, which most often share a node. A tree needs four ranks to forward a block.
@@ -129,7 +143,7 @@ pub fn check(
         let note = format!("also without the table, {first}: that is the library's fault{others}");
         audit.found.library_faults.push(note);
     }
-    Ok(audit.found)
+    Ok(())
 }
 
 /// The collectives that libraries build from this one, and that an unsafe rule therefore reaches.
@@ -150,7 +164,7 @@ struct Audit<'a> {
     untuned: Relauncher<'a>,
     /// For each collective, the first case that also fails untuned, and how many do.
     library_faults: BTreeMap<Collective, (String, usize)>,
-    found: Safety,
+    found: &'a mut Safety,
 }
 
 impl Audit<'_> {

@@ -12,7 +12,7 @@ use colltune_libraries::Installation;
 use super::trial::pack;
 use crate::cluster::Cluster;
 use crate::protocol::Layout;
-use crate::workflow::safety;
+use crate::workflow::safety::{self, Safety};
 use crate::workflow::shipped_rules::{LARGEST_BUFFER, Shipped};
 
 /// Ships a table of this one rule into a scratch folder under `folder`, and returns what goes
@@ -51,6 +51,7 @@ pub fn fault(
         table: &table,
     };
     let picks = |collective: &Collective, cell| packed.picks(collective, cell);
-    let found = safety::check(cluster, library, layout, &shipped, &picks)?;
+    let mut found = Safety::default();
+    safety::check(cluster, library, layout, &shipped, &picks, &mut found)?;
     Ok(found.faults.into_iter().next().map(|(_, fault)| fault))
 }

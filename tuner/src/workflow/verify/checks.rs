@@ -62,7 +62,7 @@ impl Verifier<'_> {
         };
         for layout in self.layouts_to_check(&self.probes(shipped)) {
             let environment = shipped.environment(layout.procs)?;
-            let safety = safety::check(
+            safety::check(
                 self.cluster,
                 library,
                 layout,
@@ -71,10 +71,8 @@ impl Verifier<'_> {
                     table: shipped.table(),
                 },
                 &|collective, cell| shipped.picks(collective, cell),
+                &mut all,
             )?;
-            all.cases += safety.cases;
-            all.faults.extend(safety.faults);
-            all.library_faults.extend(safety.library_faults);
         }
         Ok(all)
     }
