@@ -20,8 +20,8 @@ use self::trial::{TuneOutcome, ship_what_holds};
 use crate::cluster::Stop;
 use crate::protocol::Layout;
 use crate::workflow::fit::{Fitting, fit_rows};
-use crate::workflow::sweep::{Excluded, SweepRun, TimingSource};
 use crate::workflow::release;
+use crate::workflow::sweep::{Excluded, SweepRun, TimingSource};
 
 pub use summary::TuneSummary;
 

@@ -9,7 +9,7 @@ use colltune_decision_tables::tree::Node;
 use colltune_decision_tables::{Assumption, Bytes, Choice, Collective, Procs, Table};
 use colltune_libraries::Installation;
 
-use super::trial::pack;
+use super::trial::{install, release_files};
 use crate::cluster::Cluster;
 use crate::protocol::Layout;
 use crate::workflow::safety::{self, Safety};
@@ -45,7 +45,8 @@ pub fn fault(
     let scratch = tempfile::Builder::new()
         .prefix(".trial")
         .tempdir_in(folder)?;
-    let packed = pack(cluster, &table, &scratch.path().join("ship"))?;
+    let ship = scratch.path().join("1");
+    let packed = install(cluster, &release_files(cluster, &table, &ship)?, &ship)?;
     let shipped = Shipped {
         environment: &packed.environment(layout.procs)?,
         table: &table,
