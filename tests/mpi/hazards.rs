@@ -160,14 +160,14 @@ fn an_unsafe_table_of_the_first_release_is_named(rig: Rig) {
 on_each!(verify_finds_on_the_ranks_what_no_file_shows: mpich5);
 /// The rule `nb` runs the nonblocking collective, and a variable chooses that one's algorithm.
 fn verify_finds_on_the_ranks_what_no_file_shows(rig: Rig) {
-    ship(&rig, &rule("allgather", "nb"), &BTreeSet::new());
+    ship(&rig, &rule("reduce_scatter_block", "nb"), &BTreeSet::new());
     let script = fs::read_to_string(rig.path("ship/env.sh")).unwrap();
-    let pin = "export MPIR_CVAR_IALLGATHER_INTRA_ALGORITHM=tsp_recexch_doubling\n";
+    let pin = "export MPIR_CVAR_IREDUCE_SCATTER_BLOCK_INTRA_ALGORITHM=sched_noncommutative\n";
     fs::write(rig.path("ship/env.sh"), script + pin).unwrap();
     let mut verify = rig.colltune("verify ship --budget 1s");
     expect(
         &mut verify,
         1,
-        "under the table, allgather with a type with gaps for sending only",
+        "under the table, reduce_scatter_block of MPI_MAXLOC",
     );
 }

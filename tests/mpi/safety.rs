@@ -10,7 +10,7 @@ use colltune_libraries::catalogue::{Abilities, Refusal};
 use crate::checker::{Checker, breaking, names};
 use crate::common;
 use crate::faults::verify_but_for_speed;
-use crate::rig::{Rig, expect, succeed};
+use crate::rig::{Rig, expect, outcome, succeed};
 
 type Promises = BTreeSet<Assumption>;
 
@@ -40,7 +40,10 @@ pub fn write_table(rig: &Rig, rules: &[(Collective, Choice)], assume: &Promises)
     for (collective, choice) in rules {
         let (name, parameters) = (&choice.algorithm, &choice.parameters);
         let swept = "{procs: 2 to 5, bytes: 0 B to 4 MiB}";
-        let rule = format!("{{use: {name}, with: '{parameters}'}}");
+        let rule = match parameters.iter().next() {
+            Some(_) => format!("{{use: {name}, with: '{parameters}'}}"),
+            None => format!("{{use: {name}}}"),
+        };
         writeln!(table, "  {collective}: {{swept: {swept}, rules: [{rule}]}}").unwrap();
     }
     fs::write(rig.path("table.yaml"), table).unwrap();
@@ -148,15 +151,20 @@ fn every_promise_is_really_needed(rig: Rig) {
 
 on_each!(what_no_promise_admits_really_fails: openmpi5 mvapich);
 fn what_no_promise_admits_really_fails(rig: Rig) {
-    let mut checker = Checker::new(&rig);
     let mut tried = 0;
     for collective in Collective::SWEPT {
         let broken = candidates(&rig, &collective).into_iter();
         for (choice, _) in broken.filter(|(_, needs)| needs.is_none()) {
-            checker.environment = rig.pin(&collective, &choice.algorithm);
-            let words = format!("{collective} types=basic ignored=real ignored=null count=9000");
-            let failures = checker.failures_without_table(&words);
-            assert!(!failures.is_empty(), "{collective} {choice} is right");
+            let mut job = rig.job(None, 4, "safety");
+            job.arg(collective.name()).args([
+                "types=basic",
+                "ignored=real",
+                "ignored=null",
+                "count=9000",
+            ]);
+            succeed(&mut job);
+            let (status, _) = outcome(job.envs(rig.pin(&collective, &choice.algorithm)));
+            assert_ne!(status, Some(0), "{collective} {choice} is right");
             tried += 1;
         }
     }

@@ -36,7 +36,7 @@ fn all_ten_collectives_are_tuned(rig: Rig) {
         "sweep --out run --procs 2 --sizes 64,16K --collectives {names}"
     ));
     if rig.target == INTEL && !common::full() {
-        sweep.args(["--algorithms", "default,preset2"]);
+        sweep.args(["--algorithms", "default,preset1"]);
     }
     let (summary, table) = tune_with_a_gain(&rig, &mut sweep, Collective::Allreduce);
     assert!(summary.contains("cases gave the right result"), "{summary}");
