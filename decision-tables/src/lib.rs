@@ -26,3 +26,7 @@ pub use collective::Collective;
 pub use files::ReadError;
 pub use table::{Decision, Table};
 pub use units::{Bytes, Cell, Nodes, ParseError, Procs};
+
+#[cfg(doctest)]
+#[doc = include_str!("../../docs/formats.md")]
+struct FormatsPage;

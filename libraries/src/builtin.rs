@@ -42,10 +42,6 @@ impl Delivery for Builtin {
         }
     }
 
-    fn likeness(&self, _: &str) -> u8 {
-        0
-    }
-
     fn format(&self, _: Option<&Path>) -> Result<Option<Box<dyn Format>>, ReadError> {
         Ok(None)
     }

@@ -1,6 +1,6 @@
 //! A made-up library, which shows all that adding one takes: this file and a line in the registry.
 //!
-//! It has two broadcasts. Its tuning file has a line for each rule, and the last that fits decides:
+//! It has two broadcasts. Its tuning file has a line for each rule, sorted by process count and size:
 //! `example COLLECTIVE FROM_PROCS FROM_BYTES ALGORITHM`.
 
 use std::collections::{BTreeMap, BTreeSet};
@@ -10,14 +10,17 @@ use std::process::Command;
 use anyhow::Result;
 use colltune_decision_tables::files::ReadError;
 use colltune_decision_tables::table::Source;
-use colltune_decision_tables::{Bytes, Cell, Choice, Collective, Procs, Table};
+use colltune_decision_tables::{Bytes, Choice, Collective, Procs, Table};
 use colltune_mpi::Variable;
 
 use crate::catalogue::{Catalogue, Entry, Hazard};
 use crate::formats::diff::diff;
 use crate::formats::export::{Destination, Exported, Plans, Written, export};
 use crate::formats::lint::{LintContext, LintFinding};
-use crate::formats::{FileRule, Format, Tuning, TuningFile};
+use crate::formats::{
+    CallKind, FileKind, FileRule, FileSteps, Format, SizeThreshold, SizeUnit, TestedValues, Tuning,
+    TuningFile,
+};
 use crate::launcher::{LaunchRequest, library_of};
 use crate::library::Forced;
 use crate::proof::{ForcingCheck, ProofMethod};
@@ -128,8 +131,8 @@ impl Delivery for MadeUp {
             .collect()
     }
 
-    fn likeness(&self, text: &str) -> u8 {
-        u8::MAX * u8::from(text.starts_with("example "))
+    fn recognise(&self, text: &str) -> Option<FileKind> {
+        text.starts_with("example ").then_some(FileKind::Readable)
     }
 
     fn format(&self, _: Option<&Path>) -> Result<Option<Box<dyn Format>>, ReadError> {
@@ -206,27 +209,23 @@ impl TuningFile for ExampleRules {
         self.0.iter().map(|rule| rule.0.clone()).collect()
     }
 
-    fn lookup(&self, collective: &Collective, cell: Cell) -> Option<&FileRule> {
-        let mut rules = self.0.iter();
-        Some(
-            &rules
-                .rfind(|rule| {
-                    rule.0 == *collective && rule.1 <= cell.procs && rule.2 <= cell.bytes
-                })?
-                .3,
-        )
+    fn steps(&self, collective: &Collective, call: CallKind) -> FileSteps<'_> {
+        let rules = self
+            .0
+            .iter()
+            .filter(|rule| rule.0 == *collective && rule.1 <= call.procs);
+        let block = rules.clone().map(|rule| rule.1).max();
+        rules
+            .filter(|rule| Some(rule.1) == block)
+            .map(|rule| (SizeThreshold(SizeUnit::Message, rule.2.0), Some(&rule.3)))
+            .collect()
     }
 
-    fn count_cuts(&self, _: &Collective) -> Vec<u32> {
-        self.0.iter().map(|rule| rule.1.0).collect()
-    }
-
-    fn size_cuts(&self, _: &Collective, _: Procs) -> Vec<u64> {
-        self.0.iter().map(|rule| rule.2.0).collect()
-    }
-
-    fn scales_with_procs(&self, _: &Collective) -> bool {
-        false
+    fn tested(&self, _: &Collective) -> TestedValues {
+        TestedValues {
+            procs: self.0.iter().map(|rule| rule.1.0).collect(),
+            ..TestedValues::default()
+        }
     }
 }
 
@@ -287,6 +286,9 @@ fn its_safe_tables_are_shipped_and_read_back() -> Result<()> {
     assert!(shipment.faults(None).is_empty());
     let file = Tuning::load(&shipment.tuning_file(), None, None)?;
     assert!(matches!(file, Tuning::File(EXAMPLE, _)));
-    assert_eq!(diff(&Tuning::Table(table("star").into()), &file), []);
+    assert_eq!(
+        diff(&Tuning::Table(table("star").into()), &file).differences,
+        []
+    );
     Ok(())
 }

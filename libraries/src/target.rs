@@ -13,8 +13,8 @@ use serde::{Deserialize, Deserializer, Serialize};
 
 use crate::builtin::Builtin;
 use crate::catalogue::{Abilities, Entry};
-use crate::formats::Format;
 use crate::formats::export::{ExportError, Exported};
+use crate::formats::{FileKind, Format};
 use crate::ship::guard::Guard;
 use crate::{LIBRARIES, Library, LibraryVersion};
 
@@ -35,8 +35,10 @@ pub trait Delivery: Sync {
         Abilities::of_tuning_file(collective)
     }
 
-    /// How well a text fits the format, from 0 for not at all. The best fit reads it.
-    fn likeness(&self, text: &str) -> u8;
+    /// What a text is, if it shows signs of being one of the library's files.
+    fn recognise(&self, _text: &str) -> Option<FileKind> {
+        None
+    }
 
     /// Whether a file can only be written with the installed library at hand.
     fn needs_library_file(&self) -> bool {

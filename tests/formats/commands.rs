@@ -137,7 +137,7 @@ fn a_refused_command_leaves_files_as_they_were() {
         ),
         (
             "lookup notes --collective bcast --procs 2 --bytes 4",
-            "notes:1: the file ends",
+            "notes: this seems to be text, in no format that colltune knows",
         ),
         ("lint absent", "No such file"),
     ] {
@@ -153,4 +153,87 @@ fn a_refused_command_leaves_files_as_they_were() {
         fs::read_to_string(folder.path().join("notes")).unwrap(),
         "my notes"
     );
+}
+
+#[test]
+fn a_run_folder_stands_for_its_table_and_a_ship_folder_for_its_tuning_file() {
+    let unsafe_table = TABLE.replace("bcast", "reduce");
+    let timings =
+        "collective,algorithm,procs,bytes,time_us\nreduce,binomial,4,8,1\nreduce,linear,4,8,2\n";
+    let folder = folder_with(&[("table.yaml", &unsafe_table), ("timings.csv", timings)]);
+    let colltune = |arguments, status| printed(&mut run(folder.path(), arguments), status);
+    colltune(
+        "ship table.yaml --to openmpi4 --out ship --assume commutative",
+        0,
+    );
+    let asked = |place| format!("lookup {place} --collective reduce --procs 4 --bytes 8");
+    let (in_run, in_ship) = (asked("."), asked("ship"));
+    assert!(
+        colltune(&in_run, 0)
+            .0
+            .starts_with("binomial\nrule: reduce.1")
+    );
+    assert!(colltune(&in_ship, 0).0.starts_with("binomial\nrule: line"));
+    assert_eq!(
+        colltune("diff . ship", 0).0,
+        ". and ship choose alike everywhere.\n"
+    );
+    for place in [".", "ship"] {
+        let scores = json(&mut run(
+            folder.path(),
+            &format!("score {place} timings.csv"),
+        ));
+        assert_eq!(scores["slowdown"], 1.0);
+    }
+    colltune("lint . --for openmpi", 1);
+    // The release's own promise holds for the folder, and not for its bare file.
+    assert!(
+        colltune("lint ship", 0)
+            .0
+            .ends_with("rules.conf: no faults and no warnings for openmpi4\n")
+    );
+    colltune("lint ship/rules.conf", 1);
+    assert!(
+        colltune("lint ship/modulefiles", 2)
+            .1
+            .contains("holds no table")
+    );
+}
+
+#[test]
+fn commands_that_start_no_ranks_list_no_flags_for_that() {
+    let folder = folder_with(&[]);
+    for command in ["lookup", "diff", "lint", "score", "export", "ship"] {
+        let help = printed(&mut run(folder.path(), &format!("{command} --help")), 0).0;
+        assert!(help.contains("--library") && help.contains("--launcher"));
+        for unused in ["--hostfile", "--timeout", "--transport"] {
+            assert!(!help.contains(unused), "{command} lists {unused}");
+        }
+    }
+}
+
+#[test]
+fn every_flag_that_names_a_library_takes_the_same_names() {
+    let folder = folder_with(&[]);
+    for flag in [
+        "lint absent --for",
+        "lint absent --library absent.so --runtime",
+        "fit absent --out t --for",
+        "import absent --out t --for",
+        "export absent --out t --to",
+        "sweep --library absent.so --dry-run --runtime",
+    ] {
+        let is_refused = |name: &str| {
+            let output = run(folder.path(), &format!("{flag} {name}"))
+                .output()
+                .unwrap();
+            String::from_utf8_lossy(&output.stderr).contains("invalid value")
+        };
+        for name in [
+            "openmpi", "openmpi4", "openmpi5", "OpenMPI", "mpich", "mvapich", "intel",
+        ] {
+            assert!(!is_refused(name), "{flag} {name}");
+        }
+        assert!(is_refused("nccl"), "{flag}");
+    }
 }

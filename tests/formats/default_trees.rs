@@ -44,6 +44,10 @@ fn a_tree_built_on_a_real_default_equals_its_table_and_has_no_fault() {
         std::fs::write(folder.path().join("none.yaml"), UNTUNED).unwrap();
         printed(&mut with_library("ship none.yaml --to mpich --out own"), 0);
         printed(&mut run(folder.path(), "lint own/tree.json"), 0);
+        printed(&mut run(folder.path(), "lint ship"), 0);
+        let unaided = json(&mut run(folder.path(), "diff t.yaml ship"));
+        assert_eq!(unaided["differences"], serde_json::json!([]));
+        assert_eq!(unaided["not_compared"].as_array().unwrap().len(), 41);
         let found = json(&mut with_library("diff t.yaml ship/tree.json"));
         assert_eq!(
             found["differences"],
@@ -51,5 +55,24 @@ fn a_tree_built_on_a_real_default_equals_its_table_and_has_no_fault() {
             "{}",
             launcher.display()
         );
+    }
+}
+
+#[test]
+#[ignore = "needs MPICH 5 and MVAPICH under COLLTUNE_TEST_MPIS"]
+fn the_name_mvapich_never_stands_for_mpich() {
+    let folder = folder_with(&[("t.yaml", TABLE)]);
+    for (product, status) in [("mvapich", 0), ("mpich5", 2)] {
+        let library = folder_from("COLLTUNE_TEST_MPIS")
+            .join(product)
+            .join("lib/libmpi.so");
+        for command in [
+            "export t.yaml --out tree.json --to",
+            "sweep --dry-run --procs 2 --runtime",
+        ] {
+            let arguments = format!("{command} mvapich --library '{}'", library.display());
+            let (_, error) = printed(&mut run(folder.path(), &arguments), status);
+            assert_eq!(error.contains("MPICH 5"), status == 2, "{error}");
+        }
     }
 }

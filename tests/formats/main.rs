@@ -6,6 +6,7 @@ mod common;
 mod commands;
 mod damaged;
 mod default_trees;
+mod samples;
 mod shipping;
 
 use std::fs;

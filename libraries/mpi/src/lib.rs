@@ -10,9 +10,9 @@ mod abi;
 mod collectives;
 mod comm;
 mod data;
-mod preload;
 mod hollow;
 mod operations;
+mod preload;
 mod tools;
 
 use std::ffi::c_int;
@@ -22,10 +22,10 @@ use std::ptr::null_mut;
 use abi::{Abi, call, text_in};
 pub use collectives::{Exchange, Reduction, Unread};
 pub use comm::Comm;
-pub use preload::{PRELOAD_VARIABLE, ask_preload};
 pub use data::{Datatype, Sink, Source, TypeMap};
 pub use hollow::HollowBlocks;
 pub use operations::{Op, Operation};
+pub use preload::{PRELOAD_VARIABLE, ask_preload};
 pub use tools::{Tools, Variable};
 
 #[derive(Debug, thiserror::Error)]

@@ -217,8 +217,13 @@ pub struct Written {
 
 fn read_existing(path: &Path, target: Target) -> Result<String, ExportError> {
     let text = files::read_text(path).map_err(ExportError::Existing)?;
-    if format_of(&text, path, Some(target)) != target && !text.trim().is_empty() {
-        let cause = format!("this is a colltune table, not a tuning file for {target}");
+    let found = format_of(&text, path, Some(target)).map_err(ExportError::Existing)?;
+    let other = match found.format(None)? {
+        Some(format) => format.component(&text),
+        None => Some("a colltune table"),
+    };
+    if let Some(other) = other {
+        let cause = format!("this is {other}, not the tuning file for {target}");
         return Err(ExportError::Existing(ReadError::new(path, None, cause)));
     }
     Ok(text)

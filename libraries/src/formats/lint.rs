@@ -23,6 +23,8 @@ use colltune_decision_tables::{Collective, Table};
 pub enum LintSeverity {
     /// The library would ignore or misread the file, or a legal program would fail under it.
     Fault,
+    /// colltune does not understand this part, and gives no verdict on it.
+    Unclear,
     Warning,
 }
 
@@ -60,6 +62,18 @@ impl LintFinding {
         }
     }
 
+    /// `question` follows "cannot tell".
+    pub(crate) fn unclear(
+        line: impl Into<Option<usize>>,
+        question: impl Display,
+        remedy: impl Display,
+    ) -> Self {
+        Self {
+            severity: LintSeverity::Unclear,
+            ..Self::fault(line, format!("cannot tell {question}"), remedy)
+        }
+    }
+
     pub(crate) fn in_file(self, path: &Path) -> ReadError {
         ReadError::new(
             path,
@@ -84,11 +98,20 @@ pub struct LintOptions<'a> {
 pub struct LintReport {
     /// What the file was checked for. `None` for a table that names no runtime.
     pub target: Option<Target>,
+    /// What the file is, if it steers a component above the library's algorithms.
+    pub component: Option<&'static str>,
     /// Sorted by line.
     pub findings: Vec<LintFinding>,
 }
 
 impl LintReport {
+    pub fn count(&self, severity: LintSeverity) -> usize {
+        self.findings
+            .iter()
+            .filter(|it| it.severity == severity)
+            .count()
+    }
+
     pub fn faults(&self) -> impl Iterator<Item = &LintFinding> {
         self.findings
             .iter()
@@ -102,22 +125,30 @@ pub struct LintContext<'a> {
     pub assume: &'a BTreeSet<Assumption>,
 }
 
-/// Checks a file. It fails only if the file or the library cannot be read at all.
+/// Checks a file. It fails if the file has no format that colltune reads.
 pub fn lint(path: &Path, options: LintOptions) -> Result<LintReport, ReadError> {
     let content = files::read_bytes(path)?;
     let text = files::decode(&content);
     let given = options
         .target
         .or(options.library.and_then(|library| library.target().ok()));
-    let target = format_of(&text, path, given);
+    // A library that is at hand settles the version of its own files, and claims no others.
+    let found = format_of(&text, path, options.target)?;
+    let target = given
+        .filter(|it| it.library() == found.library())
+        .unwrap_or(found);
+    let options = LintOptions {
+        library: options
+            .library
+            .filter(|it| target.library().is_none_or(|own| own == it.library)),
+        library_file: options
+            .library_file
+            .filter(|_| given.is_none_or(|it| it == target)),
+        target: given,
+        ..options
+    };
     let mut report = match target.format(options.library_file)? {
-        None => own_table(
-            path,
-            LintOptions {
-                target: given,
-                ..options
-            },
-        )?,
+        None => own_table(&text, path, options)?,
         Some(format) => {
             let context = LintContext {
                 catalogue: &Catalogue::new(target, options.library),
@@ -137,6 +168,7 @@ pub fn lint(path: &Path, options: LintOptions) -> Result<LintReport, ReadError> 
             }
             LintReport {
                 target: Some(target),
+                component: format.component(&text),
                 findings,
             }
         }
@@ -146,10 +178,9 @@ pub fn lint(path: &Path, options: LintOptions) -> Result<LintReport, ReadError> 
     Ok(report)
 }
 
-fn own_table(path: &Path, options: LintOptions) -> Result<LintReport, ReadError> {
-    let loaded = files::read_text(path).and_then(|text| Ok((Table::from_yaml(&text, path)?, text)));
-    let (mut table, text) = match loaded {
-        Ok(loaded) => loaded,
+fn own_table(text: &str, path: &Path, options: LintOptions) -> Result<LintReport, ReadError> {
+    let mut table = match Table::from_yaml(text, path) {
+        Ok(table) => table,
         Err(error) => {
             let fault = LintFinding::fault(
                 error.line,
@@ -158,6 +189,7 @@ fn own_table(path: &Path, options: LintOptions) -> Result<LintReport, ReadError>
             );
             return Ok(LintReport {
                 target: options.target,
+                component: None,
                 findings: vec![fault],
             });
         }
@@ -190,7 +222,7 @@ fn own_table(path: &Path, options: LintOptions) -> Result<LintReport, ReadError>
         }
     }
     let catalogue = target.map(|t| Catalogue::new(t, options.library.or(measured.version)));
-    let mut lines = RuleLines::new(&text);
+    let mut lines = RuleLines::new(text);
     for (collective, tree) in table.trees() {
         for leaf in table.leaves(collective) {
             let (
@@ -242,7 +274,11 @@ fn own_table(path: &Path, options: LintOptions) -> Result<LintReport, ReadError>
             }));
         }
     }
-    Ok(LintReport { target, findings })
+    Ok(LintReport {
+        target,
+        component: None,
+        findings,
+    })
 }
 
 /// Finds rules in a table's text, since the YAML parser keeps no lines.

@@ -5,11 +5,10 @@ use std::path::Path;
 use colltune_decision_tables::files::ReadError;
 use colltune_decision_tables::{Collective, Table};
 
-use super::adjust::{FUNCTION, PREFIX};
 use super::{INTEL, catalogue};
 use crate::catalogue::{Abilities, Entry};
-use crate::formats::Format;
 use crate::formats::export::{ExportError, Exported};
+use crate::formats::{FileKind, Format};
 use crate::ship::guard::Guard;
 use crate::{Delivery, LibraryVersion, Target};
 
@@ -41,8 +40,8 @@ impl Delivery for AdjustScript {
         }
     }
 
-    fn likeness(&self, text: &str) -> u8 {
-        2 * u8::from(text.contains(PREFIX) || text.contains(FUNCTION))
+    fn recognise(&self, text: &str) -> Option<FileKind> {
+        super::adjust::recognise(text)
     }
 
     fn format(&self, _: Option<&Path>) -> Result<Option<Box<dyn Format>>, ReadError> {

@@ -10,8 +10,9 @@ use super::tree::{Installed, TreeFormat};
 use super::{DEVICE, DEVICE_FILE, MPICH, TREE_FILE, catalogue};
 use crate::catalogue::Entry;
 use crate::formats::export::Exported;
-use crate::formats::{Format, is_json};
 use crate::ship::guard::Guard;
+
+use crate::formats::{FileKind, Format};
 use crate::{ComponentFile, Delivery, LibraryVersion, SwitchReach, Target};
 
 pub struct TreeFile;
@@ -33,8 +34,8 @@ impl Delivery for TreeFile {
         catalogue::entries(collective, version)
     }
 
-    fn likeness(&self, text: &str) -> u8 {
-        3 * u8::from(is_json(text) && !text.contains("\"collectives\""))
+    fn recognise(&self, text: &str) -> Option<FileKind> {
+        super::files::recognise(text)
     }
 
     /// A file replaces the whole tree, so it must start from the library's own.

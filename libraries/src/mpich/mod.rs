@@ -2,6 +2,7 @@
 
 mod catalogue;
 mod delivery;
+mod files;
 pub(crate) mod guard;
 mod tree;
 

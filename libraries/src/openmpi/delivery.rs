@@ -7,10 +7,10 @@ use colltune_decision_tables::files::ReadError;
 use colltune_decision_tables::{Collective, Table};
 
 use super::components::{self, HAN};
-use super::{OPENMPI5, PREFIX, catalogue, rules};
+use super::{OPENMPI5, PREFIX, catalogue};
 use crate::catalogue::Entry;
-use crate::formats::Format;
 use crate::formats::export::{ExportError, Exported, names};
+use crate::formats::{FileKind, Format};
 use crate::ship::guard::Guard;
 use crate::{ComponentFile, Delivery, LibraryVersion, SwitchReach, Target};
 
@@ -36,8 +36,8 @@ impl Delivery for RulesFile {
         catalogue::entries(collective, self.0)
     }
 
-    fn likeness(&self, text: &str) -> u8 {
-        u8::from(rules::likely_target(text) == self.0)
+    fn recognise(&self, text: &str) -> Option<FileKind> {
+        super::files::recognise(text, self.0)
     }
 
     fn format(&self, _: Option<&Path>) -> Result<Option<Box<dyn Format>>, ReadError> {

@@ -3,6 +3,7 @@
 mod catalogue;
 mod components;
 mod delivery;
+mod files;
 mod guard;
 mod han;
 mod rules;
@@ -281,6 +282,7 @@ mod tests {
         let inspection = Inspection {
             version_text: format!("Open MPI {version}"),
             controls: stock.iter().chain(settings).map(control).collect(),
+            guard_decision: None,
         };
         Installation::new("".as_ref(), inspection, Default::default()).unwrap()
     }

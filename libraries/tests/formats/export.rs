@@ -20,7 +20,11 @@ use fastrand::Rng;
 use crate::lint::faults;
 use crate::{cell, mpich, parse, random};
 
-fn try_export(table: &Table, target: Target, existing: Option<&str>) -> Result<Exported, String> {
+pub fn try_export(
+    table: &Table,
+    target: Target,
+    existing: Option<&str>,
+) -> Result<Exported, String> {
     let folder = tempfile::tempdir().unwrap();
     let (library, site) = (mpich::library(folder.path()), folder.path().join("site"));
     fs::write(&site, existing.unwrap_or_default()).unwrap();
@@ -32,11 +36,11 @@ fn try_export(table: &Table, target: Target, existing: Option<&str>) -> Result<E
     export(table, to).map_err(|error| error.to_string())
 }
 
-fn read_back(exported: &Exported) -> Tuning {
+pub fn read_back(exported: &Exported) -> Tuning {
     Tuning::parse(&exported.text, Path::new("exported"), None).unwrap()
 }
 
-fn one(collective: &str, body: &str) -> Table {
+pub fn one(collective: &str, body: &str) -> Table {
     parse(&format!(
         "version: 1\ncollectives:\n  {collective}: {{{body}}}"
     ))
@@ -172,11 +176,11 @@ fn a_rule_that_depends_on_the_layout_is_lost_and_named() {
     assert!(
         exported.losses[0].starts_with("bcast, 5 to 8 procs: the format cannot tell layouts apart")
     );
-    let differences = diff(&Tuning::Table(table.into()), &tuning);
+    let differences = diff(&Tuning::Table(table.into()), &tuning).differences;
     let last = differences.last().unwrap();
     assert_eq!(
-        format!("{}: {}", last.region, last.left),
-        "5 to 8 procs, 2 nodes, 1 KiB to 1 MiB: pipeline"
+        format!("{}: {}", last.calls(), last.left),
+        "5 to 8 procs, 2 or more nodes, 1 KiB to 1 MiB: pipeline"
     );
 }
 

@@ -16,7 +16,7 @@ use crate::{cell, mpich};
 
 const RULES: &str = "1\n7\n3\n1 1\n0 0 0 0\n4 2\n0 6 0 0\n65536 2 2 0\n5 1\n0 0 0 0\n";
 
-fn findings(
+pub fn findings(
     text: &str,
     target: Option<Target>,
     assume: &BTreeSet<Assumption>,
@@ -30,7 +30,10 @@ fn findings(
         library_file: None,
         assume,
     };
-    let found = lint(file.path(), options).unwrap().findings.into_iter();
+    let found = match lint(file.path(), options) {
+        Ok(report) => report.findings.into_iter(),
+        Err(unknown) => return vec![unknown.cause],
+    };
     let text = |finding: LintFinding| format!("{}: {}", finding.line.unwrap_or(0), finding.cause);
     found
         .filter(|finding| finding.severity == severity)
@@ -43,7 +46,7 @@ pub fn faults(text: &str, target: Option<Target>, assume: &BTreeSet<Assumption>)
 }
 
 #[track_caller]
-fn assert_fault(text: &str, line: usize, cause: &str) {
+pub fn assert_fault(text: &str, line: usize, cause: &str) {
     let found = faults(text, None, &BTreeSet::new());
     let fits = |fault: &String| fault.starts_with(&format!("{line}: ")) && fault.contains(cause);
     assert!(
@@ -52,7 +55,7 @@ fn assert_fault(text: &str, line: usize, cause: &str) {
     );
 }
 
-fn pick(text: &str, collective: Collective, procs: u32, bytes: u64) -> String {
+pub fn pick(text: &str, collective: Collective, procs: u32, bytes: u64) -> String {
     let tuning = Tuning::parse(text, Path::new("file"), None).unwrap();
     let decision = tuning.lookup(&collective, cell(procs, bytes));
     format!("{}, {}", decision.choice, decision.rule)
@@ -113,7 +116,7 @@ fn open_mpi_blocks_reach_both_ways() {
     assert!(warnings.contains("fewer than 8 procs") && warnings.contains("leaks to every job"));
 }
 
-fn with_reduce(intra: &str) -> String {
+pub fn with_reduce(intra: &str) -> String {
     let mut tree = mpich::default_tree();
     tree["collective=reduce"]["comm_type=intra"] = "HERE".into();
     tree.to_string()
@@ -175,7 +178,11 @@ fn mpich_faults_have_their_line() {
         1,
         "lacks 43",
     );
-    assert_fault(&r#"{"a":"#.repeat(100_000), 1, "nested more than 32");
+    assert_fault(
+        &r#"{"collective=bcast":"#.repeat(100_000),
+        1,
+        "nested more than 32",
+    );
     let late = with_reduce(
         r#""avg_msg_size<=8": {"comm_size<4": LEAF, "comm_size=any": {"algorithm=MPIR_Reduce_allcomm_nb": {}}}, "avg_msg_size=any": LEAF"#,
     );
@@ -272,6 +279,8 @@ fn no_damage_makes_a_reader_panic() {
     let samples = [
         RULES.to_owned(),
         with_reduce(r#""avg_msg_size<=8": LEAF, "count<pow2": LEAF, "total_msg_size=any": LEAF"#),
+        "1\nbcast 1\nglobal_communicator 1\n1 2\n0 han @simple\n400 tuned\n".to_owned(),
+        "if a; then cat <<E\n'\nE\nfi\nA=\"$B\" I_MPI_ADJUST_BCAST=1 mpirun \\\n -genv I_MPI_ADJUST_REDUCE 2\n".to_owned(),
         "colltune_adjust 2 4 I_MPI_ADJUST_BCAST='7:0-400@2-3,9;3'\n".to_owned(),
         include_str!("../../../decision-tables/tests/tables/version-1.yaml").to_owned(),
     ];
@@ -297,9 +306,11 @@ fn no_damage_makes_a_reader_panic() {
             at..text.len().min(at + rng.usize(..3)),
             insertions[rng.usize(..insertions.len())],
         );
-        let found = faults(&text, None, &Assumption::ALL.into());
+        let found = [LintSeverity::Fault, LintSeverity::Unclear]
+            .map(|it| findings(&text, None, &Assumption::ALL.into(), it))
+            .concat();
         match Tuning::parse(&text, Path::new("file"), None) {
-            Ok(tuning) if rng.u8(..8) == 0 => assert_eq!(diff(&tuning, &tuning), []),
+            Ok(tuning) if rng.u8(..8) == 0 => assert_eq!(diff(&tuning, &tuning).differences, []),
             Ok(_) => {}
             Err(error) => assert!(
                 !found.is_empty(),

@@ -1,6 +1,8 @@
 //! The libraries' tuning formats, through the crate's interface.
 
+mod diff;
 mod export;
+mod kinds;
 mod lint;
 mod mpich;
 #[path = "../../../decision-tables/tests/tables/random.rs"]

@@ -19,7 +19,7 @@ use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use colltune_decision_tables::{Bytes, Choice, Collective, Nodes, Parameters, Procs};
-use colltune_libraries::Target;
+use colltune_libraries::TargetName;
 use serde::Serialize;
 
 pub use batch::{ImportBatch, ImportError, ImportedFile};
@@ -48,7 +48,7 @@ pub struct ImportOptions {
     /// `None` takes the slowest rank's time where a file has it, and else the mean.
     pub statistic: Option<Statistic>,
     /// The library that was timed, which turns its algorithms' numbers into names.
-    pub target: Option<Target>,
+    pub target: Option<TargetName>,
     pub policy: MergePolicy,
 }
 

@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use colltune_decision_tables::{Choice, Collective};
 use colltune_libraries::catalogue::Catalogue;
-use colltune_libraries::{LibraryVersion, Target};
+use colltune_libraries::{LibraryVersion, TargetName};
 
 use super::Note;
 use crate::timings::Row;
@@ -35,12 +35,12 @@ fn canonical(catalogue: Option<&Catalogue>, collective: &Collective, choice: &Ch
 
 /// Whether rows called `label` cannot be those of a launch that forced `forced`.
 pub(super) fn contradicts(
-    target: Option<Target>,
+    target: Option<TargetName>,
     collective: &Collective,
     label: &str,
     forced: &str,
 ) -> bool {
-    let catalogue = target.map(|target| Catalogue::new(target, None));
+    let catalogue = target.map(|target| Catalogue::new(target.target(None), None));
     let name = |name: &str| {
         canonical(
             catalogue.as_ref(),
@@ -56,9 +56,11 @@ pub(super) fn contradicts(
 }
 
 /// Marks `rows` as one library's, with its own names for its algorithms.
-pub(super) fn rename_for(target: Target, rows: &mut [Row]) -> BTreeSet<Note> {
+pub(super) fn rename_for(target: TargetName, rows: &mut [Row]) -> BTreeSet<Note> {
     let library = rows.first().and_then(|row| row.origin.library.as_deref());
-    let catalogue = Catalogue::new(target, library.and_then(LibraryVersion::parse));
+    let version = library.and_then(LibraryVersion::parse);
+    let likely = version.and_then(|it| it.target().ok());
+    let catalogue = Catalogue::new(target.target(likely), version);
     let mut named = BTreeSet::new();
     for run in rows.chunk_by_mut(|a, b| (&a.collective, &a.choice) == (&b.collective, &b.choice)) {
         let choice = match canonical(Some(&catalogue), &run[0].collective, &run[0].choice) {
@@ -68,7 +70,7 @@ pub(super) fn rename_for(target: Target, rows: &mut [Row]) -> BTreeSet<Note> {
         named.insert((run[0].collective.clone(), choice.algorithm.clone()));
         run.iter_mut().for_each(|row| row.choice = choice.clone());
     }
-    edit_origins(rows, |origin| origin.runtime = Some(target.name().into()));
+    edit_origins(rows, |origin| origin.runtime = Some(target.to_string()));
     let unknown = named
         .iter()
         .filter_map(|(collective, name)| unknown(&catalogue, collective, name));

@@ -10,7 +10,7 @@ use colltune_libraries::formats::export::names;
 use colltune_libraries::{Installation, Target, TargetName};
 use serde_json::json;
 
-use super::flags::RuntimeFlags;
+use super::flags::LibraryFlags;
 use crate::cli::output::{Output, Status};
 use crate::workflow::export::{resolve, write_file};
 
@@ -40,7 +40,7 @@ pub struct ExportFlags {
     #[arg(long, value_name = "LIST", value_delimiter = ',')]
     switch_off: Vec<String>,
     #[command(flatten)]
-    runtime: RuntimeFlags,
+    runtime: LibraryFlags,
 }
 
 impl ExportFlags {

@@ -3,6 +3,7 @@
 use std::num::NonZeroUsize;
 use std::path::PathBuf;
 
+use anyhow::Result;
 use colltune_algorithms::Transport;
 use colltune_decision_tables::Assumption;
 use colltune_decision_tables::Collective;
@@ -11,8 +12,10 @@ use colltune_models::fit::Model;
 
 use crate::cluster::scheduler::BatchOptions;
 use crate::cluster::{RuntimeName, RuntimeSettings, TimeSpan};
+use crate::workflow::export::named_library;
 use crate::workflow::fit::{FitSettings, Percent};
 use crate::workflow::sweep::{Counts, GridSettings, NumberList, RunOptions, SweepBudget};
+use crate::workflow::tuning_file::TuningReader;
 
 /// Copies each flag to the setting of the same name.
 macro_rules! into_settings {
@@ -56,6 +59,51 @@ pub struct RuntimeFlags {
 }
 
 into_settings!(RuntimeFlags => RuntimeSettings: runtime launcher library transport hostfile timeout);
+
+/// The flags that name an installed library, for a command that starts no ranks.
+#[derive(clap::Args, Clone)]
+#[command(about = None, long_about = None, next_help_heading = "Installed library")]
+pub struct LibraryFlags {
+    /// Look for this library on the system: openmpi, openmpi4, openmpi5, mpich, mvapich or intel
+    #[arg(long, value_name = "NAME")]
+    runtime: Option<RuntimeName>,
+    /// Take the library that lies beside this launcher
+    #[arg(long, value_name = "CMD")]
+    launcher: Option<String>,
+    /// The MPI library's file
+    #[arg(long, value_name = "PATH")]
+    library: Option<PathBuf>,
+}
+
+impl From<LibraryFlags> for RuntimeSettings {
+    fn from(flags: LibraryFlags) -> Self {
+        Self {
+            runtime: flags.runtime,
+            launcher: flags.launcher,
+            library: flags.library,
+            ..Self::default()
+        }
+    }
+}
+
+/// The flags that say how to read a library's own tuning file.
+#[derive(clap::Args)]
+pub struct TuningFileFlags {
+    /// Whose file it is: builtin, openmpi, openmpi4, openmpi5, mpich, mvapich or intel [default: told from its content]
+    #[arg(long = "for", value_name = "TARGET")]
+    target: Option<TargetName>,
+    #[command(flatten)]
+    library: LibraryFlags,
+}
+
+impl TuningFileFlags {
+    pub fn reader(self) -> Result<TuningReader> {
+        Ok(TuningReader {
+            target: self.target,
+            library: named_library(&self.library.into(), None)?,
+        })
+    }
+}
 
 #[derive(clap::Args, Clone)]
 #[command(next_help_heading = "Grid")]

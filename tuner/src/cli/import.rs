@@ -5,7 +5,7 @@ use std::{fmt, fs, io};
 
 use anyhow::{Context, ensure};
 use colltune_decision_tables::{Bytes, Collective, Nodes, Parameters, Procs};
-use colltune_libraries::Target;
+use colltune_libraries::TargetName;
 use colltune_models::cost::Statistic;
 use colltune_models::effect::no_effect;
 use colltune_models::fit::FitWarning;
@@ -67,10 +67,10 @@ pub struct ImportArgs {
     /// The message size, for a CSV of one size
     #[arg(long, value_name = "SIZE", help_heading = UNSAID)]
     bytes: Option<Bytes>,
-    /// The library that was timed, which turns algorithm numbers into names: openmpi4, openmpi5,
-    /// mpich or intel
+    /// The library that was timed, which turns algorithm numbers into names: openmpi,
+    /// openmpi4, openmpi5, mpich, mvapich or intel
     #[arg(long = "for", value_name = "TARGET", help_heading = UNSAID)]
-    target: Option<Target>,
+    target: Option<TargetName>,
 
     /// The heading of the column for collective, algorithm, parameters, procs, nodes, bytes or
     /// time. Usual headings need none

@@ -1,23 +1,22 @@
 //! `colltune lint`.
 
 use std::fmt::Write as _;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use anyhow::Result;
 use colltune_decision_tables::Assumption;
-use colltune_libraries::formats::lint::{LintOptions, LintSeverity, lint};
-use serde_json::json;
+use colltune_libraries::formats::lint::{LintReport, LintSeverity};
+use serde_json::{Value, json};
 
-use super::lookup::TuningFileFlags;
+use super::flags::TuningFileFlags;
 use crate::cli::output::{Output, Status};
-use crate::workflow::export::named_library;
 
 /// The text shows no more findings than this. `--json` has them all.
 const SHOWN: usize = 50;
 
 #[derive(clap::Args)]
 pub struct LintArgs {
-    /// A colltune table, or a library's own tuning file
+    /// A colltune table, a library's own tuning file, a run folder or a ship folder
     file: PathBuf,
     /// Promises about the site's programs, under which more algorithms are safe: commutative,
     /// same-datatypes, basic-datatypes, valid-ignored-arguments, under-2gib
@@ -28,35 +27,59 @@ pub struct LintArgs {
 }
 
 pub fn run(args: LintArgs, output: &Output) -> Result<Status> {
-    let library = named_library(&args.reading.runtime.clone().into(), None)?;
+    let reports = args
+        .reading
+        .reader()?
+        .lint(&args.file, args.assume.into_iter().collect())?;
+    let mut text = String::new();
+    for (file, report) in &reports {
+        describe(file, report, &mut text)?;
+    }
+    let mut values = reports.iter().map(|(file, report)| to_json(file, report));
+    let mut value = values.next().unwrap_or_default();
+    if let Some(beside) = values.next() {
+        value["component_file"] = beside;
+    }
+    output.result(&value, text)?;
+    let has = |severity| reports.iter().any(|(_, report)| report.count(severity) > 0);
+    Ok(
+        match (has(LintSeverity::Unclear), has(LintSeverity::Fault)) {
+            (true, _) => Status::BadInput,
+            (_, true) => Status::Problem,
+            _ => Status::Done,
+        },
+    )
+}
 
-    let options = LintOptions {
-        target: args.reading.target(library.as_ref()),
-        library: library.as_ref().map(|library| library.version),
-        library_file: library.as_ref().map(|library| &*library.path),
-        assume: &args.assume.into_iter().collect(),
-    };
-    let report = lint(&args.file, options)?;
-    let (file, faults) = (args.file.display().to_string(), report.faults().count());
+fn to_json(file: &Path, report: &LintReport) -> Value {
+    json!({
+        "file": file.to_string_lossy(),
+        "target": report.target,
+        "component": report.component,
+        "faults": report.count(LintSeverity::Fault),
+        "findings": report.findings,
+    })
+}
 
+fn describe(file: &Path, report: &LintReport, text: &mut String) -> std::fmt::Result {
+    let file = file.display();
     let mut shown: Vec<_> = report.findings.iter().collect();
     shown.sort_by_key(|finding| finding.severity);
     shown.truncate(SHOWN);
     shown.sort();
-    let mut text = String::new();
     for finding in &shown {
         let line = finding
             .line
             .map(|line| format!(":{line}"))
             .unwrap_or_default();
-        let kind = if finding.severity == LintSeverity::Fault {
-            "fault"
-        } else {
-            "warning"
+        let kind = match finding.severity {
+            LintSeverity::Fault => "fault: ",
+            LintSeverity::Unclear => "",
+            LintSeverity::Warning => "warning: ",
         };
         writeln!(
             text,
-            "{file}{line}: {kind}: {}\n  remedy: {}",
+            "{file}{line}: {kind}{}\n  remedy: {}",
             finding.cause, finding.remedy
         )?;
     }
@@ -67,28 +90,28 @@ pub fn run(args: LintArgs, output: &Output) -> Result<Status> {
             report.findings.len() - SHOWN
         )?;
     }
-    let count = |count: usize, noun: &str| match count {
+    let count = |severity, noun: &str| match report.count(severity) {
         0 => format!("no {noun}s"),
         1 => format!("1 {noun}"),
-        _ => format!("{count} {noun}s"),
+        count => format!("{count} {noun}s"),
     };
+    let (faults, warnings) = (
+        count(LintSeverity::Fault, "fault"),
+        count(LintSeverity::Warning, "warning"),
+    );
     let target = report
         .target
         .map(|target| format!(" for {target}"))
         .unwrap_or_default();
-    let warnings = report.findings.len() - faults;
-    write!(
-        text,
-        "{file}: {} and {}{target}",
-        count(faults, "fault"),
-        count(warnings, "warning")
-    )?;
-
-    let value = json!({ "file": file, "target": report.target, "faults": faults, "findings": report.findings });
-    output.result(&value, text)?;
-    Ok(if faults == 0 {
-        Status::Done
-    } else {
-        Status::Problem
-    })
+    let component = report
+        .component
+        .map(|what| format!(", as {what}"))
+        .unwrap_or_default();
+    match report.count(LintSeverity::Unclear) {
+        0 => writeln!(text, "{file}: {faults} and {warnings}{target}{component}"),
+        _ => writeln!(
+            text,
+            "{file}: no verdict, since colltune does not understand all of this file{target}{component}"
+        ),
+    }
 }

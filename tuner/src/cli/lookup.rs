@@ -1,23 +1,21 @@
-//! `colltune lookup`, and how any command opens a `TABLE`.
+//! `colltune lookup`.
 
 mod batch;
 
-use std::path::{Path, PathBuf};
+use std::collections::BTreeSet;
+use std::path::PathBuf;
 
 use anyhow::Result;
-use colltune_libraries::formats::Tuning;
-
 use colltune_decision_tables::{Bytes, Cell, Choice, Collective, Nodes, Procs};
-use colltune_libraries::{Installation, Target, TargetName};
+use colltune_libraries::formats::Tuning;
 use serde::Serialize;
 
-use super::flags::RuntimeFlags;
+use super::flags::TuningFileFlags;
 use crate::cli::output::{Output, Status};
-use crate::workflow::export::named_library;
 
 #[derive(clap::Args)]
 pub struct LookupArgs {
-    /// A colltune table, or a library's own tuning file
+    /// A colltune table, a library's own tuning file, a run folder or a ship folder
     table: PathBuf,
     /// The collective, such as bcast
     #[arg(long, value_name = "NAME", required_unless_present = "batch")]
@@ -36,30 +34,6 @@ pub struct LookupArgs {
     batch: Option<PathBuf>,
     #[command(flatten)]
     reading: TuningFileFlags,
-}
-
-/// The flags that say how to read a library's own tuning file.
-#[derive(clap::Args)]
-pub struct TuningFileFlags {
-    /// Whose file it is: builtin, openmpi, openmpi4, openmpi5, mpich, mvapich or intel [default: told from its content]
-    #[arg(long = "for", value_name = "TARGET")]
-    target: Option<TargetName>,
-    #[command(flatten)]
-    pub runtime: RuntimeFlags,
-}
-
-impl TuningFileFlags {
-    pub fn target(&self, library: Option<&Installation>) -> Option<Target> {
-        self.target
-            .map(|name| name.target(library.map(Installation::target)))
-    }
-
-    /// Reads our YAML or a library's file.
-    pub fn load(&self, path: &Path) -> Result<Tuning> {
-        let library = named_library(&self.runtime.clone().into(), None)?;
-        let file = library.as_ref().map(|library| &*library.path);
-        Ok(Tuning::load(path, self.target(library.as_ref()), file)?)
-    }
 }
 
 #[derive(Serialize)]
@@ -85,10 +59,17 @@ impl<'a> Answer<'a> {
 }
 
 pub fn run(args: LookupArgs, output: &Output) -> Result<Status> {
-    let tuning = args.reading.load(&args.table)?;
+    let (tuning, file) = args.reading.reader()?.load(&args.table)?;
+    if let Some(what) = tuning.component() {
+        log::info!("{} is {what}.", file.display());
+    }
     if let Some(path) = &args.batch {
-        let calls = batch::read(path)?.into_iter();
+        let calls = batch::read(path)?;
+        for collective in BTreeSet::from_iter(calls.iter().map(|call| &call.0)) {
+            tuning.check_understood(collective, &file)?;
+        }
         let answers: Vec<_> = calls
+            .into_iter()
             .map(|(collective, cell)| Answer::new(&tuning, collective, cell))
             .collect();
         output.result(&answers, batch::to_csv(&answers)?)?;
@@ -104,6 +85,7 @@ pub fn run(args: LookupArgs, output: &Output) -> Result<Status> {
             cell.nodes.is_none_or(|nodes| nodes.0 <= procs.0),
             "--nodes is more than --procs"
         );
+        tuning.check_understood(&collective, &file)?;
         let held = tuning.collectives();
         if !held.contains(&collective) && !held.is_empty() {
             let names: Vec<_> = held.iter().map(Collective::name).collect();

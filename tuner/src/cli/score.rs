@@ -12,7 +12,7 @@ use colltune_models::grid::Grid;
 use colltune_models::score::{Scored, score};
 use serde::Serialize;
 
-use super::lookup::TuningFileFlags;
+use super::flags::TuningFileFlags;
 use super::merging::MergeFlags;
 use crate::cli::output::{Output, Status};
 use crate::workflow::fit::{figure, read_rows};
@@ -20,7 +20,7 @@ use crate::workflow::text::{columns, row};
 
 #[derive(clap::Args)]
 pub struct ScoreArgs {
-    /// A colltune table, or a library's own tuning file
+    /// A colltune table, a library's own tuning file, a run folder or a ship folder
     table: PathBuf,
     /// Timings files. For a fair figure, use ones that the table was not fitted to
     #[arg(required = true, value_name = "CSV")]
@@ -50,9 +50,13 @@ struct ScoredCollective {
 }
 
 pub fn run(args: ScoreArgs, output: &Output) -> Result<Status> {
-    let tuning = args.reading.load(&args.table)?;
+    let (tuning, file) = args.reading.reader()?.load(&args.table)?;
+    tuning.check_picks_algorithms(&file)?;
     let rows = read_rows(&args.timings, &args.merging.policy())?;
     let grids = Grid::all(&rows);
+    for grid in &grids {
+        tuning.check_understood(&grid.collective, &file)?;
+    }
     let collectives: Vec<ScoredCollective> = grids
         .iter()
         .filter_map(|grid| part(&tuning, grid))

@@ -52,8 +52,20 @@ pub fn resolve(
         Some(_) => named_library(settings, needed.then_some(to))?,
         None => None,
     };
+    check_product(to, library.as_ref())?;
     let likely = library.as_ref().map(Installation::target);
     Ok((to.target(likely.or(measured.target())), library))
+}
+
+/// Refuses a library that is another product than the one named, even if both have one target.
+pub fn check_product(name: TargetName, library: Option<&Installation>) -> Result<()> {
+    match (name, library) {
+        (TargetName::Product(..), Some(library)) if !name.covers(library.version) => bail!(
+            "the library is {}, and not {name}\n  remedy: name the right one with --library, or change the target",
+            library.version
+        ),
+        _ => Ok(()),
+    }
 }
 
 /// Writes the tuning file `out`. If it exists, the collectives that the table lacks are kept.

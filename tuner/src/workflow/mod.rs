@@ -13,4 +13,5 @@ pub mod simulate;
 pub mod sweep;
 pub mod text;
 pub mod tune;
+pub mod tuning_file;
 pub mod verify;

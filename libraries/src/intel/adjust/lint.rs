@@ -2,8 +2,9 @@
 
 use std::collections::{BTreeSet, HashMap};
 
-use super::{AdjustValue, AdjustValues, Bounds, MAX_LENGTH, PREFIX, PresetRange};
+use super::{AdjustValue, AdjustValues, Bounds, MAX_LENGTH, PresetRange, option_of};
 use crate::catalogue::Refusal;
+use crate::formats::TuningFile;
 use crate::formats::lint::{LintContext, LintFinding};
 use colltune_decision_tables::{Choice, Collective};
 
@@ -14,29 +15,31 @@ pub(super) fn lint(text: &str, context: &LintContext) -> Vec<LintFinding> {
         Ok(settings) => settings,
         Err(fatal) => return vec![fatal],
     };
-    let lines: Vec<_> = text.lines().collect();
     let mut latest = HashMap::new();
-    let mut findings = Vec::new();
+    let mut findings = Vec::from_iter(settings.doubts.iter().map(|it| it.1.clone()));
+    let in_doubt = BTreeSet::from_iter(settings.doubts.iter().map(|it| &it.0));
+    findings.extend(settings.note().map(|note| {
+        LintFinding::warning(None, note, "unset it to get the library's own defaults")
+    }));
     for setting in settings.iter() {
         let AdjustValue {
             variable,
-            value,
             line,
             procs,
+            is_cut,
             ..
         } = setting;
-        let content = lines[line - 1].trim_start();
-        if content.starts_with("export")
-            && value.trim_end_matches(';').contains(';')
-            && !content.contains(['"', '\'', '\\'])
-        {
+        if *is_cut {
             findings.push(LintFinding::fault(
                 *line,
                 "the shell ends the value at its first `;`",
                 "put it in quotes",
             ));
         }
-        if let Some(earlier) = latest.insert((variable, procs), line) {
+        if let Some(earlier) = latest
+            .insert((variable, procs), line)
+            .filter(|_| !in_doubt.contains(variable))
+        {
             findings.push(LintFinding::warning(
                 *earlier,
                 format!("line {line} sets {variable} again"),
@@ -45,7 +48,7 @@ pub(super) fn lint(text: &str, context: &LintContext) -> Vec<LintFinding> {
         }
         match setting.collective() {
             Some(collective) => findings.extend(value_findings(setting, &collective, context)),
-            None if !is_option(variable) => {
+            None if option_of(variable).is_none() && !in_doubt.contains(variable) => {
                 findings.push(LintFinding::fault(
                     *line,
                     format!("Intel MPI ignores {variable:.60}"),
@@ -56,16 +59,6 @@ pub(super) fn lint(text: &str, context: &LintContext) -> Vec<LintFinding> {
         }
     }
     findings
-}
-
-/// Whether the name is a collective's, followed by more, such as `_SEGMENT`.
-fn is_option(variable: &str) -> bool {
-    let name = &variable[PREFIX.len()..];
-    let mut stems = name
-        .match_indices('_')
-        .take(4)
-        .filter_map(|(at, _)| name[..at].parse().ok());
-    stems.any(|stem: Collective| stem.is_standard())
 }
 
 fn value_findings(

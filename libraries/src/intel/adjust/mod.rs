@@ -1,25 +1,41 @@
 //! Intel MPI's `I_MPI_ADJUST_*` values, in a shell script or a configuration file.
 
+mod commands;
 mod lint;
+mod script;
 mod write;
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::ops::RangeInclusive;
 
+use self::script::{Mention, VariableAction};
 use super::INTEL;
 use super::delivery::AdjustScript;
 use crate::catalogue::Catalogue;
 use crate::formats::export::{Plans, Written, provenance};
 use crate::formats::lint::{LintContext, LintFinding};
-use crate::formats::{FileRule, Format, TuningFile};
+use crate::formats::{
+    CallKind, FileKind, FileRule, FileSteps, Format, SizeThreshold, SizeUnit, TestedValues,
+    TuningFile, content_lines, settings_file,
+};
 use colltune_decision_tables::table::Source;
-use colltune_decision_tables::{Bytes, Cell, Choice, Collective, Procs};
+use colltune_decision_tables::{Bytes, Choice, Collective, Procs};
 
 pub(super) const PREFIX: &str = "I_MPI_ADJUST_";
 /// The shell function by which an exported script sets a value for some job sizes.
 pub(super) const FUNCTION: &str = "colltune_adjust";
 /// The library rejects a longer value, or loses its end.
 const MAX_LENGTH: usize = 253;
+
+const BINARY_FILES: [&str; 2] = ["I_MPI_TUNING_BIN", "I_MPI_TUNING"];
+
+pub(super) fn recognise(text: &str) -> Option<FileKind> {
+    let has = |part: &str| content_lines(text).any(|(_, line)| line.contains(part));
+    if !text.contains('\0') && (has(PREFIX) || text.contains(write::BEGIN)) {
+        return Some(FileKind::Readable);
+    }
+    has("I_MPI_").then(|| settings_file("Intel MPI", std::iter::empty()))
+}
 
 impl Format for AdjustScript {
     fn parse(&self, text: &str) -> Result<Box<dyn TuningFile>, LintFinding> {
@@ -37,6 +53,23 @@ impl Format for AdjustScript {
         source: &Source,
         existing: Option<&str>,
     ) -> Result<Written, LintFinding> {
+        let mut mentions = existing.into_iter().flat_map(script::mentions);
+        let is_retuned = |it: &Mention| {
+            plans
+                .keys()
+                .any(|collective| variable(collective) == it.variable)
+        };
+        if let Some(mention) = mentions.find(|it| is_retuned(it) && !it.has_own_line) {
+            let cause = format!(
+                "{} cannot be replaced without changing what else this line does",
+                mention.variable
+            );
+            return Err(LintFinding::fault(
+                mention.line,
+                cause,
+                "set it by a plain statement on a line of its own",
+            ));
+        }
         write::write(plans, &provenance(source, INTEL), existing)
     }
 
@@ -55,8 +88,17 @@ impl Format for AdjustScript {
 }
 
 /// The values that a file sets.
-#[derive(Clone, Debug)]
-pub struct AdjustValues(Vec<AdjustValue>);
+#[derive(Clone, Debug, Default)]
+pub struct AdjustValues {
+    values: Vec<AdjustValue>,
+    /// For each variable, the place of the value that holds from each job size on.
+    in_force: BTreeMap<String, BTreeMap<u32, Option<usize>>>,
+    /// What a collective gets without a preset, where a line unsets it or gives it an option.
+    defaults: BTreeMap<Collective, FileRule>,
+    /// The variables on which only running the file can tell.
+    doubts: Vec<(String, LintFinding)>,
+    binary_file: Option<Mention>,
+}
 
 #[derive(Clone, Debug)]
 pub struct AdjustValue {
@@ -65,6 +107,8 @@ pub struct AdjustValue {
     /// The job sizes for which the file sets it.
     pub procs: RangeInclusive<u32>,
     line: usize,
+    /// Whether the shell ends the value at its first `;`.
+    is_cut: bool,
     /// `None` if the library ignores the value.
     ranges: Option<Vec<PresetRange>>,
 }
@@ -86,145 +130,246 @@ struct Bounds {
 
 impl AdjustValues {
     pub(super) fn parse(text: &str) -> Result<Self, LintFinding> {
-        let mut settings = Vec::new();
-        for (line, content) in (1..)
-            .zip(text.lines())
-            .filter(|(_, content)| content.contains(PREFIX))
-        {
-            let unclosed =
-                || LintFinding::fault(line, "a quote is not closed", "close it on this line");
-            let words = shlex::split(content).ok_or_else(unclosed)?;
-            let procs = match &words[..] {
-                [function, first, last, ..] if function == FUNCTION => {
-                    let counts = first.parse().ok().zip(last.parse().ok());
-                    let odd = || {
-                        LintFinding::fault(
-                            line,
-                            "the job sizes are not numbers",
-                            "give the first and the last",
-                        )
-                    };
-                    counts.map(|(first, last)| first..=last).ok_or_else(odd)?
-                }
-                [first, ..] if first == "unset" => continue,
-                _ => 1..=u32::MAX,
-            };
-            for (at, word) in words
-                .iter()
-                .enumerate()
-                .filter(|(_, word)| word.starts_with(PREFIX))
-            {
-                let next = words[at + 1..]
-                    .iter()
-                    .find(|word| *word != "=")
-                    .map_or("", String::as_str);
-                let (variable, value) = word.split_once('=').unwrap_or((word, next));
-                if word.contains('=') || !value.is_empty() {
-                    let ranges = ranges(value, line).filter(|_| value.len() <= MAX_LENGTH);
-                    settings.push(AdjustValue {
-                        variable: variable.into(),
-                        value: value.into(),
-                        procs: procs.clone(),
-                        line,
-                        ranges,
-                    });
-                }
-            }
-        }
+        let mentions = script::mentions(text);
         if text.contains(write::BEGIN) && !text.contains(write::END) {
             return Err(LintFinding::fault(
                 text.lines().count(),
                 "the file is cut short",
                 "export it again",
             ));
-        } else if settings.is_empty() && !text.contains(write::END) {
-            let cause = format!("the file sets no {PREFIX} variable");
-            return Err(LintFinding::fault(
+        } else if !text.contains(write::END)
+            && !mentions.iter().any(|it| it.variable.starts_with(PREFIX))
+        {
+            let question = format!(
+                "which presets apply, since this file does not itself set any {PREFIX} variable"
+            );
+            return Err(LintFinding::unclear(
                 None,
-                cause,
-                "give a script or configuration file that does; binary tuning files are opaque",
+                question,
+                "give the script or configuration file that does",
             ));
         }
-        Ok(Self(settings))
+        let mut all = Self::default();
+        for mention in mentions {
+            if mention.variable.starts_with(PREFIX) {
+                all.apply(mention);
+            } else if BINARY_FILES.contains(&&*mention.variable) {
+                all.binary_file = Some(mention).filter(|it| it.action != VariableAction::Unsets);
+            }
+        }
+        all.add_options();
+        Ok(all)
     }
 
-    /// In the file's order. Of several for one job size, the last holds.
+    fn apply(&mut self, mention: Mention) {
+        let Mention {
+            line,
+            variable,
+            action,
+            doubt,
+            ..
+        } = mention;
+        if let Some(doubt) = doubt {
+            let question = format!("what {variable:.60} is, since {doubt}");
+            let remedy =
+                format!("give a file that sets it plainly, as `export {variable:.60}=VALUE`");
+            self.doubts.push((
+                variable.clone(),
+                LintFinding::unclear(line, question, remedy),
+            ));
+        }
+        match action {
+            VariableAction::Sets {
+                mut value,
+                procs,
+                is_cut,
+                ..
+            } if !value.contains(['$', '`']) && !procs.is_empty() => {
+                value.truncate(value.find(';').filter(|_| is_cut).unwrap_or(value.len()));
+                let in_force = self.in_force.entry(variable.clone()).or_default();
+                let mut later = in_force.split_off(procs.start());
+                if let Some(next) = procs.end().checked_add(1) {
+                    let goes_on = later
+                        .range(..=next)
+                        .next_back()
+                        .or(in_force.last_key_value());
+                    let goes_on = goes_on.and_then(|(_, &place)| place);
+                    in_force.extend(later.split_off(&next).into_iter().chain([(next, goes_on)]));
+                }
+                in_force.insert(*procs.start(), Some(self.values.len()));
+                let ranges = ranges(&value, line).filter(|_| value.len() <= MAX_LENGTH);
+                self.values.push(AdjustValue {
+                    variable,
+                    value,
+                    procs,
+                    line,
+                    is_cut,
+                    ranges,
+                });
+            }
+            VariableAction::Unsets if doubt.is_none() => {
+                self.in_force.remove(&variable);
+                self.defaults.extend(
+                    selected_by(&variable).map(|it| (it, FileRule::new(Choice::default(), line))),
+                );
+            }
+            _ => {}
+        }
+    }
+
+    /// Makes each option, such as `I_MPI_ADJUST_BCAST_SEGMENT`, a parameter of its collective's choices.
+    fn add_options(&mut self) {
+        let mut options = BTreeMap::<Collective, Vec<_>>::new();
+        for value in self.iter() {
+            if let Some((collective, name)) = option_of(&value.variable) {
+                options.entry(collective).or_default().push((
+                    name.to_lowercase(),
+                    value.value.clone(),
+                    value.line,
+                ));
+            }
+        }
+        for (collective, options) in options {
+            let name = variable(&collective);
+            let default = self
+                .defaults
+                .entry(collective)
+                .or_insert(FileRule::new(Choice::default(), options[0].2));
+            let values = self.values.iter_mut().filter(|it| it.variable == name);
+            let ranges = values.flat_map(|it| it.ranges.iter_mut().flatten());
+            for rule in ranges.map(|range| &mut range.outcome).chain([default]) {
+                let with = |choice: Choice, (name, value, _): &(String, String, _)| {
+                    choice.with(name, value)
+                };
+                rule.choice = options.iter().fold(rule.choice.clone(), with);
+            }
+        }
+    }
+
+    /// The values that the file does not unset, in its order. Of several for one job size, the last holds.
     pub fn iter(&self) -> impl Iterator<Item = &AdjustValue> {
-        self.0.iter()
+        self.values
+            .iter()
+            .filter(|it| self.in_force.contains_key(&it.variable))
     }
 
-    fn ranges(&self, collective: &Collective, procs: Procs) -> &[PresetRange] {
-        let variable = variable(collective);
-        let setting = self
-            .0
-            .iter()
-            .rfind(|s| s.procs.contains(&procs.0) && s.variable == variable);
-        setting
-            .and_then(|setting| setting.ranges.as_deref())
-            .unwrap_or_default()
+    fn ranges(&self, collective: &Collective, procs: Procs) -> Option<&[PresetRange]> {
+        let (_, &place) = self
+            .in_force
+            .get(&variable(collective))?
+            .range(..=procs.0)
+            .next_back()?;
+        self.values[place?].ranges.as_deref()
     }
 }
 
 impl TuningFile for AdjustValues {
     fn collectives(&self) -> BTreeSet<Collective> {
-        self.iter().filter_map(AdjustValue::collective).collect()
-    }
-
-    fn scales_with_procs(&self, collective: &Collective) -> bool {
-        key_divisor(collective, Procs(2)) > 1
+        let variables = self
+            .in_force
+            .keys()
+            .chain(self.doubts.iter().map(|it| &it.0));
+        variables
+            .filter_map(|it| steered_by(it))
+            .chain(self.defaults.keys().cloned())
+            .collect()
     }
 
     /// Only upper bounds count, the last range takes what is left, and with `@` sizes are ignored.
-    fn lookup(&self, collective: &Collective, cell: Cell) -> Option<&FileRule> {
-        let ranges = self.ranges(collective, cell.procs);
-        let fits = |bounds: Option<Bounds>, value| bounds.is_none_or(|bounds| value <= bounds.last);
-        let found = if ranges.iter().any(|range| range.procs.is_some()) {
-            let first = ranges
-                .iter()
-                .find(|range| fits(range.procs, cell.procs.0.into()));
-            first.and_then(|first| ranges.iter().rfind(|range| range.procs == first.procs))
-        } else {
-            ranges.iter().find(|range| {
-                fits(
-                    range.bytes,
-                    cell.bytes.0 / key_divisor(collective, cell.procs),
-                )
-            })
+    fn steps(&self, collective: &Collective, call: CallKind) -> FileSteps<'_> {
+        let Some(ranges) = self.ranges(collective, call.procs) else {
+            return vec![(SizeThreshold::ZERO, self.defaults.get(collective))];
         };
-        found.or(ranges.last()).map(|range| &range.outcome)
+        let from = |size| SizeThreshold(size_unit(collective), size);
+        let (mut steps, mut next, mut rest) = (Vec::new(), 0, ranges.last());
+        if ranges.iter().any(|range| range.procs.is_some()) {
+            let first = ranges.iter().find(|range| {
+                range
+                    .procs
+                    .is_none_or(|it| u64::from(call.procs.0) <= it.last)
+            });
+            rest = first
+                .and_then(|first| ranges.iter().rfind(|range| range.procs == first.procs))
+                .or(rest);
+        } else {
+            for range in ranges {
+                let Some(Bounds { last, .. }) = range.bytes else {
+                    rest = Some(range);
+                    break;
+                };
+                if last >= next {
+                    steps.push((from(next), Some(&range.outcome)));
+                    next = last + 1;
+                }
+            }
+        }
+        steps.push((from(next), rest.map(|range| &range.outcome)));
+        steps
     }
 
-    fn count_cuts(&self, collective: &Collective) -> Vec<u32> {
-        let settings = self
+    fn tested(&self, collective: &Collective) -> TestedValues {
+        let name = variable(collective);
+        let ranges = self
             .iter()
-            .filter(|setting| setting.collective().as_ref() == Some(collective));
-        let cuts = settings.flat_map(|setting| {
-            let within = setting
-                .ranges
-                .iter()
-                .flatten()
-                .filter_map(|range| u32::try_from(range.procs?.last + 1).ok());
-            within.chain([
-                *setting.procs.start(),
-                setting.procs.end().saturating_add(1),
-            ])
-        });
-        cuts.collect()
+            .filter(|it| it.variable == name)
+            .flat_map(|it| it.ranges.iter().flatten());
+        let within = ranges.filter_map(|range| u32::try_from(range.procs?.last + 1).ok());
+        let job_sizes = self
+            .in_force
+            .get(&name)
+            .into_iter()
+            .flat_map(BTreeMap::keys);
+        TestedValues {
+            procs: job_sizes.copied().chain(within).collect(),
+            units: [size_unit(collective)].into(),
+            ..TestedValues::default()
+        }
     }
 
-    fn size_cuts(&self, collective: &Collective, procs: Procs) -> Vec<u64> {
-        self.ranges(collective, procs)
+    /// A name that is only partly written out may be any collective's.
+    fn unclear(&self, collective: &Collective) -> Option<LintFinding> {
+        let doubt = self
+            .doubts
             .iter()
-            .filter_map(|range| Some((range.bytes?.last + 1) * key_divisor(collective, procs)))
-            .collect()
+            .find(|(name, _)| steered_by(name).is_none_or(|it| it == *collective));
+        doubt.map(|(_, finding)| finding.clone())
+    }
+
+    fn note(&self) -> Option<String> {
+        self.binary_file.as_ref().map(|Mention { line, variable, .. }| {
+            format!("{variable} on line {line} names a binary tuning file, which colltune cannot read, and which decides where no preset is set")
+        })
     }
 }
 
 impl AdjustValue {
     /// `None` for a variable that selects no preset, such as `I_MPI_ADJUST_BCAST_SEGMENT`.
     fn collective(&self) -> Option<Collective> {
-        let collective = self.variable[PREFIX.len()..].parse().ok();
-        collective.filter(|c: &Collective| c.is_standard() && variable(c) == self.variable)
+        selected_by(&self.variable)
+    }
+}
+
+/// The collective whose preset a variable selects.
+fn selected_by(name: &str) -> Option<Collective> {
+    let collective = name.strip_prefix(PREFIX)?.parse().ok();
+    collective.filter(|it: &Collective| it.is_standard() && variable(it) == name)
+}
+
+/// The collective whose name a variable continues, and the rest, such as `SEGMENT`.
+fn option_of(name: &str) -> Option<(Collective, &str)> {
+    let ends = name.match_indices('_').take(8).map(|it| it.0);
+    let stems = ends.filter_map(|at| Some((selected_by(&name[..at])?, &name[at + 1..])));
+    stems.last().filter(|_| selected_by(name).is_none())
+}
+
+fn steered_by(name: &str) -> Option<Collective> {
+    selected_by(name).or_else(|| Some(option_of(name)?.0))
+}
+
+fn size_unit(collective: &Collective) -> SizeUnit {
+    match key_divisor(collective, Procs(2)) {
+        1 => SizeUnit::Message,
+        _ => SizeUnit::PerRank,
     }
 }
 

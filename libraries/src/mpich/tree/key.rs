@@ -51,15 +51,12 @@ impl Key {
         };
         match text.split_once('=').unwrap_or((&text, "")) {
             ("count<pow2", "") => Self::FewElements,
-            ("algorithm", _) => Self::Leaf,
+            ("algorithm" | "composition", _) => Self::Leaf,
             ("collective", name) => match name.parse::<Collective>() {
                 Ok(known) if known.is_standard() && known.name() == name => Self::Collective(known),
                 _ => Self::Unknown,
             },
-            (
-                "comm_size" | "comm_hierarchy" | "count" | "avg_msg_size" | "total_msg_size",
-                "any",
-            ) => Self::Any,
+            (_, "any") | ("any", "") => Self::Any,
             ("comm_type", kind @ ("intra" | "inter")) => Self::Is(Flag::Intra, kind == "intra"),
             ("comm_size", "pow2") => Self::Is(Flag::PowerOfTwo, true),
             ("comm_size", "node_comm_size") => Self::Is(Flag::OneNode, true),
@@ -90,6 +87,22 @@ impl Key {
             measure,
             number + u64::from(inclusive.is_some()),
         ))
+    }
+
+    /// Whether this test, spelled as `text`, is unknown to 4.0 and 4.1.
+    pub fn is_recent(&self, text: &str) -> bool {
+        const OLD_ANY: [&str; 5] = [
+            "comm_size",
+            "comm_hierarchy",
+            "count",
+            "avg_msg_size",
+            "total_msg_size",
+        ];
+        match self {
+            Self::Any => !OLD_ANY.contains(&test_name(text)),
+            Self::Below(Measure::RanksPerNode, _) => !text.contains('='),
+            _ => false,
+        }
     }
 
     /// Whether MPICH settles the test once, when it makes a communicator.
@@ -127,4 +140,24 @@ impl Key {
             _ => true,
         }
     }
+}
+
+fn test_name(text: &str) -> &str {
+    text.split(['<', '=', '>'])
+        .next()
+        .unwrap_or_default()
+        .trim()
+}
+
+/// Whether an unknown key is a slip in a known test, rather than a test of another release.
+pub fn is_slip(text: &str) -> bool {
+    const NAMES: &str = "algorithm collective comm_type comm_size comm_avg_ppn comm_hierarchy count avg_msg_size \
+        total_msg_size is_node_consecutive is_multi_threaded is_commutative is_op_built_in is_sendbuf_inplace is_block_regular";
+    NAMES.split(' ').any(|name| is_near(name, test_name(text)))
+}
+
+/// Whether two names differ by at most a slip of the hand.
+pub fn is_near(known: &str, written: &str) -> bool {
+    written.len() <= known.len() + 2
+        && strsim::damerau_levenshtein(known, &written.to_lowercase()) <= 2
 }

@@ -3,26 +3,28 @@
 mod device;
 mod installed;
 mod key;
+mod known;
+mod leaves;
 mod lint;
 mod read;
+mod steps;
 mod write;
 
 use std::collections::{BTreeMap, BTreeSet};
 
 pub use self::installed::Installed;
-use self::key::{Flag, Key, Measure};
+use self::key::Key;
 use crate::catalogue::{Catalogue, key_factor};
 use crate::formats::export::{Plans, Written};
 use crate::formats::lint::{LintContext, LintFinding};
-use crate::formats::{FileRule, Format, TuningFile};
+use crate::formats::{COLLECTIVES, FileRule, Format, TuningFile};
 use colltune_decision_tables::table::Source;
-use colltune_decision_tables::{Bytes, Cell, Collective, Procs};
+use colltune_decision_tables::{Bytes, Collective, Procs};
 
 /// A file replaces the whole tree, so it can leave a call to the library only by copying the
 /// library's branch. Export puts each copy under this test alone, which always holds.
 const DEFAULT_MARK: &str = "count=any";
-/// The element size that a lookup assumes, where the tree counts elements.
-const ELEMENT: u64 = 4;
+const DEVICE_TITLE: &str = "a selection file of MPICH's device layer (ch4)";
 
 /// The format, with the installed library's own tree where it is at hand.
 pub struct TreeFormat(pub Option<Installed>);
@@ -36,6 +38,10 @@ impl Format for TreeFormat {
 
     fn lint(&self, text: &str, context: &LintContext) -> Vec<LintFinding> {
         lint::lint(text, context, self.0.as_ref())
+    }
+
+    fn component(&self, text: &str) -> Option<&'static str> {
+        is_device(text).then_some(DEVICE_TITLE)
     }
 
     fn write(
@@ -106,10 +112,18 @@ impl Format for TreeFormat {
     }
 }
 
+fn is_device(text: &str) -> bool {
+    text.replace(' ', "").contains("\"composition=")
+}
+
 /// A selection tree.
 #[derive(Clone, Debug)]
 pub struct Selection {
     branches: Vec<Branch>,
+    /// Whether it is the device layer's, whose leaves are compositions.
+    is_device: bool,
+    /// Whether it seems built on a library's whole tree, whose branches are not known.
+    may_hold_defaults: bool,
 }
 
 /// A test and what lies under it, or a leaf and its parameters.
@@ -121,6 +135,8 @@ struct Branch {
     branches: Vec<Branch>,
     /// Set for a leaf, and for a copy of the library's own branch.
     outcome: Option<FileRule>,
+    /// No communicator of this size or more passes this test or an earlier one beside it.
+    procs_taken: u64,
 }
 
 /// Equal in what MPICH reads.
@@ -139,6 +155,7 @@ impl Branch {
             line: 0,
             branches,
             outcome: None,
+            procs_taken: u64::MAX,
         }
     }
 
@@ -153,8 +170,23 @@ impl Branch {
 impl Selection {
     /// Forgets the collectives that are as the library has them, so that they read as `default`.
     pub fn forget_defaults(&mut self, installed: &Installed) {
+        let own = if self.is_device {
+            installed.device.as_ref()
+        } else {
+            Some(&installed.default)
+        };
         self.branches
-            .retain(|branch| !installed.default.branches.contains(branch));
+            .retain(|branch| own.is_none_or(|own| !own.branches.contains(branch)));
+        self.may_hold_defaults = false;
+    }
+
+    /// The collectives of MPI that the tree has no branch for.
+    fn missing(&self) -> Vec<String> {
+        let held = BTreeSet::from_iter(self.collectives().into_iter().map(String::from));
+        let all = COLLECTIVES
+            .iter()
+            .flat_map(|name| [name.to_string(), format!("i{name}")]);
+        all.filter(|name| !held.contains(name)).collect()
     }
 
     fn of(&self, collective: &Collective) -> &[Branch] {
@@ -163,123 +195,6 @@ impl Selection {
             .iter()
             .rfind(|branch| branch.collective() == Some(collective));
         found.map_or(&[], |branch| &branch.branches)
-    }
-}
-
-impl TuningFile for Selection {
-    fn collectives(&self) -> BTreeSet<Collective> {
-        self.branches
-            .iter()
-            .filter_map(Branch::collective)
-            .cloned()
-            .collect()
-    }
-
-    fn scales_with_procs(&self, collective: &Collective) -> bool {
-        self.size_cuts(collective, Procs(2)) != self.size_cuts(collective, Procs(4))
-    }
-
-    /// For the common call: a built-in operation on 4-byte elements, not in place, with equal
-    /// blocks, on one node unless the cell says otherwise.
-    fn lookup(&self, collective: &Collective, cell: Cell) -> Option<&FileRule> {
-        let mut branches = self.of(collective);
-        loop {
-            let branch = branches
-                .iter()
-                .find(|branch| holds(&branch.key, collective, cell))?;
-            if branch.outcome.is_some() {
-                return branch.outcome.as_ref();
-            }
-            branches = &branch.branches;
-        }
-    }
-
-    fn count_cuts(&self, collective: &Collective) -> Vec<u32> {
-        let mut cuts = Vec::new();
-        visit(self.of(collective), None, &mut |key| {
-            if let Key::Below(Measure::Procs | Measure::RanksPerNode, limit) = *key {
-                cuts.extend(u32::try_from(limit));
-            }
-        });
-        cuts
-    }
-
-    fn size_cuts(&self, collective: &Collective, procs: Procs) -> Vec<u64> {
-        let mut cuts = Vec::new();
-        visit(self.of(collective), Some(procs), &mut |key| {
-            cuts.extend(match *key {
-                Key::Below(Measure::Size, limit) => Some(limit),
-                Key::Below(Measure::Count, limit) => Some(limit * ELEMENT),
-                Key::Below(Measure::TotalSize, limit) => {
-                    let (times, per) = total_size(collective, procs);
-                    Some(limit.div_ceil(times) * per)
-                }
-                Key::FewElements => Some(ELEMENT << procs.0.max(1).ilog2()),
-                _ => None,
-            });
-        });
-        cuts
-    }
-}
-
-/// Calls `each` for the tests that a communicator of `procs` can meet.
-fn visit(branches: &[Branch], procs: Option<Procs>, each: &mut impl FnMut(&Key)) {
-    for branch in branches.iter().filter(|branch| branch.outcome.is_none()) {
-        let settled = match (&branch.key, procs) {
-            (Key::Below(Measure::Procs, limit), Some(procs)) => Some(u64::from(procs.0) < *limit),
-            _ => None,
-        };
-        each(&branch.key);
-        if settled != Some(false) {
-            visit(&branch.branches, procs, each);
-        }
-        if settled == Some(true) {
-            break;
-        }
-    }
-}
-
-/// `total_msg_size` is the first number times the bytes over the second.
-fn total_size(collective: &Collective, procs: Procs) -> (u64, u64) {
-    match collective {
-        Collective::Gather | Collective::Scatter => (key_factor(collective, procs), ELEMENT),
-        Collective::ReduceScatter | Collective::ReduceScatterBlock => (1, 1),
-        _ => (procs.0.max(1).into(), 1),
-    }
-}
-
-fn holds(key: &Key, collective: &Collective, cell: Cell) -> bool {
-    let (procs, bytes) = (u64::from(cell.procs.0.max(1)), cell.bytes.0);
-    let nodes = cell.nodes.map_or(1, |nodes| u64::from(nodes.0.max(1)));
-    match *key {
-        Key::Any | Key::Leaf => true,
-        Key::Collective(_) | Key::Unknown => false,
-        Key::FewElements => bytes / ELEMENT < 1 << procs.ilog2(),
-        Key::Below(measure, limit) => {
-            let (times, per) = total_size(collective, cell.procs);
-            limit
-                > match measure {
-                    Measure::Procs => procs,
-                    Measure::RanksPerNode => procs.div_ceil(nodes),
-                    Measure::Size => bytes,
-                    Measure::TotalSize => (bytes / per).saturating_mul(times),
-                    Measure::Count => bytes / ELEMENT,
-                }
-        }
-        Key::Is(flag, wanted) => {
-            wanted
-                == match flag {
-                    Flag::PowerOfTwo => procs.is_power_of_two(),
-                    Flag::OneNode => nodes == 1,
-                    Flag::Parent => nodes < procs,
-                    Flag::InPlace | Flag::Threaded => false,
-                    Flag::Intra
-                    | Flag::Commutative
-                    | Flag::BuiltIn
-                    | Flag::Regular
-                    | Flag::Consecutive => true,
-                }
-        }
     }
 }
 

@@ -7,7 +7,8 @@ use std::io::{self, Read};
 use serde::de::{DeserializeSeed, Deserializer, Error, MapAccess, Visitor};
 
 use super::key::{Key, Measure};
-use super::{Branch, DEFAULT_MARK, Selection, leaf_prefix, parameter_keys};
+use super::{Branch, DEFAULT_MARK, Selection, is_device, leaf_prefix, parameter_keys};
+use crate::LibraryVersion;
 use crate::catalogue::Catalogue;
 use crate::formats::FileRule;
 use crate::formats::lint::LintFinding;
@@ -31,15 +32,7 @@ impl Selection {
         .deserialize(&mut json);
         let mut branches = parsed
             .and_then(|branches| json.end().map(|()| branches))
-            .map_err(|error| {
-                let cause =
-                    format!("this is no selection tree, so MPICH would crash on it: {error}");
-                LintFinding::fault(
-                    error.line(),
-                    cause,
-                    "mend the JSON, in which every value is an object",
-                )
-            })?;
+            .map_err(|error| unreadable(text, &error))?;
         if branches.iter().all(|branch| branch.collective().is_none()) {
             let cause = "this is no selection tree: it has no `collective=` at the top";
             return Err(LintFinding::fault(
@@ -48,14 +41,46 @@ impl Selection {
                 "start from the library's own tree, as `export` does",
             ));
         }
-        let catalogue = Catalogue::new(MPICH, None);
+        // MVAPICH has the newest algorithms of MPICH, and its own.
+        let catalogue = Catalogue::new(MPICH, LibraryVersion::parse("MVAPICH 4.1"));
         for branch in &mut branches {
             if let Some(collective) = branch.collective().cloned() {
                 interpret(&mut branch.branches, &collective, &catalogue, true);
             }
         }
-        Ok(Self { branches })
+        let mut selection = Self {
+            branches,
+            is_device: is_device(text),
+            may_hold_defaults: false,
+        };
+        selection.may_hold_defaults = selection.missing().is_empty();
+        Ok(selection)
     }
+}
+
+/// MPICH's parser forgives more than JSON allows.
+fn unreadable(text: &str, error: &serde_json::Error) -> LintFinding {
+    let place = text
+        .lines()
+        .nth(error.line().saturating_sub(1))
+        .and_then(|line| line.get(error.column().saturating_sub(1)..));
+    let is_lenient = error.to_string().starts_with("trailing")
+        || place.is_some_and(|it| it.starts_with(['/', '\'']));
+    if error.is_syntax() && is_lenient {
+        let question =
+            format!("how MPICH reads this selection tree, which is not strict JSON: {error}");
+        return LintFinding::unclear(
+            error.line(),
+            question,
+            "remove comments, stray commas and single quotes",
+        );
+    }
+    let cause = format!("this is no selection tree, so MPICH would crash on it: {error}");
+    LintFinding::fault(
+        error.line(),
+        cause,
+        "mend the JSON, in which every value is an object",
+    )
 }
 
 /// Gives leaves their choices, and each `comm_size<N` its real meaning: once a test of the call
@@ -66,13 +91,14 @@ fn interpret(
     catalogue: &Catalogue,
     mut settled: bool,
 ) {
-    let alone = branches.len() == 1;
+    let (alone, mut procs_taken) = (branches.len() == 1, 0);
     for branch in branches {
         settled &= branch.key.is_of_communicator();
         match &mut branch.key {
             Key::Leaf => {
-                let choice = catalogue.canonical(collective, &choice_of(branch, collective));
+                let choice = choice_of(branch, collective, catalogue);
                 branch.outcome = Some(FileRule::new(choice, branch.line));
+                procs_taken = u64::MAX;
                 continue;
             }
             Key::Below(Measure::Procs, limit) if !settled && !branch.text.contains('=') => {
@@ -83,23 +109,40 @@ fn interpret(
             }
             _ => {}
         }
+        procs_taken = match branch.key {
+            Key::Below(Measure::Procs, limit) => procs_taken.max(limit),
+            _ => u64::MAX,
+        };
+        branch.procs_taken = procs_taken;
         interpret(&mut branch.branches, collective, catalogue, settled);
     }
 }
 
-fn choice_of(leaf: &Branch, collective: &Collective) -> Choice {
-    let text = leaf.text.replace(' ', "");
+/// The leaf's algorithm or composition, with each parameter that has not its usual value.
+fn choice_of(leaf: &Branch, collective: &Collective, catalogue: &Catalogue) -> Choice {
+    let text = leaf
+        .text
+        .replace(' ', "")
+        .replace("composition=MPIDI_", "algorithm=MPIR_");
     let own = text
         .strip_prefix(&leaf_prefix(collective))
         .and_then(|rest| rest.split_once('_'));
     let name = own.map_or(text.trim_start_matches("algorithm="), |(_, name)| name);
+    let entry = catalogue
+        .entry(collective, name)
+        .filter(|entry| entry.name == name);
+    let (fixed, names) = (entry.map_or(&[][..], |entry| entry.fixed), parameter_keys());
+    let settings = leaf.branches.iter().map(|it| it.text.replace(' ', ""));
     let mut choice = Choice::named(name);
-    for (name, key) in parameter_keys() {
-        if let Some(value) = leaf.setting(key) {
-            choice = choice.with(name, value);
-        }
+    for setting in settings.filter(|it| !fixed.contains(&it.as_str())) {
+        let (key, value) = setting.split_once('=').unwrap_or((&setting, ""));
+        let ours = names.iter().find(|it| *it.1 == key).map_or(key, |it| it.0);
+        choice = choice.with(ours, value);
     }
-    choice
+    match entry {
+        Some(_) => catalogue.canonical(collective, &choice),
+        None => choice,
+    }
 }
 
 impl Branch {

@@ -1,11 +1,11 @@
 //! What goes wrong under a rules file that Open MPI loads.
 
 use super::read::read;
-use super::{CommSizeBlock, Section, SizeRule};
+use super::{CommSizeBlock, Section, SizeRule, has_no_size, unswept_algorithms};
 use crate::catalogue::{Needs, Refusal};
+use crate::formats::TuningFile;
 use crate::formats::lint::{LintContext, LintFinding};
-use crate::openmpi::OPENMPI5;
-use colltune_decision_tables::Collective;
+use colltune_decision_tables::{Choice, Collective};
 
 const INT_MAX: u64 = i32::MAX as u64;
 
@@ -17,6 +17,7 @@ pub(super) fn lint(text: &str, context: &LintContext) -> Vec<LintFinding> {
     };
     for (at, section) in rules.sections.iter().enumerate() {
         let collective = &section.collective;
+        findings.extend(rules.unclear(collective));
         if let Some(later) = rules.sections[at + 1..]
             .iter()
             .find(|s| s.collective == *collective)
@@ -77,13 +78,9 @@ impl SectionLinter<'_> {
 
     /// The highest algorithm id, also of the collectives that colltune does not sweep.
     fn highest_id(&self) -> u64 {
-        let catalogue = self.context.catalogue;
-        match self.section.collective.name() {
-            "allgatherv" if catalogue.target() == OPENMPI5 => 6,
-            "allgatherv" => 5,
-            "alltoallv" | "scan" | "exscan" => 2,
-            _ => catalogue.entries(&self.section.collective).len() as u64,
-        }
+        let (catalogue, collective) = (self.context.catalogue, &self.section.collective);
+        (catalogue.entries(collective).len()
+            + unswept_algorithms(collective, catalogue.target()).len()) as u64
     }
 
     fn section(&mut self) {
@@ -166,10 +163,12 @@ impl SectionLinter<'_> {
                     cause,
                     "sort the block by its first column, each size once",
                 );
-            } else if *collective == Collective::Barrier {
+            } else if has_no_size(collective) {
                 self.fault(
                     rule.line,
-                    "a barrier has 0 bytes, so this rule is unreachable".into(),
+                    format!(
+                        "Open MPI keys every {collective} as 0 bytes, so this rule is unreachable"
+                    ),
                     "remove it",
                 );
             } else if matches!(collective, Collective::Gather | Collective::Scatter)
@@ -212,10 +211,9 @@ impl SectionLinter<'_> {
             );
         }
         let entry = catalogue.entry(collective, &choice.algorithm);
-        let two_procs = entry.map_or(
-            collective.name() == "allgatherv" && rule.algorithm == 5,
-            |entry| matches!(entry.needs, Some((Needs::TwoProcs, _))),
-        );
+        let two_procs = entry.map_or(choice.algorithm == "two_proc", |entry| {
+            matches!(entry.needs, Some((Needs::TwoProcs, _)))
+        });
         if two_procs && serves_more_than_two {
             let cause =
                 "two_proc fails on more than 2 procs, and this block serves such communicators";
@@ -235,8 +233,16 @@ impl SectionLinter<'_> {
             );
             self.warn(rule.line, cause, "use 1 to 32; a forced chain has 4");
         }
+        // The request limit bears on no hazard, and no table can hold it.
+        let known = choice
+            .parameters
+            .iter()
+            .filter(|(name, _)| *name != "requests");
+        let known = known.fold(Choice::named(&choice.algorithm), |it, (name, value)| {
+            it.with(name, value)
+        });
         if let Err(why @ (Refusal::Unsafe { .. } | Refusal::Broken(_))) =
-            catalogue.admit(collective, choice, assume)
+            catalogue.admit(collective, &known, assume)
         {
             let spread = match collective {
                 Collective::Reduce => {

@@ -1,5 +1,6 @@
 //! The rules file of Open MPI's `tuned` component, in the classic format of versions 4 and 5.
 
+mod han;
 mod lint;
 mod read;
 mod scan;
@@ -9,17 +10,21 @@ use std::collections::BTreeSet;
 use std::ops::Range;
 
 use colltune_decision_tables::table::Source;
+use colltune_decision_tables::{Collective, Procs};
 
+use self::han::HanRules;
 use super::delivery::RulesFile;
 use super::{OPENMPI4, OPENMPI5};
+use crate::Target;
+use crate::catalogue::{Catalogue, key_factor};
 use crate::formats::export::{Plans, Written};
 use crate::formats::lint::{LintContext, LintFinding};
 // A collective's id is its place in this list.
-use crate::Target;
-use crate::catalogue::{Catalogue, key_factor};
 use crate::formats::COLLECTIVES;
-use crate::formats::{FileRule, Format, TuningFile};
-use colltune_decision_tables::{Cell, Collective, Procs};
+use crate::formats::{
+    CallKind, FileRule, FileSteps, Format, SizeThreshold, SizeUnit, TestedValues, TuningFile,
+    content_lines,
+};
 
 const VERSION_MARK: &str = "rule-file-version-";
 
@@ -62,24 +67,105 @@ struct SizeRule {
     outcome: FileRule,
 }
 
-/// The version that a file was most likely written for.
-pub(super) fn likely_target(text: &str) -> Target {
-    let ours = text
-        .lines()
-        .any(|line| line.starts_with(write::MARK) && line.ends_with("for openmpi5"));
-    match ours || text.starts_with(VERSION_MARK) {
-        true => OPENMPI5,
-        false => OPENMPI4,
+/// The version that a file was most likely written for, if it is a rules file at all.
+pub(super) fn likely_target(text: &str) -> Option<Target> {
+    let ours = |target: Target| {
+        let end = format!("for {target}");
+        text.lines()
+            .any(|line| line.starts_with(write::MARK) && line.ends_with(&end))
+    };
+    if ours(OPENMPI5) || text.starts_with(VERSION_MARK) || is_han(text) {
+        return Some(OPENMPI5);
+    }
+    (ours(OPENMPI4) || is_classic(text)).then_some(OPENMPI4)
+}
+
+/// Whether the text is a whole rules file, or has the lines of a damaged one.
+fn is_classic(text: &str) -> bool {
+    let numbers = |(_, line): (usize, &str)| {
+        let code = line.split('#').next().unwrap_or_default();
+        let words = code
+            .split([' ', '\t', ',', ';'])
+            .filter(|word| !word.is_empty());
+        // A row of timings.
+        let has_fraction = words
+            .clone()
+            .any(|word| word.contains('.') && word.parse::<f64>().is_ok());
+        Vec::from_iter(
+            words
+                .map_while(|word| word.parse::<i64>().ok())
+                .take(if has_fraction { 0 } else { 9 }),
+        )
+    };
+    let lines = Vec::from_iter(content_lines(text).map(numbers));
+    let rows = Vec::from_iter(lines.iter().filter(|line| !line.is_empty()));
+    let starts_with_count = rows.first().is_some_and(|row| matches!(row[..], [0..100]));
+    let has_first_rule = rows
+        .iter()
+        .any(|row| row.len() >= 4 && (row[0] == 0 || starts_with_count));
+    let ends_before_rules =
+        starts_with_count && rows.iter().map(|row| row.len()).sum::<usize>() < 9;
+    let is_damaged = rows.len() * 3 >= lines.len() * 2 && (has_first_rule || ends_before_rules);
+    is_damaged || !rows.is_empty() && read::is_whole(text)
+}
+
+/// HAN's file may have ids for all of its names, and then differs only in its counts.
+fn is_han(text: &str) -> bool {
+    let is_whole = |rules: HanRules| rules.findings.is_empty() && !rules.collectives().is_empty();
+    !text.starts_with(write::MARK)
+        && (han::is_named_in(text)
+            || HanRules::parse(text).is_ok_and(is_whole) && !read::is_whole(text))
+}
+
+/// The names of the algorithms of the collectives that colltune does not sweep, from id 1.
+fn unswept_algorithms(collective: &Collective, target: Target) -> &'static [&'static str] {
+    // Open MPI calls the first `default`, which here stands for its built-in decision.
+    const ALLGATHERV: &[&str] = &[
+        "basic_default",
+        "bruck",
+        "ring",
+        "neighbor",
+        "two_proc",
+        "sparbit",
+    ];
+    match collective.name() {
+        "allgatherv" if target == OPENMPI5 => ALLGATHERV,
+        "allgatherv" => &ALLGATHERV[..5],
+        "alltoallv" => &["basic_linear", "pairwise"],
+        "scan" | "exscan" => &["linear", "recursive_doubling"],
+        _ => &[],
+    }
+}
+
+/// Whether Open MPI looks the collective up as 0 bytes, whatever its size.
+fn has_no_size(collective: &Collective) -> bool {
+    matches!(collective.name(), "barrier" | "alltoallv")
+}
+
+fn size_unit(collective: &Collective) -> SizeUnit {
+    match key_factor(collective, Procs(2)) {
+        1 => SizeUnit::Message,
+        _ => SizeUnit::Total,
     }
 }
 
 impl Format for RulesFile {
     fn parse(&self, text: &str) -> Result<Box<dyn TuningFile>, LintFinding> {
-        Ok(Box::new(ClassicRules::parse(text, self.0)?))
+        Ok(match is_han(text) {
+            true => Box::new(HanRules::parse(text)?),
+            false => Box::new(ClassicRules::parse(text, self.0)?),
+        })
     }
 
     fn lint(&self, text: &str, context: &LintContext) -> Vec<LintFinding> {
-        lint::lint(text, context)
+        match is_han(text) {
+            true => HanRules::parse(text).map_or_else(|fatal| vec![fatal], |rules| rules.findings),
+            false => lint::lint(text, context),
+        }
+    }
+
+    fn component(&self, text: &str) -> Option<&'static str> {
+        is_han(text).then_some(han::TITLE)
     }
 
     fn write(
@@ -143,41 +229,44 @@ impl TuningFile for ClassicRules {
             .collect()
     }
 
-    fn scales_with_procs(&self, collective: &Collective) -> bool {
-        key_factor(collective, Procs(2)) > 1
-    }
-
-    fn lookup(&self, collective: &Collective, cell: Cell) -> Option<&FileRule> {
-        let key = match collective {
-            Collective::Barrier => 0,
-            _ => cell
-                .bytes
-                .0
-                .saturating_mul(key_factor(collective, cell.procs)),
-        };
-        Some(&self.block(collective, cell.procs)?.rule(key)?.outcome)
-    }
-
-    fn count_cuts(&self, collective: &Collective) -> Vec<u32> {
-        self.blocks(collective)
-            .iter()
-            .flat_map(|block| block.from.try_into())
-            .collect()
-    }
-
-    fn size_cuts(&self, collective: &Collective, procs: Procs) -> Vec<u64> {
+    fn steps(&self, collective: &Collective, call: CallKind) -> FileSteps<'_> {
         let rules = self
-            .block(collective, procs)
+            .block(collective, call.procs)
             .into_iter()
             .flat_map(|block| &block.rules);
         rules
-            .map(|rule| rule.from.div_ceil(key_factor(collective, procs)))
+            .filter(|rule| rule.reached_from == 0 || !has_no_size(collective))
+            .map(|rule| {
+                (
+                    SizeThreshold(size_unit(collective), rule.reached_from),
+                    Some(&rule.outcome),
+                )
+            })
             .collect()
     }
-}
 
-impl CommSizeBlock {
-    fn rule(&self, key: u64) -> Option<&SizeRule> {
-        self.rules[..self.rules.partition_point(|rule| rule.reached_from <= key)].last()
+    fn tested(&self, collective: &Collective) -> TestedValues {
+        let blocks = self.blocks(collective).iter();
+        TestedValues {
+            procs: blocks.flat_map(|block| block.from.try_into()).collect(),
+            units: [size_unit(collective)].into(),
+            ..TestedValues::default()
+        }
+    }
+
+    fn unclear(&self, collective: &Collective) -> Option<LintFinding> {
+        let blocks = self.blocks(collective).iter();
+        let mut thresholds = blocks.filter_map(|block| block.rules.get(1));
+        let rule = thresholds
+            .next()
+            .filter(|_| matches!(collective.name(), "scan" | "exscan"))?;
+        let question = format!(
+            "which calls reach this rule, since Open MPI keys a {collective} by its datatype's size times the process count"
+        );
+        Some(LintFinding::unclear(
+            rule.line,
+            question,
+            "give the block a single rule",
+        ))
     }
 }

@@ -1,11 +1,13 @@
 //! Reads a rules file the way Open MPI does: as a row of numbers that counts itself.
 
 use super::scan::{Number, scan};
-use super::{COLLECTIVES, ClassicRules, CommSizeBlock, Section, SizeRule, VERSION_MARK};
+use super::{
+    COLLECTIVES, ClassicRules, CommSizeBlock, Section, SizeRule, VERSION_MARK, unswept_algorithms,
+};
 use crate::Target;
 use crate::catalogue::Catalogue;
 use crate::formats::FileRule;
-use crate::formats::lint::LintFinding;
+use crate::formats::lint::{LintFinding, LintSeverity};
 use crate::openmpi::OPENMPI4;
 use colltune_decision_tables::{Choice, Collective};
 
@@ -15,6 +17,15 @@ impl ClassicRules {
     pub(super) fn parse(text: &str, target: Target) -> Result<Self, LintFinding> {
         read(text, &Catalogue::new(target, None)).0
     }
+}
+
+/// Whether the counts in the text account for all of its numbers.
+pub fn is_whole(text: &str) -> bool {
+    let (rules, findings) = read(text, &Catalogue::new(OPENMPI4, None));
+    rules.is_ok()
+        && findings
+            .iter()
+            .all(|it| it.severity == LintSeverity::Warning)
 }
 
 /// The rules or why Open MPI drops the file, and what it misreads on the way.
@@ -47,8 +58,18 @@ pub fn read(
         version_2: version > Some(1),
         one_rule_a_line: false,
         split_rule: None,
+        fifth_number: None,
     };
     let rules = reader.rules();
+    let is_misread =
+        rules.is_err() || reader.split_rule.is_some() || reader.next < reader.numbers.len();
+    if let Some(line) = reader.fifth_number.filter(|_| is_misread) {
+        let cause = format!(
+            "this rule has a fifth number, the request limit, which needs `{VERSION_MARK}2` as the file's first line; without that mark Open MPI misreads all that follows"
+        );
+        let remedy = "remove the number, or add the mark, which needs Open MPI 4.1.8 or 5.0.7";
+        return (Err(LintFinding::fault(line, cause, remedy)), findings);
+    }
     if let Some(line) = reader
         .split_rule
         .filter(|_| reader.one_rule_a_line || rules.is_err())
@@ -80,6 +101,8 @@ struct NumberReader<'a> {
     one_rule_a_line: bool,
     /// The first rule that takes part of one line and part of another.
     split_rule: Option<usize>,
+    /// The first line that holds a rule and one number more.
+    fifth_number: Option<usize>,
 }
 
 fn dropped(line: usize, why: String, remedy: &str) -> LintFinding {
@@ -204,8 +227,19 @@ impl NumberReader<'_> {
                 .get(reader.next)
                 .is_some_and(|n| n.line == last)
         };
+        let mut requests = 0;
         if self.version_2 && line_goes_on(self) {
-            self.take("the rule's request limit")?;
+            requests = self.take("the rule's request limit")?;
+        } else if before != line
+            && line == last
+            && line_goes_on(self)
+            && self.split_rule.is_none()
+            && self
+                .numbers
+                .get(self.next + 1)
+                .is_none_or(|it| it.line != last)
+        {
+            self.fifth_number = self.fifth_number.or(Some(line));
         }
         match (line == last, before == line || line_goes_on(self)) {
             (true, false) => self.one_rule_a_line = true,
@@ -220,7 +254,15 @@ impl NumberReader<'_> {
                 "start the block with `0 0 0 0` and count that rule, or mend the counts above",
             ));
         }
-        let choice = self.choice(collective, algorithm, fanout, segment);
+        let mut choice = self.choice(collective, algorithm, fanout, segment);
+        if requests > 0
+            && matches!(
+                (collective, algorithm),
+                (Collective::Reduce, 2..=6) | (Collective::Alltoall, 4)
+            )
+        {
+            choice = choice.with("requests", requests);
+        }
         Ok(SizeRule {
             from,
             reached_from: previous.map_or(from, |rule| rule.reached_from.max(from)),
@@ -236,10 +278,15 @@ impl NumberReader<'_> {
     fn choice(&self, collective: &Collective, algorithm: u64, fanout: u64, segment: u64) -> Choice {
         let mut entries = self.catalogue.entries(collective).iter();
         let Some(entry) = entries.find(|entry| entry.id.map(u64::from) == Some(algorithm)) else {
-            return if algorithm == 0 {
-                Choice::default()
-            } else {
-                Choice::named(algorithm.to_string())
+            let names = unswept_algorithms(collective, self.catalogue.target());
+            let is_run = !names.is_empty() || Collective::SWEPT.contains(collective);
+            return match algorithm.checked_sub(1).filter(|_| is_run) {
+                Some(at) => Choice::named(
+                    names
+                        .get(at as usize)
+                        .map_or(algorithm.to_string(), |it| it.to_string()),
+                ),
+                None => Choice::default(),
             };
         };
         let given = [("fanout", fanout.clamp(1, 32)), ("segment", segment)].into_iter();

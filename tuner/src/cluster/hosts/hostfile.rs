@@ -18,37 +18,52 @@ pub fn read(path: &Path, usual_slots: u32) -> anyhow::Result<Vec<Host>> {
     parse(&text, usual_slots).map_err(|error| anyhow!("{path}:{error}\n  remedy: {FORMS}"))
 }
 
+/// One line of a host file.
+struct HostLine<'a> {
+    name: &'a str,
+    slots: Option<u32>,
+    /// Whether it counts in Open MPI's way, in which a host without a count has all of its cores.
+    has_keyword: bool,
+}
+
 /// An error begins with its line number.
 fn parse(text: &str, usual_slots: u32) -> anyhow::Result<Vec<Host>> {
-    let mut hosts: Vec<Host> = Vec::new();
-    let mut places = HashMap::new();
-    let mut counted = false;
+    // With each host, whether the file says how many slots it has.
+    let mut hosts: Vec<(Host, bool)> = Vec::new();
+    let (mut places, mut has_keywords) = (HashMap::new(), false);
     for (line, number) in text.lines().zip(1..) {
         let line = line.split('#').next().unwrap_or_default().trim();
         if line.is_empty() {
             continue;
         }
-        let (name, slots) = parse_line(line).map_err(|cause| anyhow!("{number}: {cause}"))?;
+        let HostLine {
+            name,
+            slots,
+            has_keyword,
+        } = parse_line(line).map_err(|cause| anyhow!("{number}: {cause}"))?;
         let place = *places.entry(name.to_lowercase()).or_insert(hosts.len());
-        counted |= slots.is_some() || place < hosts.len();
         if place == hosts.len() {
             let name = name.into();
-            hosts.push(Host { name, slots: 0 });
+            hosts.push((Host { name, slots: 0 }, false));
         }
-        hosts[place].slots += slots.unwrap_or(1);
+        let (host, counted) = &mut hosts[place];
+        *counted = slots.is_some() || host.slots > 0;
+        host.slots += slots.unwrap_or(1);
+        has_keywords |= has_keyword;
         ensure!(
-            hosts[place].slots <= MOST_SLOTS,
+            host.slots <= MOST_SLOTS,
             "{number}: {name} has more than {MOST_SLOTS} slots"
         );
     }
     ensure!(!hosts.is_empty(), "1: the file names no host");
-    if !counted {
-        hosts.iter_mut().for_each(|host| host.slots = usual_slots);
+    if has_keywords || hosts.iter().all(|(_, counted)| !counted) {
+        let uncounted = hosts.iter_mut().filter(|(_, counted)| !counted);
+        uncounted.for_each(|(host, _)| host.slots = usual_slots);
     }
-    Ok(hosts)
+    Ok(hosts.into_iter().map(|(host, _)| host).collect())
 }
 
-fn parse_line(line: &str) -> anyhow::Result<(&str, Option<u32>)> {
+fn parse_line(line: &str) -> anyhow::Result<HostLine<'_>> {
     let separator = |c: char| c.is_whitespace() || matches!(c, ':' | '=');
     let mut words = line.split(separator).filter(|word| !word.is_empty());
     let name = words.next().unwrap_or_default();
@@ -57,23 +72,38 @@ fn parse_line(line: &str) -> anyhow::Result<(&str, Option<u32>)> {
         name.starts_with(|c: char| c.is_ascii_alphanumeric()) && name.chars().all(legal),
         "`{name:.80}` is not a host name"
     );
-    let mut slots = None;
+    let count = |word: Option<&str>| {
+        let word = word.unwrap_or_default();
+        let count = word.parse().ok().filter(|n| (1..=MOST_SLOTS).contains(n));
+        count.with_context(|| format!("`{word:.80}` is not a slot count from 1 to {MOST_SLOTS}"))
+    };
+    let (mut bare, mut slots, mut most) = (None, None, None);
     while let Some(word) = words.next() {
-        let count = match word.to_lowercase().as_str() {
-            "slots" | "cpu" | "count" => words.next().unwrap_or_default(),
-            "max_slots" | "max-slots" | "ifhn" | "binding" | "user" => {
-                words.next();
-                continue;
+        let keyword = word.to_lowercase();
+        match Vec::from_iter(keyword.split(['-', '_']))[..] {
+            ["slots" | "cpu" | "count"] => slots = Some(count(words.next())?),
+            ["max", "slots" | "cpu" | "count"] | ["slots" | "cpu" | "count", "max"] => {
+                most = Some(count(words.next())?)
             }
-            _ if slots.is_none() && !word.starts_with(char::is_alphabetic) => word,
+            ["ifhn" | "binding" | "user" | "username" | "port"] | ["user", "name"] => {
+                _ = words.next();
+            }
+            _ if bare.or(slots).is_none() && !word.starts_with(char::is_alphabetic) => {
+                bare = Some(count(Some(word))?)
+            }
             _ => bail!("`{word:.80}` after {name} is not a slot count"),
-        };
-        let parsed = count.parse().ok().filter(|n| (1..=MOST_SLOTS).contains(n));
-        slots = Some(parsed.with_context(|| {
-            format!("`{count:.80}` is not a slot count from 1 to {MOST_SLOTS}")
-        })?);
+        }
     }
-    Ok((name, slots))
+    let given = slots.or(bare);
+    ensure!(
+        most.is_none() || given <= most,
+        "{name} has more slots than its max_slots"
+    );
+    Ok(HostLine {
+        name,
+        slots: given.or(most),
+        has_keyword: slots.or(most).is_some(),
+    })
 }
 
 #[cfg(test)]
@@ -99,9 +129,24 @@ mod tests {
     }
 
     #[test]
+    fn a_limit_without_a_count_is_the_count() {
+        let sample = include_str!("../../../../tests/samples/hosts-max-slots");
+        let counts = |text| Vec::from_iter(parse(text, 64).unwrap().iter().map(|host| host.slots));
+        assert_eq!(counts(sample), [8, 8]);
+        assert_eq!(
+            counts("a max-slots=3\nb slots_max=4\nc max_slots=9 slots=2\nd\n"),
+            [3, 4, 2, 64]
+        );
+    }
+
+    #[test]
     fn a_bad_line_is_named() {
         for (text, message) in [
             ("a\nb slots=0", "2: `0` is not a slot count"),
+            (
+                "a slots=4 max_slots=2",
+                "1: a has more slots than its max_slots",
+            ),
             ("a slots=", "1: `` is not a slot count"),
             (
                 "\n\n-oProxyCommand",

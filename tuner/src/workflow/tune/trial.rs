@@ -4,8 +4,8 @@ use std::fs;
 use std::path::Path;
 
 use anyhow::{Context, Result};
+use colltune_decision_tables::Table;
 use colltune_decision_tables::table::Score;
-use colltune_decision_tables::{Procs, Table};
 use colltune_libraries::Installation;
 use colltune_libraries::formats::export::Destination;
 use colltune_libraries::ship::{self, Digest, ReleaseFiles, Shipment};
@@ -172,7 +172,6 @@ pub(super) fn install(
     folder: &Path,
 ) -> Result<ShippedTable> {
     let library = cluster.runtime.library();
-    let site = library.map(Installation::site_tuning).unwrap_or_default();
     let mut shipped = ShippedTable::new(ship::ship(files, folder)?)?;
     // The summary then gives the line that unpins, with what it replaces.
     shipped.unpin = shipped.is_stopped_by_a_pin(library)?;
