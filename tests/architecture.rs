@@ -189,7 +189,11 @@ fn only_a_librarys_folder_names_its_variables_or_branches_on_it() {
             );
         }
         for name in names {
-            let marks = [format!("\"{name}\""), format!("{name}::")];
+            let marks = [
+                format!("\"{name}\""),
+                format!("::{name}::"),
+                format!(" {name}::"),
+            ];
             let found = marks
                 .iter()
                 .find(|mark| code.to_lowercase().contains(*mark));

@@ -48,7 +48,8 @@ fn pins(exported: &Exported) -> Vec<Pin> {
         DEVICE_FILE,
         "MPIR_CVAR_CH4_POSIX_COLL_SELECTION_TUNING_JSON_FILE",
     ];
-    let mut pins = Vec::from(files.map(|name| pin(Control, name, &[], Stops)));
+    // Before a job has started, MPI_T gives a string's default.
+    let mut pins = Vec::from_iter(files.into_iter().flat_map(|name| given(name, &[])));
     for collective in &exported.tuned {
         // The library puts a forced algorithm before the tree. But the device layer now takes some
         // of its calls, and the table would hand those to it too.

@@ -55,6 +55,8 @@ impl Check {
              {}=1 makes each rank say what it decided",
             super::VERBOSE
         ));
+        // Hydra drops the output that it has not yet read when a job aborts.
+        system::sleep(Duration::from_millis(500));
         self.library.abort(comm);
     }
 
