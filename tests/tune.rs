@@ -206,7 +206,7 @@ fn more_ranks_than_cores_are_warned_of_and_marked() -> Result<()> {
         timings
             .lines()
             .skip(1)
-            .all(|row| row.ends_with(",oversubscribed,ok")),
+            .all(|row| row.ends_with(",oversubscribed,start=instant,ok")),
         "{timings}"
     );
     Ok(())

@@ -62,6 +62,14 @@ impl Collective {
         })
     }
 
+    #[doc(hidden)]
+    pub fn has_root(&self) -> bool {
+        matches!(
+            self,
+            Self::Bcast | Self::Reduce | Self::Gather | Self::Scatter
+        )
+    }
+
     /// Whether the MPI standard has a collective of this name.
     #[doc(hidden)]
     pub fn is_standard(&self) -> bool {

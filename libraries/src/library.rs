@@ -134,6 +134,11 @@ pub trait Library: Sync {
         false
     }
 
+    /// The calls on a communicator after which its own choice of algorithm no longer changes.
+    fn calls_to_settle(&self) -> usize {
+        1
+    }
+
     /// What lets `default` share a launch with the candidates, without changing what it runs.
     fn baseline(&self, _installed: &Installation) -> Controls {
         Controls::default()

@@ -5,7 +5,7 @@ use std::path::Path;
 use colltune_decision_tables::{Cell, Collective};
 use colltune_libraries::Target;
 pub use colltune_models::run::Assurance;
-use colltune_models::run::{ShippedContent, SpeedUp, Verification};
+use colltune_models::run::{Conclusion, Sensitivity, ShippedContent, SpeedUp, Verification};
 use colltune_models::stats::geometric_mean;
 
 use crate::analysis::Analysis;
@@ -76,6 +76,14 @@ impl<'a> RunVerdict<'a> {
         self.verification?.speed_up
     }
 
+    /// What `tune` concluded, or else what the timings alone allow.
+    fn conclusion(&self) -> Option<Conclusion> {
+        match self.verification {
+            Some(verification) => verification.conclusion,
+            None => Sensitivity::of(&self.run.grids).map(|it| it.conclude(self.rules > 0)),
+        }
+    }
+
     fn is_all_oversubscribed(&self) -> bool {
         let mut grids = self.run.grids.iter();
         self.slowdown.is_some() && grids.all(|grid| grid.oversubscribed.len() == grid.cells.len())
@@ -93,7 +101,10 @@ impl<'a> RunVerdict<'a> {
             _ if self.rules == 0 && self.is_all_oversubscribed() => {
                 "Ranks outnumbered cores, and the table has no rule".into()
             }
-            _ if self.rules == 0 => "The defaults are already right here".into(),
+            _ if self.rules == 0 => self
+                .conclusion()
+                .map_or("The table has no rule", |it| it.headline())
+                .into(),
             (.., Some(gain), _) => {
                 format!(
                     "On these timings the table is {} where its rules apply",
@@ -127,11 +138,11 @@ impl<'a> RunVerdict<'a> {
                 "Such timings earn no rule, unless tune is given --allow-oversubscribed.".into()
             }
             _ if self.rules == 0 && self.slowdown.is_none() => "There is nothing to tune.".into(),
-            _ if self.rules == 0 => {
-                "No rule held a gain over the library's own choice, so there is nothing to ship."
-                    .into()
-            }
-            Assurance::Verified => format!(
+            _ if self.rules == 0 => self.conclusion().map_or_else(
+                || "No rule held a gain over the library's own choice, so there is nothing to ship.".into(),
+                |it| it.basis(),
+            ),
+Assurance::Verified => format!(
                 "Measured on fresh launches with the shipped file, in {cells}. \
                  Everywhere else the library still decides."
             ),

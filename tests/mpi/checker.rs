@@ -79,11 +79,27 @@ impl<'a> Checker<'a> {
             let Some(fault) = self.first_right_untuned(words, &launch.failures) else {
                 continue;
             };
-            if fault.number == launch.failures[0].number {
+            // The library's own fault in an earlier case may have damaged the heap. Where the heap
+            // lies otherwise, that case may show nothing itself.
+            let fails_alone = |checker: &Self| {
+                let only = Some(std::slice::from_ref(&fault));
+                !checker
+                    .launch(Some(ship), words, fault.number, "", only)
+                    .failures
+                    .is_empty()
+            };
+            let is_right_untuned = |checker: &Self| {
+                checker
+                    .launch(None, words, from, "", None)
+                    .failures
+                    .is_empty()
+            };
+            if fault.number == launch.failures[0].number
+                && (fails_alone(self) || is_right_untuned(self))
+            {
                 return Some(fault);
             }
-            // The library's own fault in an earlier case may have damaged the heap.
-            next = Some(fault.number);
+            next = Some(fault.number.max(from + 1));
         }
         None
     }

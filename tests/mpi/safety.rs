@@ -92,18 +92,31 @@ fn every_exportable_algorithm_is_right(rig: Rig) {
     }
     let (mut checker, mut on_two_nodes) = (sampling(&rig), sampling(&rig));
     on_two_nodes.environment = vec![("MPIR_CVAR_NUM_CLIQUES".into(), "2".into())];
+    let mut faults = Vec::new();
     for ((assume, _), rules) in rounds {
         ship(&rig, &rules, &assume);
-        let those = |wanted: &dyn Fn(&Collective, &Choice) -> bool| {
-            let rules = rules.iter().filter(|rule| wanted(&rule.0, &rule.1));
-            Some(names(rules.map(|rule| &rule.0))).filter(|names| !names.is_empty())
-        };
-        if let Some(names) = those(&|_, choice| choice.algorithm != "smp") {
-            checker.assert_right("ship", &names, &assume);
-        }
-        if let Some(names) = those(&|_, choice| choice.algorithm == "smp") {
-            on_two_nodes.assert_right("ship", &names, &assume);
-        }
+        // A fault ends the round for its own collective alone.
+        let mut check =
+            |checker: &mut Checker, wanted: &dyn Fn(&Collective, &Choice) -> bool, more| {
+                let mut left = Vec::from_iter(rules.iter().filter(|rule| wanted(&rule.0, &rule.1)));
+                while !left.is_empty() {
+                    let words = names(left.iter().map(|rule| &rule.0)) + more;
+                    let Some(fault) = checker.first_fault("ship", &words, &assume) else {
+                        break;
+                    };
+                    let table = rules.iter().map(|(of, choice)| format!("{of} {choice}"));
+                    let table = Vec::from_iter(table).join(", ");
+                    faults.push(format!("{}: {}, under {table}", fault.case, fault.symptom));
+                    eprintln!("{}", faults[faults.len() - 1]);
+                    left.retain(|(of, _)| !fault.case.starts_with(&format!("collective={of} ")));
+                }
+            };
+        check(&mut checker, &|_, choice| choice.algorithm != "smp", "");
+        check(
+            &mut on_two_nodes,
+            &|_, choice| choice.algorithm == "smp",
+            "",
+        );
         let reaches_every_size = |collective: &Collective, _: &Choice| {
             let Abilities {
                 sizes,
@@ -113,10 +126,15 @@ fn every_exportable_algorithm_is_right(rig: Rig) {
             *collective != Collective::Barrier && !(sizes && default_ranges)
         };
         if common::full() && !assume.contains(&Assumption::Under2GiB) {
-            let huge = those(&reaches_every_size).map(|names| names + " count=huge");
-            huge.inspect(|words| checker.assert_right("ship", words, &assume));
+            // A library may not survive one such call after another.
+            for (one, _) in &rules {
+                let wanted =
+                    |of: &Collective, choice: &Choice| of == one && reaches_every_size(of, choice);
+                check(&mut checker, &wanted, " count=huge");
+            }
         }
     }
+    assert!(faults.is_empty(), "{}", faults.join("\n"));
     assert!(checker.cases > 1000, "{}", checker.cases);
 }
 

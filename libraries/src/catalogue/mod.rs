@@ -51,7 +51,7 @@ fn harm(needs: Assumption) -> &'static str {
             "it gives wrong results or crashes on some derived datatypes or predefined pairs"
         }
         Assumption::ValidIgnoredArguments => {
-            "any rule for this collective makes the library read arguments that MPI ignores, and crash or hang on them"
+            "it makes the library read arguments that MPI ignores, and crash or hang on them"
         }
         Assumption::Under2GiB => "it fails on a call of 2 GiB or more in all",
     }

@@ -89,6 +89,11 @@ impl Library for IntelMpi {
         command.args(request.hosts.iter().flat_map(|hosts| ["-hosts", hosts]));
     }
 
+    /// It changes to shared memory at the fifth call.
+    fn calls_to_settle(&self) -> usize {
+        5
+    }
+
     fn inspects(&self, control: &str) -> bool {
         control.starts_with("MPIR_CVAR_")
     }

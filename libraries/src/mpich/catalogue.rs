@@ -35,6 +35,8 @@ pub(super) fn entries(collective: &Collective, library: Option<LibraryVersion>) 
         entry
             .hazards
             .extend(match (collective, entry.name.as_str()) {
+                (Collective::Alltoall, "nb") => Some(Hazard::IgnoredArguments),
+                (Collective::Reduce, "nb") if mvapich => Some(Hazard::DerivedTypes),
                 (Collective::Alltoall, "brucks") if before([4, 3, 0]) => Some(Hazard::DerivedTypes),
                 (Collective::Allreduce, "recursive_multiplying")
                     if mvapich || before([5, 0, 0]) =>

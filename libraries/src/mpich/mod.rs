@@ -105,6 +105,11 @@ impl Library for Mpich {
         }
     }
 
+    /// It changes to shared memory at the fifth call.
+    fn calls_to_settle(&self) -> usize {
+        5
+    }
+
     fn inspects(&self, control: &str) -> bool {
         control.starts_with(PREFIX)
     }

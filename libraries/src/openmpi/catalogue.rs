@@ -35,7 +35,7 @@ pub(super) fn entries(collective: &Collective, target: Target) -> Vec<Entry> {
                 .hazard(SegmentedMixedTypes)
                 .sweep(PIPELINED),
             segmented(4, "split_binary_tree")
-                .hazard(MixedTypes)
+                .hazard(DerivedTypes)
                 .needs(Needs::Halves, Runs("pipeline")),
             segmented(5, "binary_tree").hazard(SegmentedMixedTypes),
             segmented(6, "binomial").hazard(SegmentedMixedTypes),

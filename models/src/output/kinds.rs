@@ -51,6 +51,10 @@ pub const VERIFICATION: OutputKind = kind("verification", Edits::NotKept, |text|
     has_keys(text, &["faults", "cells"])
 });
 
+pub const PROGRESS: OutputKind = kind("record of an unfinished tune", Edits::NotKept, |text| {
+    has_keys(text, &["timed_cells", "passed_cases"])
+});
+
 pub const PAGE: OutputKind = kind("colltune report", Edits::NotKept, |text| {
     text.starts_with("<!DOCTYPE") && text.contains("colltune report")
 });

@@ -10,7 +10,14 @@ use serde_json::{Map, Value};
 use super::{Fingerprint, Secrets};
 
 /// The keys of `run.yaml` that are no settings.
-pub const RECORD_KEYS: [&str; 4] = ["version", "fingerprint", "layouts", "excluded"];
+pub const RECORD_KEYS: [&str; 6] = [
+    "version",
+    "fingerprint",
+    "layouts",
+    "excluded",
+    "mapping",
+    "inconclusive",
+];
 
 /// What a run found, beside its settings.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
@@ -21,6 +28,12 @@ pub struct RunRecord {
     /// Kept so that a later job, on other hosts, continues the same grid.
     pub layouts: Vec<Layout>,
     pub excluded: Vec<Excluded>,
+    /// How the ranks lay on their nodes and cores.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub mapping: Option<String>,
+    /// Whether the latest `tune` could not tell, so that the next one adds repeats.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub inconclusive: bool,
     /// The other keys, by their flags' names. The command line checks and writes them.
     #[serde(flatten, skip_serializing)]
     pub settings: Map<String, Value>,

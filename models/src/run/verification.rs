@@ -7,6 +7,7 @@ use colltune_decision_tables::{Cell, Choice, Collective, Table};
 use colltune_libraries::ship::Digest;
 use serde::{Deserialize, Serialize};
 
+use super::{Conclusion, Verdict};
 use crate::timings::Micros;
 
 /// The default's time over the table's, with a 95% confidence interval.
@@ -23,6 +24,11 @@ pub struct VerifiedCell {
     pub collective: Collective,
     #[serde(flatten)]
     pub cell: Cell,
+    #[serde(default)]
+    pub root: u32,
+    /// Whether the ranks were dealt out to the nodes in turn.
+    #[serde(default)]
+    pub round_robin: bool,
     /// The deciding leaf, as `lookup` names it.
     pub rule: String,
     #[serde(flatten)]
@@ -63,6 +69,10 @@ pub struct Verification {
     pub safety_cases: u64,
     /// Over the cells in which the table replaces the default. `None` if there are none.
     pub speed_up: Option<SpeedUp>,
+    /// Over all cells of the sweep. `None` without its timings, or without a rule.
+    pub overall_speed_up: Option<SpeedUp>,
+    /// What the `tune` that made the table concluded.
+    pub conclusion: Option<Conclusion>,
     pub cells: Vec<VerifiedCell>,
     /// The rules that `tune` removed, each with its reason.
     pub dropped: Vec<String>,
@@ -70,6 +80,11 @@ pub struct Verification {
 }
 
 impl Verification {
+    pub fn is_inconclusive(&self) -> bool {
+        self.conclusion
+            .is_some_and(|it| it.verdict == Verdict::Inconclusive)
+    }
+
     /// Sets the standing from what was found about `table`.
     pub fn conclude(&mut self, table: Option<&Table>) {
         let has_rules = table.is_none_or(|table| table.rules().next().is_some());

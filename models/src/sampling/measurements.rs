@@ -4,14 +4,17 @@ use std::collections::{BTreeMap, HashSet};
 
 use colltune_decision_tables::{Cell, Choice};
 
-use super::CellRequest;
 use super::space::Space;
+use super::{Barred, CellRequest};
 use crate::grid::Grid;
 use crate::timings::Row;
 
 pub(super) struct Measurements<'a> {
     pub space: &'a Space,
+    /// Without the barred candidates.
     pub grid: Grid,
+    pub barred: HashSet<Choice>,
+    failed: HashSet<&'a Choice>,
     /// The candidates that have a row, with a time or without.
     answered: BTreeMap<Cell, HashSet<&'a Choice>>,
     /// How many of them were asked for. A journal also notes what a plan leaves out.
@@ -19,11 +22,18 @@ pub(super) struct Measurements<'a> {
 }
 
 impl<'a> Measurements<'a> {
-    pub fn new(space: &'a Space, rows: &'a [Row]) -> Self {
+    pub fn new(space: &'a Space, rows: &'a [Row], barred: &Barred) -> Self {
+        let barred = barred.iter().filter(|it| it.0 == space.collective);
+        let barred = HashSet::from_iter(barred.map(|it| it.1.clone()));
         let mut answered = BTreeMap::<_, HashSet<_>>::new();
-        let mut paid = BTreeMap::new();
+        let (mut paid, mut failed) = (BTreeMap::new(), HashSet::new());
         for row in rows.iter().filter(|row| row.collective == space.collective) {
             let is_new = answered.entry(row.cell).or_default().insert(&*row.choice);
+            failed.extend(
+                row.time
+                    .is_err_and(|it| it.disqualifies())
+                    .then_some(&*row.choice),
+            );
             let planned = || space.planned(row.cell).contains(&row.choice);
             if is_new && (row.time.is_ok() || planned()) {
                 *paid.entry(row.cell).or_default() += 1;
@@ -31,9 +41,14 @@ impl<'a> Measurements<'a> {
         }
         Self {
             space,
-            grid: Grid::of(&space.collective, rows),
+            grid: Grid::of(
+                &space.collective,
+                rows.iter().filter(|row| !barred.contains(&*row.choice)),
+            ),
+            barred,
             answered,
             paid,
+            failed,
         }
     }
 
@@ -52,7 +67,7 @@ impl<'a> Measurements<'a> {
             .answered
             .get(&cell)
             .is_some_and(|known| known.contains(choice));
-        !answered && !self.grid.disqualified.contains_key(choice)
+        !answered && !self.failed.contains(choice)
     }
 
     /// A request for those of `choices` that are open, if any is.

@@ -11,7 +11,7 @@ mod refine;
 mod repeat;
 mod space;
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use colltune_decision_tables::{Cell, Choice, Collective};
 
@@ -29,6 +29,9 @@ pub struct CellRequest {
     pub cell: Cell,
     pub choices: Vec<Choice>,
 }
+
+/// Candidates that cannot be shipped. They are measured in the first stage alone.
+pub type Barred = BTreeSet<(Collective, Choice)>;
 
 /// What answers the requests.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -77,6 +80,8 @@ pub struct SweepSampler {
     stages: std::slice::Iter<'static, SweepStage>,
     answers: SourceKind,
     most_pairs: usize,
+    barred: Barred,
+    repeats_all: bool,
 }
 
 impl SweepSampler {
@@ -102,7 +107,33 @@ impl SweepSampler {
             stages: share.map_or(UNBUDGETED, |_| BUDGETED).iter(),
             answers: options.answers,
             most_pairs,
+            barred: Barred::new(),
+            repeats_all: false,
         }
+    }
+
+    pub fn barring(self, barred: Barred) -> Self {
+        Self { barred, ..self }
+    }
+
+    /// Has the last stage repeat every cell, also those that it has repeated before.
+    pub fn repeating_all(self, repeats_all: bool) -> Self {
+        Self {
+            repeats_all,
+            ..self
+        }
+    }
+
+    /// The pairs of the plan that `rows` lack.
+    pub fn unmeasured(&self, rows: &[Row]) -> usize {
+        let lacking = |space| {
+            pairs(&coarse::whole(&Measurements::new(
+                space,
+                rows,
+                &Barred::new(),
+            )))
+        };
+        self.spaces.iter().map(lacking).sum()
     }
 
     /// The most (cell, candidate) pairs that the whole sweep measures, repeats aside.
@@ -114,10 +145,10 @@ impl SweepSampler {
     ///
     /// Each stage is handed out once, so a request that gets no rows cannot stall a sweep.
     pub fn next(&mut self, rows: &[Row]) -> Vec<CellRequest> {
-        let done = |space| Measurements::new(space, rows);
+        let done = |space| Measurements::new(space, rows, &self.barred);
         let collectives: Vec<Measurements> = self.spaces.iter().map(done).collect();
         let spent: usize = collectives.iter().map(Measurements::spent).sum();
-        let (budget, answers) = (self.most_pairs, self.answers);
+        let (budget, answers, repeats_all) = (self.most_pairs, self.answers, self.repeats_all);
         let pairs = |part: f64| (budget as f64 * part) as usize;
         let room = |part| pairs(part).saturating_sub(spent);
         let batch = |stage: &SweepStage| match *stage {
@@ -130,7 +161,11 @@ impl SweepSampler {
                 within(room(end), between::batch(&collectives))
             }
             SweepStage::Repeat if answers == SourceKind::Live => {
-                interleave(collectives.iter().map(repeat::close_calls))
+                interleave(collectives.iter().map(if repeats_all {
+                    repeat::all
+                } else {
+                    repeat::close_calls
+                }))
             }
             SweepStage::Between(_) | SweepStage::Repeat => Vec::new(),
         };

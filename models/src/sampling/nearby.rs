@@ -102,7 +102,10 @@ impl<'a> NearbyResults<'a> {
         };
         let (mut tried, mut untried) = (Vec::new(), Vec::new());
         let CellRequest { cell, choices, .. } = &site.request;
-        for choice in choices.iter().filter(|choice| done.is_open(*cell, choice)) {
+        for choice in choices
+            .iter()
+            .filter(|it| done.is_open(*cell, it) && !done.barred.contains(it))
+        {
             match form(choice) {
                 Some(form) => tried.push(form),
                 None => untried.push(choice),

@@ -20,6 +20,22 @@ pub(super) fn close_calls(done: &Measurements) -> Vec<CellRequest> {
     calls.into_iter().map(|(_, request)| request).collect()
 }
 
+/// Every cell's default and the faster half of its rivals, for a run that was too noisy to tell.
+pub(super) fn all(done: &Measurements) -> Vec<CellRequest> {
+    let again = |(cell, timings): (Cell, &[(usize, Timing)])| {
+        let mut timings = timings.to_vec();
+        let is_rival = |it: &(usize, Timing)| Some(it.0) != done.grid.default_index();
+        timings.sort_by(|a, b| {
+            is_rival(a)
+                .cmp(&is_rival(b))
+                .then(a.1.median.0.total_cmp(&b.1.median.0))
+        });
+        timings.truncate(1 + timings.len() / 2);
+        done.request(cell, timings.iter().map(|it| &done.grid.choices[it.0]))
+    };
+    done.grid.contested().map(again).collect()
+}
+
 fn close_call(
     done: &Measurements,
     cell: Cell,

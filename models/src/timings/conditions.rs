@@ -20,6 +20,10 @@ pub const DATATYPE: &str = "datatype";
 /// Which ranks' time a row holds: `slowest` or `mean`.
 pub const STATISTIC: &str = "statistic";
 
+/// How the ranks started a call. A row with `hosts` that does not say is from a barrier.
+pub const START: &str = "start";
+pub const AGREED_INSTANT: &str = "instant";
+
 impl Origin {
     /// Records a condition, as one word.
     pub fn set_condition(&mut self, name: &str, value: &str) {
@@ -29,10 +33,12 @@ impl Origin {
     /// Each condition that is known, the runtime and the library among them.
     pub fn stated(&self) -> impl Iterator<Item = (&str, &str)> {
         let on_host = (!self.conditions.contains_key(BUFFERS)).then_some((BUFFERS, HOST));
+        let from_barrier = self.hosts.is_some() && !self.conditions.contains_key(START);
         let columns = [(RUNTIME, &self.runtime), (LIBRARY, &self.library)].into_iter();
         let conditions = self.conditions.iter();
         (columns.filter_map(|(name, value)| Some((name, value.as_deref()?))))
             .chain(on_host)
+            .chain(from_barrier.then_some((START, "barrier")))
             .chain(conditions.map(|(name, value)| (&**name, &**value)))
     }
 }
@@ -81,7 +87,7 @@ pub fn check(rows: &[Row], except: &[&str]) -> Result<(), ConditionError> {
     for row in rows.chunk_by(alike).map(|run| &run[0]) {
         for (name, value) in row.origin.stated().filter(|it| !except.contains(&it.0)) {
             let (collective, repeats_of) = match name {
-                RUNTIME | LIBRARY | FABRIC => (None, None),
+                RUNTIME | LIBRARY | FABRIC | START => (None, None),
                 BUFFERS | DATATYPE | STATISTIC => (Some(&row.collective), None),
                 // Another tool's column may well follow the algorithm or the cell.
                 _ => (Some(&row.collective), Some((&row.choice, row.cell))),

@@ -16,7 +16,7 @@ use serde::{Deserialize, Serialize};
 
 pub use read::{parse, read};
 pub use source::{TimingsError, Warning};
-pub use write::{HEADER, as_text, encode, to_csv};
+pub use write::{HEADER, HEADER_WITH_CONDITIONS, as_text, encode, to_csv};
 
 /// The `status` of a row that has a time.
 const OK: &str = "ok";

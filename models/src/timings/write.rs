@@ -4,8 +4,10 @@ use std::borrow::Cow;
 
 use super::{Failure, OK, Row};
 
-/// The first line of colltune's own files. `status` is last, so that a torn row shows.
+/// The first line of a file whose rows state no conditions. `status` is last, so that a torn row shows.
 pub const HEADER: &str = "collective,algorithm,procs,nodes,bytes,time_us,runtime,library,parameters,hosts,caveats,status\n";
+
+pub const HEADER_WITH_CONDITIONS: &str = "collective,algorithm,procs,nodes,bytes,time_us,runtime,library,parameters,hosts,caveats,conditions,status\n";
 
 const GUARD: char = '\'';
 /// What makes a spreadsheet read a field as a formula, and the guard itself.
@@ -30,18 +32,14 @@ pub(super) fn from_text(field: &str) -> &str {
 /// A whole timings file. It has the column `conditions` only if a row needs it.
 pub fn to_csv(rows: &[Row]) -> Vec<u8> {
     match rows.iter().any(|row| !row.origin.conditions.is_empty()) {
-        true => append(
-            HEADER.replace("status", "conditions,status").into(),
-            rows,
-            true,
-        ),
+        true => append(HEADER_WITH_CONDITIONS.into(), rows, true),
         false => append(HEADER.into(), rows, false),
     }
 }
 
-/// Lines to append below [`HEADER`]. Times read back exactly.
-pub fn encode(rows: &[Row]) -> Vec<u8> {
-    append(Vec::new(), rows, false)
+/// Lines to append below one of the two headers. Times read back exactly.
+pub fn encode(rows: &[Row], with_conditions: bool) -> Vec<u8> {
+    append(Vec::new(), rows, with_conditions)
 }
 
 fn append(bytes: Vec<u8>, rows: &[Row], with_conditions: bool) -> Vec<u8> {

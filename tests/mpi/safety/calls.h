@@ -183,7 +183,8 @@ static int barrier_is_right(Call c) {
     }
     MPI_Barrier(c.comm);
     if (c.rank != late) MPI_Send(NULL, 0, MPI_BYTE, late, late, c.comm);
-    for (int r = 1; r < c.of[RANKS] && c.rank == late; r++)
-        MPI_Recv(NULL, 0, MPI_BYTE, MPI_ANY_SOURCE, late, c.comm, MPI_STATUS_IGNORE);
+    /* Across nodes, MPICH can lose a message to a receive from any source. */
+    for (int r = 0; r < c.of[RANKS] && c.rank == late; r++)
+        if (r != late) MPI_Recv(NULL, 0, MPI_BYTE, r, late, c.comm, MPI_STATUS_IGNORE);
     return !early;
 }

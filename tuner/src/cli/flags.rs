@@ -14,7 +14,9 @@ use crate::cluster::scheduler::BatchOptions;
 use crate::cluster::{RuntimeName, RuntimeSettings, TimeSpan};
 use crate::workflow::export::named_library;
 use crate::workflow::fit::{FitSettings, Percent};
-use crate::workflow::sweep::{Counts, GridSettings, NumberList, RunOptions, SweepBudget};
+use crate::workflow::sweep::{
+    Counts, GridSettings, Latency, NumberList, Rate, RunOptions, SweepBudget,
+};
 use crate::workflow::tuning_file::TuningReader;
 
 /// Copies each flag to the setting of the same name.
@@ -49,7 +51,7 @@ pub struct RuntimeFlags {
     #[arg(long, value_name = "NAME")]
     transport: Option<Transport>,
     /// The hosts to use, one a line, as NAME, NAME:SLOTS or NAME slots=SLOTS [default: the
-    /// Slurm allocation, else this machine]
+    /// scheduler's allocation, else this machine]
     #[arg(long, value_name = "FILE")]
     hostfile: Option<PathBuf>,
     /// How long ranks may stay silent before they count as hung, such as 90 (seconds) or 2m
@@ -131,15 +133,22 @@ pub struct GridFlags {
     /// Message sizes: a list such as 8,100,4K, or a range that doubles [default: 4:4M]
     #[arg(long, value_name = "SIZES")]
     sizes: Option<NumberList>,
-    /// Stop measuring after this time, such as 600 (seconds) or 10m, or this share of the grid (25%)
+    /// End after this wall time, verification included, such as 600 (seconds) or 10m; or measure
+    /// only this share of the grid (25%)
     #[arg(long, value_name = "TIME|SHARE")]
     budget: Option<SweepBudget>,
+    /// The fabric's one-way latency, such as 500us, for the estimate of the time [default: 2us]
+    #[arg(long, value_name = "TIME")]
+    latency: Option<Latency>,
+    /// The rate of a node's link, such as 200Mbit or 12GB, for the estimate of the time [default: 5GB]
+    #[arg(long, visible_alias = "bandwidth", value_name = "RATE")]
+    rate: Option<Rate>,
     /// Let tune make rules from timings with more ranks than cores
     #[arg(long)]
     allow_oversubscribed: bool,
 }
 
-into_settings!(GridFlags => GridSettings: collectives algorithms exclude procs nodes ranks_per_node sizes budget allow_oversubscribed);
+into_settings!(GridFlags => GridSettings: collectives algorithms exclude procs nodes ranks_per_node sizes budget latency rate allow_oversubscribed);
 
 #[derive(clap::Args, Clone)]
 #[command(about = None, long_about = None, next_help_heading = "Fitting")]

@@ -101,6 +101,9 @@ pub enum Command {
         /// Which of the allowed processors to stay on
         #[arg(long)]
         pin: Option<usize>,
+        /// Take a core of your own, if the launcher has given you none
+        #[arg(long)]
+        bind: bool,
     },
     #[command(hide = true)]
     Inspect { library: PathBuf },
@@ -132,7 +135,8 @@ impl Command {
                 library,
                 transport,
                 pin,
-            } => worker::serve(library.as_deref(), transport, pin).map(|()| Status::Done),
+                bind,
+            } => worker::serve(library.as_deref(), transport, pin, bind).map(|()| Status::Done),
             Self::Inspect { library } => {
                 let inspection = colltune_libraries::Inspection::of(&library)?;
                 output.result(&inspection, serde_json::to_string(&inspection)?)?;

@@ -33,7 +33,7 @@ pub fn run(args: SweepArgs, output: &Output) -> Result<Status> {
     let swept = run.sweep().map_err(|error| run.resumable(error))?;
     let place = format!("The timings are in {}.", run.folder.timings().display());
     output.result(&swept, format_args!("{swept}{place}"))?;
-    Ok(match swept.missing.is_empty() {
+    Ok(match swept.is_complete() {
         true => Status::Done,
         false => Status::Incomplete,
     })

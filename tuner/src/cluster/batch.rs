@@ -7,7 +7,7 @@ use anyhow::{Context, Result};
 use colltune_models::output::BATCH_SCRIPT;
 use serde::Serialize;
 
-use super::hosts::{HostSource, Pool, local_cores};
+use super::hosts::{HostSource, Pool};
 use super::scheduler::{BatchOptions, BatchQueue, Host, QueuedJob, SCHEDULERS};
 use super::secrets;
 
@@ -44,8 +44,8 @@ impl<'a> BatchJob<'a> {
             .min_by_key(|(_, queue)| which::which(queue.submitter()).is_err())
             .context("no scheduler takes batch jobs")?;
         let shape = queue.partition_shape(options.partition.as_deref());
-        let (up, slots) = shape.unwrap_or((USUAL_NODES, local_cores()));
-        let needed = procs.map_or(USUAL_NODES, |procs| procs.div_ceil(slots));
+        let (up, slots) = shape.unwrap_or((USUAL_NODES, Host::UNCOUNTED));
+        let needed = procs.map_or(USUAL_NODES, |procs| procs.div_ceil(slots.max(1)));
         let nodes = nodes.unwrap_or(needed.min(up));
         let host = |number| Host {
             name: format!("NODE{number}"),

@@ -1,5 +1,6 @@
 //! From the user's settings to a runtime and its launcher.
 
+use std::collections::BTreeSet;
 use std::time::Duration;
 
 use anyhow::{Context, Result, bail, ensure};
@@ -8,25 +9,70 @@ use colltune_libraries::TargetName;
 use colltune_models::run::HIDDEN;
 
 use super::{Cluster, Launcher, Runtime, RuntimeName, RuntimeSettings, WrongLauncher, library};
-use crate::cluster::hosts::Pool;
+use crate::cluster::hosts::{NamedHosts, Pool};
 
 const DEFAULT_TIMEOUT: Duration = Duration::from_secs(20);
 
 impl Cluster {
+    /// Asks the hosts that have no count of slots for their cores.
     pub fn open(settings: &RuntimeSettings) -> Result<Self> {
-        Self::on(Pool::discover(settings.hostfile.as_deref())?, settings)
+        let (mut cluster, uncounted) = Self::find(None, settings)?;
+        if !uncounted.is_empty() {
+            cluster.count_cores(&uncounted)?;
+        }
+        Ok(cluster)
     }
 
-    pub fn on(pool: Pool, settings: &RuntimeSettings) -> Result<Self> {
+    /// Starts no ranks. `planned` stands for hosts that are yet to be allocated.
+    pub fn plan(planned: Option<Pool>, settings: &RuntimeSettings) -> Result<Self> {
+        let (cluster, uncounted) = Self::find(planned, settings)?;
+        if let Some(first) = uncounted.first() {
+            log::warn!(
+                "this plan gives one core to each host without a count, such as {first}; the run itself asks them\n  \
+                 remedy: write `{first} slots=N` for an exact plan"
+            );
+        }
+        Ok(cluster)
+    }
+
+    fn count_cores(&mut self, uncounted: &BTreeSet<String>) -> Result<()> {
+        if !self.places_ranks() {
+            return Ok(());
+        }
+        let job = self.start_on_living(None, |nodes| nodes)?;
+        for (host, info) in self.pool.hosts_mut().iter_mut().zip(job.rank_infos()) {
+            if uncounted.contains(&host.name) {
+                host.slots = info.node_cores;
+            }
+        }
+        Ok(())
+    }
+
+    /// Also gives the hosts whose cores are not known.
+    fn find(planned: Option<Pool>, settings: &RuntimeSettings) -> Result<(Self, BTreeSet<String>)> {
         let given = settings
             .launcher
             .as_deref()
             .map(launcher_words)
             .transpose()?;
         let runtime = Runtime::find(settings, given.as_deref().unwrap_or_default())?;
-        let launcher = given
-            .map_or_else(|| usual_launcher(&runtime, &pool), |words| Ok(Some(words)))?
-            .map(Launcher::new);
+        let mut given = given.map(Launcher::new);
+        let in_launcher = Vec::from_iter(std::iter::from_fn(|| given.as_mut()?.take_hosts()));
+        // A list picks from a file, as it does for the launchers.
+        let in_launcher = in_launcher
+            .into_iter()
+            .max_by_key(|it| matches!(it, NamedHosts::List(_)));
+        let named = settings
+            .hostfile
+            .clone()
+            .map(NamedHosts::File)
+            .or(in_launcher);
+        let mut pool = planned.map_or_else(|| Pool::discover(named.as_ref()), Ok)?;
+        let uncounted = pool.assume_one_slot();
+        let launcher = match given {
+            None => usual_launcher(&runtime, &pool)?.map(Launcher::new),
+            given => given,
+        };
         if let (Some(library), Some(launcher)) = (runtime.library(), &launcher)
             && let Some(owner) = launcher.library()
             && owner.description().process_manager
@@ -37,13 +83,14 @@ impl Cluster {
             )));
         }
 
-        Ok(Self {
+        let cluster = Self {
             runtime,
             launcher,
             pool,
             transport: settings.transport,
             timeout: settings.timeout.map_or(DEFAULT_TIMEOUT, |it| it.0),
-        })
+        };
+        Ok((cluster, uncounted))
     }
 }
 

@@ -52,23 +52,14 @@ pub struct Job {
     rank_infos: Vec<RankInfo>,
     timeout: Duration,
     alive: bool,
+    /// Whether the launcher chose the hosts, so that only the number of ranks could be asked for.
+    placed_by_launcher: bool,
 }
 
 impl Job {
     /// Starts ranks, and waits until they have found each other.
     pub fn start(cluster: &Cluster, layout: Layout, environment: &Environment) -> Result<Self> {
         Self::spawn(cluster, layout, environment)?.await_hello(cluster, layout)
-    }
-
-    /// Starts two launches on the same hosts at once. Ranks sleep between tasks, so the two can take turns.
-    pub fn start_pair(
-        cluster: &Cluster,
-        layout: Layout,
-        environments: [&Environment; 2],
-    ) -> Result<[Self; 2]> {
-        let [first, second] = environments.map(|it| Self::spawn(cluster, layout, it));
-        let ready = |job: Result<Self>| job?.await_hello(cluster, layout);
-        Ok([ready(first)?, ready(second)?])
     }
 
     fn spawn(cluster: &Cluster, layout: Layout, environment: &Environment) -> Result<Self> {
@@ -87,6 +78,7 @@ impl Job {
             rank_infos,
             timeout,
             alive: false,
+            placed_by_launcher: !cluster.places_ranks(),
         })
     }
 
@@ -115,7 +107,9 @@ impl Job {
 
     /// The ranks that make up `layout`, which is this launch's or a smaller one.
     pub fn members(&self, layout: Layout) -> Result<Vec<u32>> {
-        protocol::members(layout, &self.rank_infos).with_context(|| {
+        let is_whole = self.placed_by_launcher && layout.procs.0 as usize == self.rank_infos.len();
+        let whole = || is_whole.then(|| (0..layout.procs.0).collect());
+        protocol::members(layout, &self.rank_infos).or_else(whole).with_context(|| {
             format!(
                 "asked for {} ranks on {} node(s), but the launcher put {} ranks on {}\n  \
                  remedy: take host and placement flags out of --launcher, and name the hosts with --hostfile",

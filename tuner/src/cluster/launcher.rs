@@ -6,7 +6,7 @@ use std::process::Command;
 use colltune_libraries::launcher::LaunchRequest;
 use colltune_libraries::{Library, Target};
 
-use crate::cluster::hosts::Pool;
+use crate::cluster::hosts::{NamedHosts, Pool};
 use crate::cluster::scheduler::{Host, JobStep, SchedulerLauncher, launcher_named};
 use crate::protocol::Environment;
 
@@ -63,7 +63,7 @@ impl Launcher {
             let step = JobStep {
                 target,
                 placement,
-                names_hosts: !pool.is_this_machine(),
+                names_hosts: !pool.is_this_machine() && self.takes_hosts(),
                 oversubscribed: pool.is_oversubscribed(placement),
             };
             own.arrange(&mut command, &step);
@@ -79,7 +79,7 @@ impl Launcher {
         if let Some(library) = self.library() {
             let request = LaunchRequest {
                 flags: &self.words[1..],
-                hosts: (!pool.is_this_machine()).then(|| named.join(",")),
+                hosts: (!pool.is_this_machine() && self.takes_hosts()).then(|| named.join(",")),
                 oversubscribed: pool.is_oversubscribed(placement),
                 environment,
             };
@@ -90,18 +90,49 @@ impl Launcher {
         command
     }
 
-    /// Whether the launcher takes its hosts from its own flags, or from a scheduler that colltune does not know.
-    pub fn picks_hosts(&self) -> bool {
-        let host_flag = |word: &String| {
-            word.starts_with('-') && ["H", "f", "w"].contains(&word.trim_start_matches('-'))
+    /// Whether colltune can tell the launcher which hosts to use.
+    pub fn takes_hosts(&self) -> bool {
+        let names_hosts = |word: &String| {
+            let name = word
+                .strip_prefix('-')
+                .unwrap_or_default()
+                .trim_start_matches('-');
+            name == "w"
+                || ["nodelist", "nodefile", "rankfile"]
+                    .iter()
+                    .any(|it| name.starts_with(it))
         };
-        let scheduled = ["PBS_NODEFILE", "LSB_MCPU_HOSTS", "PE_HOSTFILE"]
-            .iter()
-            .any(|name| std::env::var_os(name).is_some());
-        self.mentions("-host")
-            || self.mentions("-machinefile")
-            || self.words.iter().any(host_flag)
-            || scheduled
+        !matches!(self.dialect, Dialect::Unknown) && !self.words.iter().any(names_hosts)
+    }
+
+    /// Whether the user's flags say how ranks are bound.
+    pub fn binds(&self) -> bool {
+        self.mentions("bind")
+    }
+
+    /// Takes out the flags that name hosts, since each launch names its own, and gives their hosts.
+    pub fn take_hosts(&mut self) -> Option<NamedHosts> {
+        self.library()?;
+        let flag = |word: &str| {
+            let word = word.strip_prefix('-')?.trim_start_matches('-');
+            let (name, value) = word
+                .split_once('=')
+                .map_or((word, None), |(name, value)| (name, Some(value.to_owned())));
+            match name {
+                "hostfile" | "machinefile" | "default-hostfile" | "f" => Some((true, value)),
+                "host" | "hosts" | "hostlist" | "H" => Some((false, value)),
+                _ => None,
+            }
+        };
+        let mut flags = self.words.iter().enumerate();
+        let (at, (is_file, joined)) = flags.find_map(|(at, word)| Some((at, flag(word)?)))?;
+        let last = at + usize::from(joined.is_none());
+        let value = joined.or_else(|| self.words.get(last).cloned())?;
+        self.words.drain(at..=last);
+        Some(match is_file {
+            true => NamedHosts::File(value.into()),
+            false => NamedHosts::List(value),
+        })
     }
 
     fn mentions(&self, part: &str) -> bool {

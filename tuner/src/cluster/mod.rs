@@ -42,6 +42,10 @@ pub use signals::Stop;
 )]
 pub struct WrongLauncher(pub String);
 
+#[derive(Debug, Default, thiserror::Error)]
+#[error("some nodes have died")]
+pub struct DeadHosts(pub Vec<String>);
+
 #[derive(Clone, Debug)]
 pub struct Cluster {
     pub runtime: Runtime,
@@ -60,10 +64,22 @@ impl Cluster {
         self.placement(layout).is_some()
     }
 
+    /// Whether colltune decides which hosts a launch gets.
+    pub fn places_ranks(&self) -> bool {
+        self.launcher.as_ref().is_none_or(Launcher::takes_hosts)
+    }
+
+    /// Whether the launcher picks from hosts of which colltune knows nothing.
+    fn has_unknown_hosts(&self) -> bool {
+        self.pool.is_this_machine() && !self.places_ranks()
+    }
+
     fn placement(&self, layout: Layout) -> Option<Vec<Host>> {
-        let launcher_places = self.pool.is_this_machine()
-            && self.launcher.as_ref().is_some_and(Launcher::picks_hosts);
-        let nodes = if launcher_places { 1 } else { layout.nodes.0 };
+        let nodes = if self.has_unknown_hosts() {
+            1
+        } else {
+            layout.nodes.0
+        };
         self.pool.place(layout.procs, Nodes(nodes))
     }
 
@@ -71,7 +87,8 @@ impl Cluster {
     pub fn can_run(&self, layout: Layout) -> bool {
         const MOST_RANKS_OVERSUBSCRIBED: u32 = 16;
         let tolerable = |hosts: Vec<Host>| {
-            !self.pool.is_oversubscribed(&hosts)
+            self.has_unknown_hosts() && layout.spans_nodes()
+                || !self.pool.is_oversubscribed(&hosts)
                 || layout.ranks_per_node() <= MOST_RANKS_OVERSUBSCRIBED
         };
         self.placement(layout).is_some_and(tolerable)
@@ -80,8 +97,9 @@ impl Cluster {
     /// The layout to launch for `layout`: one that also serves as many of `all` as it can, by sub-communicators.
     pub fn launch_layout(&self, layout: Layout, all: &[Layout]) -> Layout {
         let fits = |layout: &Layout| {
-            self.placement(*layout)
-                .is_some_and(|hosts| !self.pool.is_oversubscribed(&hosts))
+            let has_cores = |hosts: Vec<Host>| !self.pool.is_oversubscribed(&hosts);
+            self.has_unknown_hosts() && layout.spans_nodes()
+                || self.placement(*layout).is_some_and(has_cores)
         };
         if self.runtime.is_fixed_at_launch() || !fits(&layout) {
             return layout;
@@ -89,6 +107,10 @@ impl Cluster {
         let served = all.iter().copied().filter(fits).chain([layout]);
         let launched = if self.pool.is_this_machine() {
             served.max()
+        } else if !self.places_ranks() {
+            // Only a launch of every slot is sure to have each layout among its ranks.
+            let hosts = self.pool.hosts();
+            return Layout::new(hosts.iter().map(|it| it.slots).sum(), hosts.len() as u32);
         } else {
             let nodes = served.clone().map(|layout| layout.nodes.0).max();
             let each = served.map(Layout::ranks_per_node).max();
@@ -150,29 +172,41 @@ impl Cluster {
         .into())
     }
 
-    /// After a launch of `layout` was lost, names and drops the hosts that died. False if none did.
-    pub fn drop_dead_hosts(&mut self, layout: Layout) -> Result<bool, Stop> {
+    /// The hosts of `layout` on which no process starts.
+    pub fn dead_hosts(&self, layout: Layout) -> Result<DeadHosts, Stop> {
         let (Some(launcher), Some(suspects)) = (&self.launcher, self.placement(layout)) else {
-            return Ok(false);
+            return Ok(DeadHosts::default());
         };
-        let (pool, target) = (self.pool.clone(), self.runtime.target());
-        let dead = self.pool.remove_dead(&suspects, |hosts| {
-            launcher.command(&pool, target, hosts, &Environment::new())
+        let (pool, target) = (&self.pool, self.runtime.target());
+        let dead = pool.clone().remove_dead(&suspects, |hosts| {
+            launcher.command(pool, target, hosts, &Environment::new())
         });
         signals::check()?;
+        Ok(DeadHosts(dead))
+    }
+
+    /// Names these hosts, and takes them out of the pool. False if there are none.
+    pub fn drop_hosts(&mut self, DeadHosts(dead): DeadHosts) -> bool {
+        let hosts = self.pool.hosts_mut();
+        hosts.retain(|host| !dead.contains(&host.name));
         for host in &dead {
             log::warn!(
                 "node {host} is dead; going on with the {} that are left",
-                self.pool.hosts().len()
+                hosts.len()
             );
         }
-        Ok(!dead.is_empty())
+        !dead.is_empty()
+    }
+
+    /// After a launch of `layout` was lost, names and drops the hosts that died. False if none did.
+    pub fn drop_dead_hosts(&mut self, layout: Layout) -> Result<bool, Stop> {
+        Ok(self.drop_hosts(self.dead_hosts(layout)?))
     }
 
     pub fn too_few_hosts(&self, layout: Layout) -> String {
         format!(
             "{layout} need more than the {} host(s) at hand\n  \
-             remedy: run inside a larger Slurm allocation, or use --submit or --hostfile",
+             remedy: run inside a larger allocation, or use --submit or --hostfile",
             self.pool.hosts().len()
         )
     }
@@ -217,6 +251,7 @@ impl Cluster {
             let mut command =
                 launcher.command(&self.pool, self.runtime.target(), &placement, environment);
             as_worker(command.arg(program));
+            command.args((!launcher.binds()).then_some("--bind"));
             return Ok(vec![command]);
         }
         let job = LocalJob::new(layout.procs.0)?;

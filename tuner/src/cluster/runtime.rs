@@ -66,6 +66,46 @@ impl Runtime {
         }
     }
 
+    /// Whether `choice` sends just as one of `others` does, since the message fits one segment of both.
+    pub fn has_twin(
+        &self,
+        collective: &Collective,
+        choice: &Choice,
+        others: &[Choice],
+        bytes: Bytes,
+    ) -> bool {
+        const SEGMENT: &str = "segment";
+        let is_whole = |choice: &Choice| {
+            let usual = || {
+                let entry = self
+                    .library()?
+                    .catalogue
+                    .entry(collective, &choice.algorithm)?;
+                entry.parameter(SEGMENT)?.usual.parse().ok()
+            };
+            let segment = choice.parameters.number(SEGMENT).or_else(usual);
+            segment.is_some_and(|segment| segment == 0 || segment >= bytes.0)
+        };
+        let rest = |choice: &Choice| {
+            let rest = choice
+                .parameters
+                .iter()
+                .filter(|(name, _)| *name != SEGMENT);
+            rest.fold(Choice::named(&choice.algorithm), |it, (name, value)| {
+                it.with(name, value)
+            })
+        };
+        is_whole(choice)
+            && others
+                .iter()
+                .any(|it| is_whole(it) && rest(it) == rest(choice))
+    }
+
+    pub fn calls_to_settle(&self) -> usize {
+        self.library()
+            .map_or(1, |it| it.library().calls_to_settle())
+    }
+
     /// How to run `choice` in a sweep of the collectives `swept`.
     pub fn forcing(
         &self,

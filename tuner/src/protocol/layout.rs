@@ -19,6 +19,19 @@ pub fn members(layout: Layout, rank_infos: &[RankInfo]) -> Option<Vec<u32>> {
     Some(members)
 }
 
+/// `members` in the order that deals them out to their hosts in turn.
+pub fn round_robin(members: &[u32], rank_infos: &[RankInfo]) -> Vec<u32> {
+    let hosts = by_host(
+        members
+            .iter()
+            .map(|&rank| (&rank_infos[rank as usize], rank)),
+    );
+    let turns = hosts.iter().flat_map(|(_, ranks)| ranks.iter().enumerate());
+    let mut turns = Vec::from_iter(turns);
+    turns.sort_by_key(|&(turn, _)| turn);
+    turns.into_iter().map(|(_, &rank)| rank).collect()
+}
+
 /// Each host with its ranks, in the order of their first ranks.
 pub fn by_host<'a>(
     rank_infos: impl Iterator<Item = (&'a RankInfo, u32)>,
@@ -51,11 +64,13 @@ mod tests {
             host: host.into(),
             kernel: String::new(),
             cpus: vec![],
+            node_cores: 1,
             memory: Bytes(0),
         };
         let rank_infos: Vec<_> = "aaabbbccc".chars().map(info).collect();
         assert_eq!(members(Layout::new(3, 2), &rank_infos), Some(vec![0, 1, 3]));
         assert_eq!(members(Layout::new(3, 3), &rank_infos), Some(vec![0, 3, 6]));
+        assert_eq!(round_robin(&[0, 1, 2, 3, 4], &rank_infos), [0, 3, 1, 4, 2]);
         assert_eq!(members(Layout::new(4, 1), &rank_infos), None);
         assert_eq!(members(Layout::new(4, 4), &rank_infos), None);
     }

@@ -12,6 +12,14 @@ use super::{RankInfo, Switch, Task};
 /// Half a round trip between a layout's first and last rank, for the cost models.
 pub const PINGPONG: &str = "pingpong";
 
+/// The calls that warm a candidate up, unless they are long.
+pub const WARM_CALLS: usize = 5;
+/// A block is about this long, and its median is one row of the timings.
+pub const BLOCK: Micros = Micros(1500.0);
+pub const BLOCK_CALLS: std::ops::RangeInclusive<usize> = 3..=101;
+/// A longer call is a block by itself.
+pub const LONG_CALL: Micros = Micros(5000.0);
+
 /// The type of the data in a timed call. Reductions add.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub enum Element {
@@ -43,14 +51,33 @@ impl Element {
     }
 }
 
+/// How closely a candidate is timed.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+pub enum Role {
+    /// In every round, however slow.
+    Baseline,
+    /// For as long as it is close to the best.
+    Rival,
+    /// It cannot be shipped, so it is timed once and drops no other.
+    Barred,
+}
+
+#[derive(Clone, Serialize, Deserialize)]
+pub struct Candidate {
+    pub switch: Switch,
+    pub role: Role,
+}
+
 #[derive(Clone, Serialize, Deserialize)]
 pub struct MeasureCell {
     pub members: Vec<u32>,
     pub collective: Collective,
     pub bytes: Bytes,
-    pub candidates: Vec<Switch>,
-    /// The candidate that is timed in every round, however slow.
-    pub baseline: Option<usize>,
+    /// Counted among the members.
+    pub root: u32,
+    pub candidates: Vec<Candidate>,
+    /// The calls on a communicator after which the library's own choice no longer changes.
+    pub calls_to_settle: usize,
     pub rounds: usize,
     pub seed: u64,
 }

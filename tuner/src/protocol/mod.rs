@@ -27,9 +27,9 @@ use self::survey::SurveyNodes;
 pub use self::builtin_check::{BuiltinReport, CheckBuiltin};
 pub use self::forcing::{Environment, Forcing, Switch};
 pub use self::layout::*;
-pub use self::measure::{Element, MeasureCell, PINGPONG};
+pub use self::measure::*;
 pub use self::proof::*;
-pub use self::rank::{RankInfo, local_name, oversubscribed};
+pub use self::rank::{RankInfo, allowed_cpus, local_name, one_thread_a_core, oversubscribed};
 
 /// Sets our lines apart from a launcher's own, and from the labels that it may put in front.
 const MARK: &str = "@colltune ";

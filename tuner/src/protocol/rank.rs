@@ -3,7 +3,8 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use colltune_decision_tables::Bytes;
-use nix::unistd::gethostname;
+use nix::sched::{CpuSet, sched_getaffinity};
+use nix::unistd::{Pid, gethostname};
 use serde::{Deserialize, Serialize};
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -13,6 +14,8 @@ pub struct RankInfo {
     pub kernel: String,
     /// The processors that the rank may use.
     pub cpus: Vec<usize>,
+    /// The physical cores that the node has for the job.
+    pub node_cores: u32,
     /// What the node's ranks may take together.
     pub memory: Bytes,
 }
@@ -26,6 +29,24 @@ pub fn oversubscribed(rank_infos: &[RankInfo]) -> bool {
         cpus.extend(&info.cpus);
     }
     machines.values().any(|(ranks, cpus)| *ranks > cpus.len())
+}
+
+/// The processors that this thread may use.
+pub fn allowed_cpus() -> nix::Result<Vec<usize>> {
+    let allowed = sched_getaffinity(Pid::from_raw(0))?;
+    Ok(Vec::from_iter(
+        (0..CpuSet::count()).filter(|&cpu| allowed.is_set(cpu) == Ok(true)),
+    ))
+}
+
+/// Those of this machine's `cpus` that are the first hardware thread of their core.
+pub fn one_thread_a_core(mut cpus: Vec<usize>) -> Vec<usize> {
+    let mut cores = BTreeSet::new();
+    cpus.retain(|cpu| {
+        let siblings = format!("/sys/devices/system/cpu/cpu{cpu}/topology/thread_siblings_list");
+        cores.insert(std::fs::read_to_string(siblings).unwrap_or(cpu.to_string()))
+    });
+    cpus
 }
 
 /// This machine's host name.
@@ -43,6 +64,7 @@ mod tests {
             host: host.into(),
             kernel: kernel.into(),
             cpus: cpus.into(),
+            node_cores: 1,
             memory: Bytes(0),
         };
         assert!(!oversubscribed(&[

@@ -3,6 +3,7 @@
 use anyhow::Result;
 use colltune_decision_tables::{Bytes, Collective};
 
+use super::clock::{self, Nanos};
 use crate::protocol::{Element, Switch};
 
 /// The arguments of one collective call, apart from its buffers.
@@ -39,6 +40,20 @@ pub struct Prepared(pub usize);
 pub trait Backend {
     fn rank(&self) -> u32;
     fn size(&self) -> u32;
+
+    fn now(&self) -> Nanos {
+        clock::monotonic()
+    }
+
+    /// Equal, and not 0, on ranks whose [`Self::now`] reads the same clock.
+    fn clock_id(&self) -> i64 {
+        clock::monotonic_id()
+    }
+
+    fn yield_core(&self) {
+        std::thread::yield_now();
+    }
+
     /// Called once on every rank if ranks outnumber cores: waiting must then yield.
     fn share_cores(&mut self);
 
@@ -49,7 +64,7 @@ pub trait Backend {
     /// Sends and receives at once.
     fn exchange(&mut self, to: u32, out: &[u8], from: u32, into: &mut [u8]) -> Result<()>;
 
-    /// Makes collectives run on `members`, which ascend from rank 0, and forgets what was
+    /// Makes collectives run on `members`, in their order, of which rank 0 is first, and forgets what was
     /// prepared. Every rank of the launch calls it. Only members call the methods below.
     fn select(&mut self, members: &[u32]) -> Result<()>;
     fn prepare(&mut self, switch: &Switch, collective: &Collective) -> Result<Prepared>;

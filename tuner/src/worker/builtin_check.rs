@@ -10,7 +10,7 @@ use crate::protocol::{BuiltinReport, CheckBuiltin};
 
 impl Serve for CheckBuiltin {
     fn run(self, worker: &mut Worker) -> Result<Option<Self::Reply>> {
-        let Worker::Builtin(backend) = worker else {
+        let super::WorkerRuntime::Builtin(backend) = &mut worker.runtime else {
             bail!("this check needs the built-in runtime")
         };
         let ranks = &mut backend.communicator;

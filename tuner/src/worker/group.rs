@@ -1,6 +1,7 @@
 //! Agreement among ranks by point-to-point messages, since the collectives are what is in doubt.
 
 use anyhow::{Context, Result};
+use bytemuck::{cast_slice, cast_slice_mut};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
@@ -46,15 +47,28 @@ impl<'a> RankGroup<'a> {
         self.members.len()
     }
 
-    /// A dissemination barrier, which releases all ranks within about one latency.
-    pub fn barrier(&mut self) -> Result<()> {
+    /// Gives every member the greatest of each word, in as many steps as a dissemination barrier.
+    pub fn maxima<const N: usize>(&mut self, mut words: [i64; N]) -> Result<[i64; N]> {
         let size = self.size();
         for level in 0..size.next_power_of_two().ilog2() {
             let to = self.members[(self.place + (1 << level)) % size];
             let from = self.members[(self.place + size - (1 << level)) % size];
-            self.backend.exchange(to, &[0], from, &mut [0])?;
+            let mut theirs = [0; N];
+            self.backend
+                .exchange(to, cast_slice(&words), from, cast_slice_mut(&mut theirs))?;
+            words = std::array::from_fn(|at| words[at].max(theirs[at]));
         }
-        Ok(())
+        Ok(words)
+    }
+
+    pub fn send_words<const N: usize>(&mut self, to: u32, words: [i64; N]) -> Result<()> {
+        self.backend.send(to, cast_slice(&words))
+    }
+
+    pub fn receive_words<const N: usize>(&mut self, from: u32) -> Result<[i64; N]> {
+        let mut words = [0; N];
+        self.backend.recv(from, cast_slice_mut(&mut words))?;
+        Ok(words)
     }
 
     /// Combines the members' values in their order. Only the leader gets the result.
@@ -102,12 +116,12 @@ impl<'a> RankGroup<'a> {
         self.share(folded)
     }
 
-    fn parent(&self) -> Option<u32> {
+    pub fn parent(&self) -> Option<u32> {
         (self.place > 0).then(|| self.members[self.place & (self.place - 1)])
     }
 
     /// The children in a binomial tree, nearest first.
-    fn children(&self) -> Vec<u32> {
+    pub fn children(&self) -> Vec<u32> {
         (0..self.place.trailing_zeros())
             .map_while(|level| self.members.get(self.place + (1 << level)).copied())
             .collect()

@@ -1,210 +1,298 @@
-//! Times candidates against each other in one cell. `docs/measuring.md` gives the reasons.
-
-use std::time::{Duration, Instant};
+//! Races candidates against each other in one cell. `docs/measuring.md` gives the reasons.
 
 use anyhow::Result;
 use colltune_decision_tables::Collective;
 use colltune_models::stats::median;
 use colltune_models::timings::{Failure, Micros};
-use itertools::Itertools;
+use strum::VariantArray;
 
 use super::buffers::Buffers;
-use super::{CollectiveCall, Prepared, RankGroup, Serve, Worker, step};
-use crate::protocol::{Element, MeasureCell, PINGPONG, Switch};
+use super::clock::Nanos;
+use super::stopwatch::Stopwatch;
+use super::{Backend, CollectiveCall, Prepared, RankGroup, Serve, Worker, step};
+use crate::protocol::{
+    BLOCK, BLOCK_CALLS, Candidate, Element, LONG_CALL, MeasureCell, PINGPONG, Role, WARM_CALLS,
+};
 
-/// MPICH changes to shared memory at the fifth call on a communicator.
-const WARM_CALLS: usize = 5;
-const WARM_LIMIT: Duration = Duration::from_millis(500);
-/// A block is about this long, and its median is one row of the timings.
-const BLOCK: Micros = Micros(1500.0);
-const BLOCK_CALLS: std::ops::RangeInclusive<usize> = 3..=101;
+/// No warm-up lasts longer, even if the library has yet to settle.
+const WARM_LIMIT: Micros = Micros(500e3);
+/// A call under this time feels the caches that the last candidate left.
+const CACHED_CALL: Micros = Micros(200.0);
 /// A candidate this many times slower than the best is not timed again.
 const DROP_RATIO: f64 = 1.5;
-const HEARTBEAT: Duration = Duration::from_millis(500);
+/// The same, after only one or two calls.
+const EARLY_DROP_RATIO: f64 = 2.0;
+const HEARTBEAT: Nanos = 500_000_000;
 
 impl Serve for MeasureCell {
     fn run(self, worker: &mut Worker) -> Result<Option<Self::Reply>> {
-        worker.backend().select(&self.members)?;
-        let Some(group) = RankGroup::of(worker.backend(), &self.members) else {
+        let (backend, clock) = worker.backend_and_clock();
+        backend.select(&self.members)?;
+        let Some(group) = RankGroup::of(backend, &self.members) else {
             return Ok(None);
         };
-        let mut timer = CellTimer::new(group, &self);
-        let mut candidates = Vec::new();
-        for (index, switch) in self.candidates.iter().enumerate() {
-            step(timer.group.backend, Some(index.to_string()))?;
-            candidates.push(timer.check_and_warm_up(switch)?);
-        }
-        step(timer.group.backend, None)?;
-
+        let mut timer = CellTimer::new(Stopwatch::new(group, clock), &self);
         let mut rng = fastrand::Rng::with_seed(self.seed);
-        let mut order: Vec<usize> = (0..candidates.len()).collect();
-        for _ in 0..self.rounds {
+        let mut order = Vec::from_iter(0..self.candidates.len());
+        // Those that set the pace go first, so that the others can be dropped early.
+        order.sort_by_key(|&index| self.candidates[index].role);
+        let mut runners = vec![Err(Failure::NotApplicable); order.len()];
+        let best = |runners: &[Result<TimedCandidate, _>]| {
+            let pacing = runners
+                .iter()
+                .flatten()
+                .filter(|it| it.role != Role::Barred);
+            pacing.map(|it| it.fastest).fold(f64::INFINITY, f64::min)
+        };
+        for &index in &order {
+            timer.announce(Some(index))?;
+            runners[index] = timer.warm_up(&self.candidates[index], best(&runners))?;
+        }
+        timer.announce(None)?;
+
+        for round in 1..=self.rounds {
+            let best = best(&runners);
+            order.retain(|&index| runners[index].as_ref().is_ok_and(|it| it.races_on(best)));
             rng.shuffle(&mut order);
             for &index in &order {
-                if let Ok(candidate) = &mut candidates[index] {
-                    let block = timer.block(candidate.prepared, candidate.calls)?;
-                    candidate.blocks.push(block);
+                if let Ok(runner) = &mut runners[index]
+                    && runner.blocks.len() < round
+                {
+                    timer.add_block(runner)?;
                 }
             }
-            let fastest = candidates.iter().flatten().map(TimedCandidate::fastest);
-            let best = fastest.fold(f64::INFINITY, f64::min);
-            let is_close = |candidate: &TimedCandidate| candidate.fastest() < DROP_RATIO * best;
-            order.retain(|&index| {
-                self.baseline == Some(index) || candidates[index].as_ref().is_ok_and(is_close)
-            });
         }
-        Ok(Some(
-            candidates.into_iter().map_ok(|it| it.blocks).collect(),
-        ))
+        let blocks = runners.into_iter().map(|it| it.map(|it| it.blocks));
+        Ok(Some(blocks.collect()))
     }
 }
 
 /// A candidate that gave the right result.
+#[derive(Clone)]
 struct TimedCandidate {
     prepared: Prepared,
-    calls: usize,
+    role: Role,
+    /// Its least block so far, or before the first one its least warm call, in microseconds.
+    fastest: f64,
     blocks: Vec<Micros>,
 }
 
 impl TimedCandidate {
-    fn fastest(&self) -> f64 {
-        (self.blocks.iter()).fold(f64::INFINITY, |least, block| least.min(block.0))
+    fn races_on(&self, best: f64) -> bool {
+        self.blocks.is_empty()
+            || match self.role {
+                Role::Baseline => true,
+                Role::Rival => self.fastest < DROP_RATIO * best,
+                Role::Barred => false,
+            }
     }
 }
 
-/// One rank's side of a cell. Every result is agreed, so all ranks take the same branches.
-struct CellTimer<'a> {
-    group: RankGroup<'a>,
+/// The arguments of this rank's calls.
+struct CellCall {
     call: CollectiveCall,
     buffers: Buffers,
-    /// The other end and the message, on the two ranks of a ping-pong.
+    /// On the two ranks of a ping-pong: the other one, and the message.
     pingpong: Option<(u32, Vec<u8>)>,
-    last_heartbeat: Instant,
+    last_heartbeat: Nanos,
+    /// What a heartbeat names as the step under way.
+    step: Option<String>,
 }
 
-impl<'a> CellTimer<'a> {
-    fn new(group: RankGroup<'a>, task: &MeasureCell) -> Self {
-        let call = CollectiveCall::new(&task.collective, task.bytes);
-        let count = call.count;
-        let buffers = Buffers::new(&call, group.place(), group.size());
-        let last = group.size() - 1;
-        let takes_part =
-            task.collective.name() == PINGPONG && last > 0 && [0, last].contains(&group.place());
-        let pingpong = takes_part.then(|| (task.members[last - group.place()], vec![1; count]));
-        Self {
-            group,
-            call,
-            buffers,
-            pingpong,
-            last_heartbeat: Instant::now(),
-        }
-    }
-
-    /// Checks a candidate's first call and a warm one, and sizes its blocks.
-    fn check_and_warm_up(&mut self, switch: &Switch) -> Result<Result<TimedCandidate, Failure>> {
-        let prepared = if self.is_collective() {
-            let prepared = self.group.backend.prepare(switch, &self.call.collective)?;
-            self.group.backend.activate(prepared)?;
-            prepared
-        } else {
-            Prepared(0)
-        };
-        let started = Instant::now();
-        if let Some(failure) = self.check()? {
-            return Ok(Err(failure));
-        }
-        let slow = self
-            .group
-            .agree(started.elapsed() > WARM_LIMIT, |a, b| a || b)?;
-        let estimate = self.sample(if slow { 1 } else { WARM_CALLS })?;
-        if let Some(failure) = self.check()?.or(self.check_bits()?) {
-            return Ok(Err(failure));
-        }
-        let calls =
-            ((BLOCK.0 / estimate.0) as usize | 1).clamp(*BLOCK_CALLS.start(), *BLOCK_CALLS.end());
-        Ok(Ok(TimedCandidate {
-            prepared,
-            calls: if slow { 1 } else { calls },
-            blocks: Vec::new(),
-        }))
-    }
-
-    fn check(&mut self) -> Result<Option<Failure>> {
-        self.buffers.reset();
-        let fault = match self.once() {
-            Ok(()) => self.buffers.fault(),
-            Err(_) => Some(Failure::NotApplicable),
-        };
-        // A refusal on one rank explains wrong bytes on another, and sorts after them.
-        self.group.agree(fault, Option::max)
-    }
-
-    /// Checks that rounding leaves all ranks of an allreduce with the same bits.
-    fn check_bits(&mut self) -> Result<Option<Failure>> {
-        if self.call.collective != Collective::Allreduce
-            || self.call.element != Element::Float
-            || self.group.size() < 3
-        {
-            return Ok(None);
-        }
-        self.buffers.make_inexact();
-        self.once()?;
-        let digest = Some(self.buffers.digest());
-        let common = self.group.agree(digest, |a, b| a.filter(|_| a == b))?;
-        self.buffers.reset();
-        Ok(common.is_none().then_some(Failure::RanksDiffer))
-    }
-
-    fn block(&mut self, candidate: Prepared, calls: usize) -> Result<Micros> {
-        if self.is_collective() {
-            self.group.backend.activate(candidate)?;
-        }
-        // The first call pays for the caches that the last candidate left.
-        if calls > 1 {
-            self.once()?;
-        }
-        self.sample(calls)
-    }
-
-    /// The median over `calls` calls of the slowest rank's time.
-    fn sample(&mut self, calls: usize) -> Result<Micros> {
-        let mut nanos = Vec::with_capacity(calls);
-        for _ in 0..calls {
-            self.group.barrier()?;
-            let start = Instant::now();
-            self.once()?;
-            nanos.push(start.elapsed().as_nanos() as u64);
-            if start > self.last_heartbeat + HEARTBEAT {
-                step(self.group.backend, None)?;
-                self.last_heartbeat = start;
-            }
-        }
-        let slowest = self.group.agree(nanos, |a, b| {
-            a.into_iter().zip(b).map(|(a, b)| a.max(b)).collect()
-        })?;
-        let mut nanos: Vec<f64> = slowest.iter().map(|&nanos| nanos.max(1) as f64).collect();
-        let nanos = median(&mut nanos).expect("a sample has at least one call");
-        Ok(Micros(nanos / if self.is_collective() { 1e3 } else { 2e3 }))
-    }
-
+impl CellCall {
     fn is_collective(&self) -> bool {
         !matches!(self.call.collective, Collective::Other(_))
     }
 
-    fn once(&mut self) -> Result<()> {
+    fn run(&mut self, backend: &mut dyn Backend) -> Result<()> {
         if self.is_collective() {
             let (input, output) = self.buffers.parts();
-            return self.group.backend.call(&self.call, input, output);
+            return backend.call(&self.call, input, output);
         }
-        let Some((peer, message)) = &mut self.pingpong else {
-            return Ok(());
+        match &mut self.pingpong {
+            Some((0, message)) => backend
+                .recv(0, message)
+                .and_then(|()| backend.send(0, message)),
+            Some((peer, message)) => backend
+                .send(*peer, message)
+                .and_then(|()| backend.recv(*peer, message)),
+            None => Ok(()),
+        }
+    }
+}
+
+/// One rank's side of a cell.
+struct CellTimer<'a> {
+    watch: Stopwatch<'a>,
+    call: CellCall,
+    calls_to_settle: usize,
+}
+
+impl<'a> CellTimer<'a> {
+    fn new(watch: Stopwatch<'a>, task: &MeasureCell) -> Self {
+        let (place, last) = (watch.group.place(), watch.group.size() - 1);
+        let call = CollectiveCall {
+            root: task.root,
+            ..CollectiveCall::new(&task.collective, task.bytes)
         };
-        if self.group.place() == 0 {
-            self.group.backend.send(*peer, message)?;
-            self.group.backend.recv(*peer, message)
-        } else {
-            self.group.backend.recv(*peer, message)?;
-            self.group.backend.send(*peer, message)
+        let takes_part =
+            task.collective.name() == PINGPONG && last > 0 && [0, last].contains(&place);
+        let call = CellCall {
+            buffers: Buffers::new(&call, place, last + 1),
+            pingpong: takes_part.then(|| (task.members[last - place], vec![1; call.count])),
+            last_heartbeat: watch.group.backend.now(),
+            step: None,
+            call,
+        };
+        Self {
+            watch,
+            call,
+            calls_to_settle: task.calls_to_settle,
         }
+    }
+
+    /// Names the candidate that takes the blame if the launch now dies.
+    fn announce(&mut self, candidate: Option<usize>) -> Result<()> {
+        self.call.step = candidate.map(|index| index.to_string());
+        step(self.watch.group.backend, self.call.step.clone())
+    }
+
+    /// Checks a candidate's first call and a warm one. A clear loser to `best` ends there.
+    fn warm_up(
+        &mut self,
+        candidate: &Candidate,
+        best: f64,
+    ) -> Result<Result<TimedCandidate, Failure>> {
+        let mut prepared = Prepared(0);
+        if self.call.is_collective() {
+            let backend = &mut self.watch.group.backend;
+            prepared = backend.prepare(&candidate.switch, &self.call.call.collective)?;
+            backend.activate(prepared)?;
+        }
+        let role = candidate.role;
+        let runner = |Micros(fastest), blocks| TimedCandidate {
+            prepared,
+            role,
+            fastest,
+            blocks,
+        };
+        let loses = |time: Micros| {
+            role != Role::Baseline && time > LONG_CALL && time.0 > EARLY_DROP_RATIO * best
+        };
+        let first = match self.checked_call()? {
+            Ok(first) => first,
+            Err(failure) => return Ok(Err(failure)),
+        };
+        // A first call also opens connections, which only a long one makes up for.
+        if loses(first) && best > 2.0 * LONG_CALL.0 {
+            return Ok(Ok(runner(first, vec![first])));
+        }
+        let needed = if role == Role::Baseline {
+            self.calls_to_settle
+        } else {
+            1
+        };
+        let (mut latest, mut least, mut spent) = (first, first.0, 0.0);
+        for calls in 1..WARM_CALLS {
+            spent += latest.0;
+            if spent > WARM_LIMIT.0
+                || calls >= needed && latest > LONG_CALL && (calls > 1 || best > LONG_CALL.0)
+            {
+                break;
+            }
+            latest = self.call()?;
+            least = least.min(latest.0);
+        }
+        let warm = match self.checked_call()? {
+            Ok(warm) => warm,
+            Err(failure) => return Ok(Err(failure)),
+        };
+        let least = Micros(least.min(warm.0));
+        if loses(least) {
+            return Ok(Ok(runner(least, vec![least])));
+        } else if self.ranks_differ()? {
+            return Ok(Err(Failure::RanksDiffer));
+        }
+        Ok(Ok(runner(
+            least,
+            Vec::from_iter((least > LONG_CALL).then_some(warm)),
+        )))
+    }
+
+    fn checked_call(&mut self) -> Result<Result<Micros, Failure>> {
+        self.call.buffers.reset();
+        self.watch.interrupt();
+        let timed = self
+            .watch
+            .time(&mut self.call, CellCall::run, |call, _, outcome| {
+                let fault = outcome.map_or(Some(Failure::NotApplicable), |()| call.buffers.fault());
+                Ok(fault.map_or(0, |fault| fault as i64 + 1))
+            })?;
+        // A refusal on one rank explains wrong bytes on another, and sorts after them.
+        Ok(match timed.code {
+            0 => Ok(self.micros(timed.time)),
+            code => Err(Failure::VARIANTS[code as usize - 1]),
+        })
+    }
+
+    /// Whether rounding leaves the ranks of an allreduce with different bits.
+    fn ranks_differ(&mut self) -> Result<bool> {
+        let (call, group) = (&mut self.call, &mut self.watch.group);
+        let rounds =
+            (&call.call.collective, call.call.element) == (&Collective::Allreduce, Element::Float);
+        if !rounds || group.size() < 3 {
+            return Ok(false);
+        }
+        call.buffers.make_inexact();
+        call.run(group.backend)?;
+        let digest = call.buffers.digest() as i64;
+        let [most, not_least] = group.maxima([digest, !digest])?;
+        call.buffers.reset();
+        Ok(most != !not_least)
+    }
+
+    /// Adds the median of a few calls.
+    fn add_block(&mut self, runner: &mut TimedCandidate) -> Result<()> {
+        if self.call.is_collective() {
+            self.watch.group.backend.activate(runner.prepared)?;
+        }
+        self.watch.interrupt();
+        if runner.fastest < CACHED_CALL.0 {
+            self.call()?;
+        }
+        let each = runner.fastest + self.watch.margin() as f64 / 1e3;
+        let calls = match runner.fastest > LONG_CALL.0 {
+            true => 1,
+            false => {
+                ((BLOCK.0 / each) as usize | 1).clamp(*BLOCK_CALLS.start(), *BLOCK_CALLS.end())
+            }
+        };
+        let times = (0..calls).map(|_| Ok(self.call()?.0));
+        let block = median(&mut times.collect::<Result<Vec<_>>>()?).expect("a block has a call");
+        runner.blocks.push(Micros(block));
+        runner.fastest = runner
+            .blocks
+            .iter()
+            .fold(block, |least, it| least.min(it.0));
+        Ok(())
+    }
+
+    fn call(&mut self) -> Result<Micros> {
+        let timed = self
+            .watch
+            .time(&mut self.call, CellCall::run, |call, backend, outcome| {
+                let now = backend.now();
+                if now > call.last_heartbeat + HEARTBEAT {
+                    call.last_heartbeat = now;
+                    step(backend, call.step.clone())?;
+                }
+                outcome.map(|()| 0)
+            })?;
+        Ok(self.micros(timed.time))
+    }
+
+    /// A ping-pong counts as half its round trip.
+    fn micros(&self, time: Nanos) -> Micros {
+        Micros(time.max(1) as f64 / if self.call.is_collective() { 1e3 } else { 2e3 })
     }
 }

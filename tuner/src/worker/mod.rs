@@ -5,6 +5,7 @@ mod buffers;
 mod builtin;
 mod builtin_check;
 mod canary;
+mod clock;
 mod environment;
 mod fabric;
 mod group;
@@ -14,6 +15,7 @@ mod observe;
 mod rank;
 mod safety;
 pub mod simulator;
+mod stopwatch;
 mod yielding;
 
 use std::io::Write;
@@ -27,6 +29,7 @@ use nix::sys::signal::{Signal, raise};
 
 use self::backend::{Backend, CollectiveCall, Prepared};
 use self::builtin::BuiltinBackend;
+use self::clock::LeaderClock;
 use self::group::RankGroup;
 use self::mpi::MpiBackend;
 use crate::protocol::{RankInfo, Task, WorkerEvent, WorkerRequest, oversubscribed};
@@ -42,17 +45,26 @@ trait Serve: Task {
 }
 
 /// One rank.
-pub enum Worker {
+pub struct Worker {
+    runtime: WorkerRuntime,
+    clock: LeaderClock,
+}
+
+enum WorkerRuntime {
     Builtin(Box<BuiltinBackend>),
     Mpi(Box<MpiBackend>),
 }
 
 impl Worker {
-    pub fn backend(&mut self) -> &mut dyn Backend {
-        match self {
-            Self::Builtin(backend) => backend.as_mut(),
-            Self::Mpi(backend) => backend.as_mut(),
+    fn backend_and_clock(&mut self) -> (&mut dyn Backend, &mut LeaderClock) {
+        match &mut self.runtime {
+            WorkerRuntime::Builtin(backend) => (backend.as_mut(), &mut self.clock),
+            WorkerRuntime::Mpi(backend) => (backend.as_mut(), &mut self.clock),
         }
+    }
+
+    pub fn backend(&mut self) -> &mut dyn Backend {
+        self.backend_and_clock().0
     }
 
     pub fn world(&mut self) -> RankGroup<'_> {
@@ -68,27 +80,38 @@ pub fn step(backend: &dyn Backend, name: Option<String>) -> Result<()> {
     }
 }
 
-/// Runs one rank until told to quit: of the MPI `library`, or else of the built-in runtime.
+/// Runs one rank until told to quit: of the MPI `library`, or else of the built-in runtime. With
+/// `bind`, ranks that the launcher left on the same cores take one each.
 pub fn serve(
     library: Option<&Path>,
     transport: Option<Transport>,
     pin: Option<usize>,
+    bind: bool,
 ) -> Result<()> {
     set_pdeathsig(Signal::SIGKILL)?;
     if let Some(index) = pin {
         rank::pin(index)?;
     }
-    let mut worker = match library {
-        Some(path) => Worker::Mpi(Box::new(MpiBackend::start(path)?)),
-        None => Worker::Builtin(Box::new(BuiltinBackend::start(transport)?)),
+    let runtime = match library {
+        Some(path) => WorkerRuntime::Mpi(Box::new(MpiBackend::start(path)?)),
+        None => WorkerRuntime::Builtin(Box::new(BuiltinBackend::start(transport)?)),
     };
+    let clock = LeaderClock::default();
+    let mut worker = Worker { runtime, clock };
     let requests = (worker.backend().rank() == 0).then(listen);
-    let rank_infos = worker.world().gather(RankInfo::here()?)?;
-    if worker
+    let mut rank_infos = worker.world().gather(RankInfo::here()?)?;
+    let shares_cores = worker
         .world()
-        .share(rank_infos.as_deref().map(oversubscribed))?
-    {
+        .share(rank_infos.as_deref().map(oversubscribed))?;
+    if shares_cores {
         worker.backend().share_cores();
+    } else if bind {
+        let places = worker
+            .world()
+            .share(rank_infos.as_deref().map(rank::places_on_shared_cpus))?;
+        let (place, sharing) = places[worker.backend().rank() as usize];
+        rank::bind(place, sharing)?;
+        rank_infos = worker.world().gather(RankInfo::here()?)?;
     }
     if let Some(rank_infos) = rank_infos {
         send(&WorkerEvent::Hello(rank_infos))?;
@@ -109,9 +132,9 @@ pub fn serve(
             send(&WorkerEvent::Reply(reply))?;
         }
     }
-    match worker {
-        Worker::Mpi(backend) => backend.finish(),
-        Worker::Builtin(_) => Ok(()),
+    match worker.runtime {
+        WorkerRuntime::Mpi(backend) => backend.finish(),
+        WorkerRuntime::Builtin(_) => Ok(()),
     }
 }
 

@@ -7,7 +7,7 @@ use anyhow::{Context, Result, bail};
 use colltune_decision_tables::Collective;
 
 use super::yielding::YieldTimer;
-use super::{Backend, CollectiveCall, Prepared, Worker};
+use super::{Backend, CollectiveCall, Prepared, Worker, WorkerRuntime};
 use crate::protocol::{Element, Switch};
 use colltune_mpi::{Comm, Exchange, Loaded, Mpi, Reduction, Tools, to_int};
 
@@ -55,9 +55,9 @@ impl MpiBackend {
 
     /// For the tasks that only an MPI library can do.
     pub fn of(worker: &mut Worker) -> Result<&mut Self> {
-        match worker {
-            Worker::Mpi(backend) => Ok(backend),
-            Worker::Builtin(_) => bail!("this task needs an MPI library"),
+        match &mut worker.runtime {
+            WorkerRuntime::Mpi(backend) => Ok(backend),
+            WorkerRuntime::Builtin(_) => bail!("this task needs an MPI library"),
         }
     }
 

@@ -1,7 +1,7 @@
 //! Which layouts are worth measuring on a pool, and where each puts its ranks.
 
 use std::cmp::Reverse;
-use std::collections::BTreeSet;
+use std::collections::{BTreeSet, HashMap};
 
 use colltune_decision_tables::{Nodes, Procs};
 
@@ -50,11 +50,26 @@ impl Pool {
         Some(in_order.zip(0..).map(fill).collect())
     }
 
+    /// The fewest and the most nodes that `procs` ranks can have without sharing a slot.
+    pub fn node_counts(&self, procs: Procs) -> Option<[Nodes; 2]> {
+        let most = procs.0.min(self.hosts.len() as u32);
+        let fits = |nodes: &Nodes| {
+            self.place(procs, *nodes)
+                .is_some_and(|it| !self.is_oversubscribed(&it))
+        };
+        let largest = self.hosts.iter().map(|host| host.slots).max()?;
+        let mut possible = (procs.0.div_ceil(largest)..=most).map(Nodes).filter(fits);
+        let fewest = possible.next()?;
+        Some([fewest, possible.next_back().unwrap_or(fewest)])
+    }
+
     /// Whether `placement` gives some host more ranks than it has slots.
     pub fn is_oversubscribed(&self, placement: &[Host]) -> bool {
+        let slots = HashMap::<_, _>::from_iter(self.hosts.iter().map(|it| (&it.name, it.slots)));
         placement.iter().any(|placed| {
-            let host = self.hosts.iter().find(|host| host.name == placed.name);
-            host.is_some_and(|host| placed.slots > host.slots)
+            slots
+                .get(&placed.name)
+                .is_some_and(|&slots| placed.slots > slots)
         })
     }
 

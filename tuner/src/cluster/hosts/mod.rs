@@ -1,25 +1,30 @@
 //! Where ranks may run: a scheduler's allocation, a host file or this machine.
 
-mod hostfile;
 mod layouts;
 mod liveness;
 
 use std::cell::OnceCell;
 use std::collections::BTreeSet;
-use std::path::Path;
+use std::path::PathBuf;
+use std::thread;
 use std::time::{Duration, Instant};
-use std::{fs, thread};
 
-use nix::sched::{CpuSet, sched_getaffinity};
-use nix::unistd::Pid;
+use anyhow::anyhow;
 
 use super::Stop;
-use super::scheduler::{self, Host, Scheduler};
-use crate::protocol::local_name;
+use super::scheduler::{self, Host, Scheduler, hostfile};
+use crate::protocol::{allowed_cpus, local_name, one_thread_a_core};
 
 /// Bounds on the time kept back for fitting and for ending the last launch.
 const LEAST_MARGIN: Duration = Duration::from_secs(10);
 const MOST_MARGIN: Duration = Duration::from_secs(120);
+
+/// Hosts that a flag names.
+pub enum NamedHosts {
+    File(PathBuf),
+    /// With commas between.
+    List(String),
+}
 
 #[derive(Clone, Debug)]
 pub enum HostSource {
@@ -40,18 +45,24 @@ pub struct Pool {
 }
 
 impl Pool {
-    /// The hosts of `hostfile`, else those of the surrounding allocation, else this machine.
-    pub fn discover(hostfile: Option<&Path>) -> anyhow::Result<Self> {
+    /// The hosts that the user names, else those of the surrounding allocation, else this machine.
+    pub fn discover(named: Option<&NamedHosts>) -> anyhow::Result<Self> {
         let allocation = scheduler::active();
-        let hosts = match (hostfile, allocation) {
-            (Some(path), _) => hostfile::read(path, local_cores())?,
+        let hosts = match (named, allocation) {
+            (Some(NamedHosts::File(path)), _) => hostfile::read(path)?,
+            (Some(NamedHosts::List(list)), _) => {
+                let hosts = hostfile::parse(&list.replace(',', "\n"), Host::UNCOUNTED);
+                hosts.map_err(|cause| {
+                    anyhow!("the launcher's list of hosts, at its entry {cause}")
+                })?
+            }
             (None, Some(allocation)) => allocation.hosts()?,
             (None, None) => vec![Host {
                 name: local_name(),
                 slots: local_cores(),
             }],
         };
-        let source = match (allocation, hostfile) {
+        let source = match (allocation, named) {
             (Some(allocation), _) => HostSource::Allocation(allocation),
             (None, Some(_)) => HostSource::HostFile,
             (None, None) => HostSource::ThisMachine,
@@ -86,37 +97,50 @@ impl Pool {
         matches!(self.source, HostSource::ThisMachine)
     }
 
-    /// Fails when it is time to stop, so as to end cleanly within the allocation's time limit.
-    pub fn check_time_limit(&self) -> Result<(), Stop> {
+    /// When to stop, so as to end cleanly within the allocation's time limit.
+    pub fn stop_by(&self) -> Option<Instant> {
         let HostSource::Allocation(scheduler) = self.source else {
-            return Ok(());
+            return None;
         };
-        let ask = || {
+        *self.stop_by.get_or_init(|| {
             let (asked, left) = (Instant::now(), scheduler.time_left()?);
             let margin = (left / 10).clamp(LEAST_MARGIN, MOST_MARGIN);
             asked.checked_add(left.saturating_sub(margin))
-        };
-        match self.stop_by.get_or_init(ask) {
-            Some(end) if Instant::now() >= *end => Err(Stop::Failed(
+        })
+    }
+
+    /// Fails when the allocation's time is up.
+    pub fn check_time_limit(&self) -> Result<(), Stop> {
+        match self.stop_by().is_some_and(|end| Instant::now() >= end) {
+            true => Err(Stop::Failed(
                 "stopped, as the job's time limit is near".into(),
             )),
-            _ => Ok(()),
+            false => Ok(()),
         }
+    }
+
+    /// Gives one slot to each host that has no count, and returns their names.
+    pub fn assume_one_slot(&mut self) -> BTreeSet<String> {
+        let uncounted = self
+            .hosts
+            .iter_mut()
+            .filter(|it| it.slots == Host::UNCOUNTED);
+        let one = |host: &mut Host| {
+            host.slots = 1;
+            host.name.clone()
+        };
+        uncounted.map(one).collect()
+    }
+
+    pub fn hosts_mut(&mut self) -> &mut Vec<Host> {
+        &mut self.hosts
     }
 }
 
 /// The physical cores that this process may use. Hardware threads of one core count once.
-pub fn local_cores() -> u32 {
+fn local_cores() -> u32 {
     let threads = thread::available_parallelism().map_or(1, usize::from);
-    let allowed = sched_getaffinity(Pid::this()).unwrap_or_default();
-    let cores: BTreeSet<String> = (0..CpuSet::count())
-        .filter(|&cpu| allowed.is_set(cpu) == Ok(true))
-        .map(|cpu| {
-            let siblings =
-                format!("/sys/devices/system/cpu/cpu{cpu}/topology/thread_siblings_list");
-            fs::read_to_string(siblings).unwrap_or(cpu.to_string())
-        })
-        .collect();
+    let cores = one_thread_a_core(allowed_cpus().unwrap_or_default());
     cores.len().clamp(1, threads) as u32
 }
 

@@ -1,24 +1,44 @@
 //! Batch schedulers, behind one trait. A new one is a module here and an entry in [`SCHEDULERS`].
 
+mod flux;
+mod grid_engine;
+pub mod hostfile;
+mod lsf;
+mod pbs;
 mod slurm;
 
 use std::collections::BTreeSet;
 use std::fmt::Debug;
+use std::io::ErrorKind;
 use std::path::{Path, PathBuf};
 use std::process::Command;
 use std::time::Duration;
 
-use anyhow::Result;
+use anyhow::{Result, bail};
 use colltune_libraries::Target;
 use serde::Serialize;
 
-pub const SCHEDULERS: &[&dyn Scheduler] = &[&slurm::Slurm];
+use crate::cluster::command::capture;
+
+/// The first that is active counts. Flux often runs inside another's job, and Slurm can set PBS's variables.
+pub const SCHEDULERS: &[&dyn Scheduler] = &[
+    &flux::Flux,
+    &slurm::Slurm,
+    &pbs::Pbs,
+    &lsf::Lsf,
+    &grid_engine::GridEngine,
+];
 
 /// A node with a number of ranks: those that fit in a pool, those to start in a placement.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Host {
     pub name: String,
     pub slots: u32,
+}
+
+impl Host {
+    /// The slots of a host whose cores nobody has told.
+    pub const UNCOUNTED: u32 = 0;
 }
 
 /// A scheduler, and the allocation that it has given this process.
@@ -125,4 +145,23 @@ pub fn active() -> Option<&'static dyn Scheduler> {
 pub fn launcher_named(program: &str) -> Option<&'static dyn SchedulerLauncher> {
     let mut launchers = SCHEDULERS.iter().filter_map(|it| it.launcher());
     launchers.find(|it| Path::new(program).ends_with(it.program()))
+}
+
+/// The standard output of a scheduler's client that succeeded.
+fn ask(program: &str, arguments: &[&str]) -> Result<String> {
+    match capture(Command::new(program).args(arguments)) {
+        Ok(answer) if answer.status.success() => Ok(answer.output),
+        Ok(answer) => bail!("`{program}` failed: {}", answer.errors.trim()),
+        Err(error) if error.kind() == ErrorKind::TimedOut => {
+            bail!("`{program}` gave no answer; is the scheduler up?")
+        }
+        Err(error) => bail!("cannot run the scheduler's `{program}`; is it on PATH?: {error}"),
+    }
+}
+
+/// Reads `[[[days-]hours:]minutes:]seconds`. `UNLIMITED` gives `None`.
+fn parse_time(text: &str) -> Option<Duration> {
+    let fields = text.trim().rsplit([':', '-']).zip([1, 60, 3600, 86400]);
+    let seconds = fields.map(|(field, unit)| Some(u64::from(field.parse::<u32>().ok()?) * unit));
+    seconds.sum::<Option<u64>>().map(Duration::from_secs)
 }

@@ -51,8 +51,10 @@ impl Serve for SurveyNodes {
 
 impl SurveyNodes {
     fn software(&self, worker: &Worker, host: &str) -> Result<Software> {
-        let (version, file) = match (worker, &self.library) {
-            (Worker::Mpi(backend), Some(file)) => (backend.mpi().version()?, file.clone()),
+        let (version, file) = match (&worker.runtime, &self.library) {
+            (super::WorkerRuntime::Mpi(backend), Some(file)) => {
+                (backend.mpi().version()?, file.clone())
+            }
             _ => (BUILT_IN.into(), std::env::current_exe()?),
         };
         let version = version.split([',', '\n']).next().unwrap_or_default();

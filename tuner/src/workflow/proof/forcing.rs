@@ -8,12 +8,12 @@ use crate::cluster::{Cluster, Job, Stop};
 use crate::protocol::{Environment, Forcing, Layout, ObserveCall};
 
 /// Fails unless forcing changes what the library does. `job` is a launch of `layout` under
-/// `environment`, and serves if that is the candidates' own. Once a sweep is enough.
+/// `environment`. It serves if that is the candidates' own, and is otherwise ended. Once a sweep is enough.
 pub fn forcing_works(
     cluster: &Cluster,
     layout: Layout,
     collectives: &[Collective],
-    (job, environment): (&mut Job, &Environment),
+    (job, environment): (&mut Option<Job>, &Environment),
 ) -> Result<()> {
     let Some(library) = cluster.runtime.library().filter(|_| layout.procs.0 > 1) else {
         return Ok(());
@@ -24,6 +24,7 @@ pub fn forcing_works(
     {
         ForcingCheck::Calls(calls) => calls,
         ForcingCheck::Complaint(settings) => {
+            *job = None;
             let mut job = Job::start(cluster, layout, &settings)?;
             let faults = super::environment::missing(&mut job, &settings)?;
             let complained = job.log().any(|line| library.library().is_complaint(line));
@@ -64,9 +65,10 @@ pub fn forcing_works(
             bytes,
             sign,
         };
-        let seen = match forcing.environment == *environment {
-            true => job.ask(&request)?,
-            false => Job::start(cluster, layout, &forcing.environment)?.ask(&request)?,
+        job.take_if(|_| forcing.environment != *environment);
+        let seen = match job {
+            Some(job) => job.ask(&request)?,
+            None => Job::start(cluster, layout, &forcing.environment)?.ask(&request)?,
         };
         if seen[0].operands != operands || !seen.iter().all(|rank| rank.marked) {
             let cause = format!(

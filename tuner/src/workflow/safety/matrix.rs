@@ -49,7 +49,7 @@ impl Matrix<'_> {
             }
             // A library may crash here by its own fault, and each crash costs two launches.
             for count in unruled {
-                let other = self.largest && self.has_root() && count == 9000;
+                let other = self.largest && self.collective.has_root() && count == 9000;
                 let root = if other { self.procs as usize - 1 } else { 0 };
                 cases.push(Case { kind, count, root });
             }
@@ -113,15 +113,10 @@ impl Matrix<'_> {
         (ruled, unruled)
     }
 
-    fn has_root(&self) -> bool {
-        use Collective::{Bcast, Gather, Reduce, Scatter};
-        matches!(self.collective, Bcast | Reduce | Gather | Scatter)
-    }
-
     /// Plain words get every root, or the telling ones of many. Other kinds get 0 and another.
     fn roots(&self, kind: CallKind, turn: usize) -> Vec<usize> {
         let procs = self.procs as usize;
-        match (self.has_root(), kind.is_plain()) {
+        match (self.collective.has_root(), kind.is_plain()) {
             (true, true) if procs <= 8 => (0..procs).collect(),
             (true, true) => vec![0, 1, procs / 2, procs - 1],
             (true, false) => vec![0, 1 + turn % (procs - 1)],

@@ -3,147 +3,252 @@
 mod matrix;
 mod trial;
 
-use std::collections::{BTreeMap, BTreeSet, HashSet};
+use std::collections::{BTreeMap, BTreeSet};
+use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher};
+use std::time::{Duration, Instant};
 
 use anyhow::Result;
-use colltune_decision_tables::{Bytes, Cell, Choice, Collective, Procs};
+use colltune_decision_tables::{Bytes, Cell, Choice, Collective, Nodes, Procs};
+use colltune_libraries::Installation;
+use colltune_libraries::catalogue::Needs;
 use colltune_models::run::Verification;
 
 use self::matrix::Matrix;
-use self::trial::{Batch, Relauncher, Symptom};
+use self::trial::{Batch, Relauncher};
 use crate::cluster::Cluster;
 use crate::protocol::safety::{CallKind, Case};
 use crate::protocol::{Environment, Layout, spread};
+use crate::workflow::progress::TaskProgress;
 use crate::workflow::shipped_rules::{Shipped, communicator_sizes};
-use colltune_libraries::Installation;
 
 /// The most cases in one request. After a failure, the rest of a request is sent again.
 const REQUEST: usize = 400;
+/// The cases in a request that is repeated across nodes.
+const REPEATED: usize = 16;
+/// A node runs so many ranks for the checks, even if it has fewer cores.
+const RANKS_ON_A_NODE: u32 = 8;
+
+/// A hash of each case that has run, with its communicator's size and what the file picked for it.
+/// Another layout or table need not repeat it.
+pub type PassedCases = BTreeSet<u64>;
 
 #[derive(Debug, Default)]
 pub struct Safety {
-    /// The cases that gave the right result.
-    pub cases: usize,
+    /// The cases that gave the right result, now or before.
+    cases: BTreeSet<u64>,
     /// Failures that only happen under the table, each with the collective that was called.
     pub faults: Vec<(Collective, String)>,
-    /// Failures that also happen without it.
+    /// The collectives that the time did not suffice for.
+    pub unchecked: Vec<(Collective, String)>,
+    /// Failures that also happen without the table.
     pub library_faults: Vec<String>,
-    /// The cases that have run, each with its communicator's size and what the file picked for it.
-    /// Another layout need not repeat them.
-    done: HashSet<(Collective, u32, Case, Choice)>,
 }
 
 impl Safety {
     pub fn record(self, verification: &mut Verification) {
-        verification.safety_cases += self.cases as u64;
-        verification
-            .faults
-            .extend(self.faults.into_iter().map(|(_, fault)| fault));
+        verification.safety_cases += self.cases.len() as u64;
+        let faults = self.faults.into_iter().chain(self.unchecked);
+        verification.faults.extend(faults.map(|(_, fault)| fault));
         verification.notes.extend(self.library_faults);
     }
 }
 
-/// Runs the cases under a shipped table on `layout`, and on smaller communicators of its ranks.
-/// `picks` says what the shipped file chooses, which may reach further than the table. The results
-/// are added to `found`.
-pub fn check(
-    cluster: &Cluster,
-    library: &Installation,
-    layout: Layout,
-    shipped: &Shipped,
-    picks: &dyn Fn(&Collective, Cell) -> Choice,
-    found: &mut Safety,
-) -> Result<()> {
-    let mut audit = Audit {
-        tuned: Relauncher::new(cluster, layout, shipped.environment.clone()),
-        untuned: Relauncher::new(cluster, layout, Environment::default()),
-        library_faults: BTreeMap::new(),
-        found,
-    };
-    let rules = shipped.rules(&library.catalogue, layout);
-    let mut sizes = communicator_sizes(layout);
-    sizes.extend(rules.iter().map(|rule| rule.procs.0));
+#[derive(Clone, Copy, Default)]
+pub struct Limits {
+    pub deadline: Option<Instant>,
+    /// The time for repeating across nodes what has passed on one.
+    pub repeating: Duration,
+}
 
-    let tuned = shipped.table.trees().keys();
-    let collectives: BTreeSet<_> = tuned
-        .flat_map(|tuned| callers(tuned).iter().chain([tuned]))
-        .collect();
-    for collective in collectives {
-        let reaching = rules.iter().filter(|rule| {
-            rule.collective == *collective || callers(&rule.collective).contains(collective)
-        });
-        let starts = reaching.map(|rule| rule.bytes).collect();
-        let (mut batches, mut huge) = (Vec::new(), None);
-        for &procs in &sizes {
-            // A file's choice for the whole job may also govern its smaller communicators.
-            let picks = |bytes: Bytes| {
-                let cells = [(Procs(procs), None), (layout.procs, Some(layout.nodes))];
-                let mut choices = cells
-                    .map(|(procs, nodes)| {
-                        picks(
-                            collective,
-                            Cell {
-                                procs,
-                                nodes,
-                                bytes,
-                            },
-                        )
-                    })
-                    .into_iter();
-                choices
-                    .find(|choice| !choice.is_default())
-                    .unwrap_or_default()
-            };
-            let matrix = Matrix {
-                collective,
-                procs,
-                largest: Some(&procs) == sizes.last(),
-                assume: &shipped.table.source().assume,
-                starts: &starts,
-                picks: &picks,
-            };
-            let mut batch = |members, mut cases: Vec<Case>| {
-                cases.retain(|&case| {
-                    let choice = picks(Bytes(case.count as u64 * case.kind.item.size()));
-                    audit
-                        .found
-                        .done
-                        .insert((collective.clone(), procs, case, choice))
-                });
-                Batch {
-                    collective: collective.clone(),
-                    members,
-                    cases,
-                }
-            };
-            batches.push(batch(spread(procs, layout.procs.0), matrix.cases()));
-            // Neighbours, which most often share a node. A tree needs four ranks to forward a block.
-            if procs == 2
-                || procs == 4 && matches!(collective, Collective::Gather | Collective::Scatter)
-            {
-                let case = matrix.huge_case();
-                huge = case
-                    .map(|case| batch((0..procs).collect(), vec![case]))
-                    .or(huge);
-            }
+pub struct Checker<'a> {
+    pub cluster: &'a Cluster,
+    pub library: &'a Installation,
+    pub shipped: &'a Shipped<'a>,
+    /// What the shipped file chooses, which may reach further than the table.
+    pub picks: &'a dyn Fn(&Collective, Cell) -> Choice,
+    pub limits: Limits,
+}
+
+/// Cases, each with its entry in [`PassedCases`].
+type KeyedBatch = (Batch, Vec<u64>);
+
+impl Checker<'_> {
+    /// Runs the cases on `layout`, and on smaller communicators of its ranks. Those that one node
+    /// can hold run there first, where a case costs least.
+    pub fn check(
+        &self,
+        layout: Layout,
+        passed: &mut PassedCases,
+        found: &mut Safety,
+    ) -> Result<()> {
+        let slots = self.cluster.pool.hosts().iter().map(|it| it.slots).max();
+        let procs = layout
+            .procs
+            .0
+            .min(slots.unwrap_or_default().max(RANKS_ON_A_NODE));
+        let stands_in = procs == layout.procs.0 || !self.library.library().is_fixed_at_launch();
+        if layout.spans_nodes() && self.cluster.places_ranks() && stands_in {
+            self.check_on(Layout::new(procs, 1), Duration::ZERO, passed, found)?;
+            return self.check_on(layout, self.limits.repeating, passed, found);
         }
-        for batch in batches.iter().chain(&huge) {
-            if let Some(fault) = audit.first_fault(batch)? {
-                let fault = format!("under the table, {fault}");
-                audit.found.faults.push((collective.clone(), fault));
-                break;
-            }
-        }
+        self.check_on(layout, Duration::ZERO, passed, found)
     }
-    for (first, count) in audit.library_faults.into_values() {
-        let others = match count {
-            1 => String::new(),
-            _ => format!(", as are {} more such cases", count - 1),
+
+    fn check_on(
+        &self,
+        layout: Layout,
+        repeating: Duration,
+        passed: &mut PassedCases,
+        found: &mut Safety,
+    ) -> Result<()> {
+        let mut audit = Audit {
+            tuned: Relauncher::new(self.cluster, layout, self.shipped.environment.clone()),
+            untuned: Relauncher::new(self.cluster, layout, Environment::default()),
+            library_faults: BTreeMap::new(),
         };
-        let note = format!("also without the table, {first}: that is the library's fault{others}");
-        audit.found.library_faults.push(note);
+        let (mut new, mut old): (Vec<KeyedBatch>, Vec<KeyedBatch>) = Default::default();
+        for (batch, keys) in self.batches(layout) {
+            found
+                .cases
+                .extend(keys.iter().filter(|key| passed.contains(key)));
+            let cases = batch.cases.iter().copied().zip(keys);
+            let (mut again, first): (Vec<_>, Vec<_>) =
+                cases.partition(|(_, key)| passed.contains(key));
+            again.retain(|(case, _)| !case.is_huge());
+            fastrand::Rng::with_seed(0).shuffle(&mut again);
+            let request = |cases: &[(Case, u64)]| {
+                let (cases, keys): (Vec<_>, _) = cases.iter().copied().unzip();
+                (batch.with(&cases), keys)
+            };
+            new.extend(first.chunks(REQUEST).map(request));
+            old.extend(again.chunks(REPEATED).map(request));
+        }
+        fastrand::Rng::with_seed(0).shuffle(&mut old);
+        let mut progress =
+            TaskProgress::new(format!("Safety checks on {layout}"), new.len() as u64);
+        let mut repeat_until = None;
+        let requests = new
+            .iter()
+            .map(|it| (it, false))
+            .chain(old.iter().map(|it| (it, true)));
+        for ((batch, keys), is_repeat) in requests {
+            let (collective, now) = (&batch.collective, Instant::now());
+            if is_repeat && now >= *repeat_until.get_or_insert(now + repeating) {
+                break;
+            } else if found
+                .faults
+                .iter()
+                .chain(&found.unchecked)
+                .any(|it| it.0 == *collective)
+            {
+                continue;
+            } else if !is_repeat && self.limits.deadline.is_some_and(|end| now > end) {
+                let cause =
+                    format!("the time did not suffice for the safety checks of {collective}");
+                found.unchecked.push((collective.clone(), cause));
+            } else if let Some(fault) = audit.first_fault(batch)? {
+                found
+                    .faults
+                    .push((collective.clone(), format!("under the table, {fault}")));
+            } else {
+                passed.extend(keys);
+                found.cases.extend(keys);
+            }
+            progress.advance(1);
+        }
+        for (first, count) in audit.library_faults.into_values() {
+            let others = match count {
+                1 => String::new(),
+                _ => format!(", as are {} more such cases", count - 1),
+            };
+            let note =
+                format!("also without the table, {first}: that is the library's fault{others}");
+            found.library_faults.push(note);
+        }
+        Ok(())
     }
-    Ok(())
+
+    /// The cases for each tuned collective and its callers, at each size of communicator.
+    fn batches(&self, layout: Layout) -> Vec<KeyedBatch> {
+        let table = self.shipped.table;
+        let rules = self.shipped.rules(&self.library.catalogue, layout);
+        let mut sizes = communicator_sizes(layout);
+        sizes.extend(rules.iter().map(|rule| rule.procs.0));
+        let collectives = table
+            .trees()
+            .keys()
+            .flat_map(|it| callers(it).iter().chain([it]));
+        let mut batches = Vec::new();
+        for collective in BTreeSet::from_iter(collectives) {
+            let reaches =
+                |tuned: &Collective| tuned == collective || callers(tuned).contains(collective);
+            let starts = rules.iter().filter(|rule| reaches(&rule.collective));
+            let (starts, mut huge) = (starts.map(|rule| rule.bytes).collect(), None);
+            for &procs in &sizes {
+                let picks = |of: &Collective, bytes| self.pick(of, Procs(procs), layout, bytes);
+                let matrix = Matrix {
+                    collective,
+                    procs,
+                    largest: Some(&procs) == sizes.last(),
+                    assume: &table.source().assume,
+                    starts: &starts,
+                    picks: &|bytes| picks(collective, bytes),
+                };
+                let key = |case: &Case| {
+                    let bytes = Bytes(case.count as u64 * case.kind.item.size());
+                    let choices = Collective::SWEPT.into_iter().filter(reaches).map(|of| {
+                        let choice = picks(&of, bytes);
+                        let needs = self
+                            .library
+                            .catalogue
+                            .entry(&of, &choice.algorithm)
+                            .and_then(|it| it.needs);
+                        // On one node such an algorithm does not run at all.
+                        (
+                            choice,
+                            layout.spans_nodes() && matches!(needs, Some((Needs::Hierarchy, _))),
+                        )
+                    });
+                    let hasher = BuildHasherDefault::<DefaultHasher>::default();
+                    hasher.hash_one((collective, procs, case, Vec::from_iter(choices)))
+                };
+                let batch = |members, cases: Vec<Case>| {
+                    let keys = cases.iter().map(key).collect();
+                    (
+                        Batch {
+                            collective: collective.clone(),
+                            members,
+                            cases,
+                        },
+                        keys,
+                    )
+                };
+                batches.push(batch(spread(procs, layout.procs.0), matrix.cases()));
+                // Neighbours, which most often share a node. A tree needs four ranks to forward a block.
+                if procs == 2
+                    || procs == 4 && matches!(collective, Collective::Gather | Collective::Scatter)
+                {
+                    huge = (matrix
+                        .huge_case()
+                        .map(|case| batch((0..procs).collect(), vec![case])))
+                    .or(huge);
+                }
+            }
+            batches.extend(huge);
+        }
+        batches
+    }
+
+    /// What the file picks for `procs` ranks from all over `layout`.
+    fn pick(&self, collective: &Collective, procs: Procs, layout: Layout, bytes: Bytes) -> Choice {
+        let nodes = Nodes(procs.0.min(layout.nodes.0));
+        let own = (self.picks)(collective, Layout { procs, nodes }.cell(bytes));
+        // A choice for the whole job may also govern its smaller communicators.
+        match own.is_default() && self.library.library().is_fixed_at_launch() {
+            true => (self.picks)(collective, layout.cell(bytes)),
+            false => own,
+        }
+    }
 }
 
 /// The collectives that libraries build from this one, and that an unsafe rule therefore reaches.
@@ -164,7 +269,6 @@ struct Audit<'a> {
     untuned: Relauncher<'a>,
     /// For each collective, the first case that also fails untuned, and how many do.
     library_faults: BTreeMap<Collective, (String, usize)>,
-    found: &'a mut Safety,
 }
 
 impl Audit<'_> {
@@ -172,13 +276,10 @@ impl Audit<'_> {
     fn first_fault(&mut self, batch: &Batch) -> Result<Option<String>> {
         let mut left = &batch.cases[..];
         while !left.is_empty() {
-            let request = batch.with(&left[..left.len().min(REQUEST)]);
+            let request = batch.with(left);
             let Some((index, symptom)) = self.tuned.first_failure(&request)? else {
-                self.found.cases += request.cases.len();
-                left = &left[request.cases.len()..];
-                continue;
+                break;
             };
-            self.found.cases += index;
             let procs = batch.members.len() as u32;
             let failure = left[index].describe(&batch.collective, symptom, procs);
             if !self.fails_untuned(&request, index)? {
@@ -200,26 +301,19 @@ impl Audit<'_> {
             root: 0,
         };
         let alone = request.with(&[vec![plain; index.min(5)], vec![request.cases[index]]].concat());
-        let used = self.untuned.is_used();
-        let mut control = self.untuned.first_failure(&alone)?;
-        // An earlier case may have damaged the heap, so only a crash on fresh ranks counts.
-        if used && matches!(control, Some((_, Symptom::Crashed))) {
-            control = self.untuned.first_failure(&alone)?;
-        }
-        if control.is_some() {
+        // Only one job runs at a time, and each control gets fresh ranks.
+        let history = self.tuned.end();
+        let run = |ranks: &mut Relauncher, batches: &[Batch]| {
+            let mut outcomes = batches.iter().map(|batch| ranks.first_failure(batch));
+            let failure = outcomes.find_map(Result::transpose).transpose();
+            ranks.end();
+            failure.map(|it| it.is_some())
+        };
+        let alone = [alone];
+        if run(&mut self.untuned, &alone)? {
             return Ok(true);
         }
-        let history = self.tuned.end();
-        if self.tuned.first_failure(&alone)?.is_some() {
-            return Ok(false);
-        }
-        // The case is right by itself, so an earlier one did the harm.
-        self.untuned.end();
-        for batch in &history {
-            if self.untuned.first_failure(batch)?.is_some() {
-                return Ok(true);
-            }
-        }
-        Ok(false)
+        // A case that is right by itself suffers from an earlier one.
+        Ok(!run(&mut self.tuned, &alone)? && run(&mut self.untuned, &history)?)
     }
 }

@@ -64,11 +64,6 @@ impl<'a> Relauncher<'a> {
         std::mem::take(&mut self.history)
     }
 
-    /// Whether the next case would run on ranks that have run others.
-    pub fn is_used(&self) -> bool {
-        self.job.is_some()
-    }
-
     /// The index of the first case that fails.
     pub fn first_failure(&mut self, batch: &Batch) -> Result<Option<(usize, Symptom)>> {
         let mut job = match self.job.take() {
@@ -95,6 +90,15 @@ impl<'a> Relauncher<'a> {
             }
             Err(error) => {
                 let lost = error.downcast::<LaunchLost>()?;
+                // Starting a launch on a dead node can take minutes to fail.
+                if let Some(dead) = lost
+                    .hung
+                    .then(|| self.cluster.dead_hosts(self.layout))
+                    .transpose()?
+                    && !dead.0.is_empty()
+                {
+                    return Err(dead.into());
+                }
                 let index = lost.step.and_then(|step| step.parse().ok()).unwrap_or(0);
                 Some((
                     index,

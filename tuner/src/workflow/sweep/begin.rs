@@ -1,6 +1,7 @@
 //! All that comes before a run's first measurement: settings, grid, folder and a look at the cluster.
 
 use std::path::{Path, PathBuf};
+use std::time::Instant;
 
 use anyhow::{Result, bail, ensure};
 use colltune_decision_tables::table::Caveat;
@@ -12,13 +13,14 @@ use super::journal::Journal;
 use super::layouts::Capacity;
 use super::plan::SweepPlan;
 use super::{
-    Counts, GridSettings, LiveSweep, RunFolder, RunRecord, RunSettings, SweepRun, TimingSource,
+    Counts, GridSettings, LiveSweep, Prices, RunFolder, RunRecord, RunSettings, SweepRun,
+    TimingSource,
 };
 use crate::cluster::batch::{BatchJob, Submitted, utf8};
 use crate::cluster::hosts::Pool;
 use crate::cluster::scheduler::BatchOptions;
 use crate::cluster::{Cluster, Job, Runtime, RuntimeName};
-use crate::protocol::{Environment, Layout, by_host};
+use crate::protocol::{Environment, Layout, RankInfo, by_host};
 use crate::workflow::doctor;
 use crate::workflow::replay::RecordedTimings;
 use crate::workflow::simulate::Simulator;
@@ -60,16 +62,23 @@ pub enum Purpose {
 }
 
 pub fn begin(purpose: Purpose, options: &RunOptions, given: RunSettings) -> Result<Started> {
+    let began = Instant::now();
     let folder = RunFolder::choose(options.out.as_deref(), options.resume)?;
     let (settings, record) = options.settings(&folder, given)?;
     let planned =
         (options.submit.as_ref()).map(|batch| plan_batch(batch, &settings.grid, &record.layouts));
     let (batch, pool) = planned.transpose()?.unzip();
-    let (timing_source, plan) = open(&settings, &record, pool)?;
+    let (timing_source, plan) = open(&settings, &record, pool, options.dry_run)?;
     let rerun = || options.batch_arguments(purpose, &folder);
     if options.dry_run {
         let script = batch.map(|batch| batch.script_to_show(&folder.0, &rerun()?));
-        let dry_run = DryRun::new(&settings, &timing_source, &plan.asks, script.transpose()?)?;
+        let dry_run = DryRun::new(
+            purpose,
+            &settings,
+            &timing_source,
+            &plan.asks,
+            script.transpose()?,
+        )?;
         return Ok(Started::Ended(EarlyEnd::Planned(Box::new(dry_run))));
     }
     folder.create()?;
@@ -92,6 +101,7 @@ pub fn begin(purpose: Purpose, options: &RunOptions, given: RunSettings) -> Resu
         plan,
         journal,
         purpose,
+        began,
     };
     if !run.examine_cluster(options)? {
         return Ok(Started::Ended(EarlyEnd::Refused));
@@ -107,7 +117,13 @@ impl SweepRun {
         let TimingSource::Live(live) = &mut self.timing_source else {
             return Ok(true);
         };
+        let launched = Instant::now();
         let mut job = first_launch(live, !self.record.layouts.is_empty())?;
+        live.prices = live
+            .prices
+            .with_launch(launched.elapsed())
+            .corrected(self.journal.rows());
+        self.record.mapping = Some(mapping(job.rank_infos()));
         let identity = if self.purpose == Purpose::Tune {
             let diagnosis = doctor::examine(Path::new("/"), &live.cluster, &mut job)?;
             self.folder.write_json("doctor.json", &diagnosis)?;
@@ -206,6 +222,7 @@ fn open(
     settings: &RunSettings,
     record: &RunRecord,
     planned: Option<Pool>,
+    dry_run: bool,
 ) -> Result<(TimingSource, SweepPlan)> {
     let grid = &settings.grid;
     if let Some(RuntimeName::Replay(path)) = &settings.runtime.runtime {
@@ -219,17 +236,39 @@ fn open(
         let plan = SweepPlan::new(grid, &Runtime::Builtin { transport: None }, &layouts)?;
         return Ok((TimingSource::Simulated(Box::new(simulator)), plan));
     }
-    let cluster = match planned {
-        Some(pool) => Cluster::on(pool, &settings.runtime)?,
-        None => Cluster::open(&settings.runtime)?,
+    let cluster = match planned.is_some() || dry_run {
+        true => Cluster::plan(planned, &settings.runtime)?,
+        false => Cluster::open(&settings.runtime)?,
     };
     let layouts = match record.layouts.as_slice() {
         [] => grid.layouts(&Capacity::of(&cluster.pool))?,
         earlier => earlier.to_vec(),
     };
     let plan = SweepPlan::new(grid, &cluster.runtime, &layouts)?;
-    let live = LiveSweep::new(cluster, layouts, &plan.asks, settings.seed());
+    let mut live = LiveSweep::new(cluster, layouts, &plan.asks, settings.seed());
+    live.prices = Prices::given(
+        grid.latency,
+        grid.rate,
+        live.layouts.iter().any(|it| it.spans_nodes()),
+    );
     Ok((TimingSource::Live(Box::new(live)), plan))
+}
+
+/// How a launch's ranks lie on their nodes and cores, in words.
+fn mapping(ranks: &[RankInfo]) -> String {
+    let hosts = by_host(ranks.iter().zip(0..)).len();
+    let is_block = ranks.iter().dedup_by(|a, b| a.host == b.host).count() == hosts;
+    let order = if is_block {
+        "neighbouring ranks share a node"
+    } else {
+        "ranks are dealt out to the nodes"
+    };
+    let cpus = ranks
+        .iter()
+        .map(|it| it.cpus.len())
+        .max()
+        .unwrap_or_default();
+    format!("{order}, and each may use {cpus} processor(s)")
 }
 
 /// Launches the widest layout untouched. A launcher that picks its own hosts shows here which it picks.
@@ -239,7 +278,9 @@ fn first_launch(live: &mut LiveSweep, resuming: bool) -> Result<Job> {
         bail!(cluster.too_few_hosts(beyond));
     }
     let job = cluster.start_widest(layouts, &Environment::new())?;
-    if cluster.pool.is_this_machine() {
+    if cluster.pool.is_this_machine()
+        || !cluster.places_ranks() && cluster.runtime.is_fixed_at_launch()
+    {
         for layout in layouts.iter_mut() {
             let first = job.rank_infos().iter().zip(0..layout.procs.0);
             let real = Layout::new(layout.procs.0, by_host(first).len() as u32);

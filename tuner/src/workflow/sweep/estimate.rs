@@ -1,4 +1,4 @@
-//! What a sweep will cost, for `--dry-run` and the progress bar.
+//! What a run will cost, for `--dry-run`.
 
 use std::collections::BTreeSet;
 use std::fmt;
@@ -6,23 +6,22 @@ use std::time::Duration;
 
 use anyhow::Result;
 use colltune_decision_tables::{Bytes, Collective};
-use colltune_libraries::catalogue::key_factor;
 use colltune_models::sampling::{self, CellRequest};
 use itertools::Itertools;
 use serde::Serialize;
 
-use super::{RunSettings, SweepBudget, TimingSource};
+use super::{Prices, Purpose, RunSettings, SweepBudget, TimingSource};
 use crate::protocol::Layout;
 
-const LAUNCH: Duration = Duration::from_secs(2);
+/// A time in whole seconds, such as `2m 5s`.
+pub fn rounded(time: Duration) -> impl fmt::Display {
+    humantime::format_duration(Duration::from_secs_f64(time.as_secs_f64().ceil()))
+}
 
-/// A rough time for an ask: some 20 calls a candidate, at 2 µs and 5 GB/s a tree level, and never under three blocks.
-pub fn duration(ask: &CellRequest) -> Duration {
-    let levels = f64::from(ask.cell.procs.0.max(2)).log2();
-    let volume = ask.cell.bytes.0 as f64 * key_factor(&ask.collective, ask.cell.procs) as f64;
-    let call = levels * (2e-6 + volume / 5e9);
-    let candidate = (20.0 * call).max((300.0 * call).min(4.5e-3));
-    Duration::from_secs_f64(candidate * ask.choices.len() as f64)
+#[derive(Serialize)]
+struct StagePrice {
+    stage: &'static str,
+    seconds: f64,
 }
 
 /// The result of `--dry-run`.
@@ -35,6 +34,10 @@ pub struct DryRun {
     pairs: usize,
     /// The command line of each launch of the first pass.
     launches: Vec<String>,
+    /// What each stage would take without a time budget.
+    stages: Vec<StagePrice>,
+    /// The fabric that the times are for.
+    fabric: String,
     seconds: f64,
     node_hours: f64,
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -43,13 +46,15 @@ pub struct DryRun {
 
 impl DryRun {
     pub fn new(
+        purpose: Purpose,
         settings: &RunSettings,
         source: &TimingSource,
         asks: &[CellRequest],
         batch_script: Option<String>,
     ) -> Result<Self> {
-        let mut launches = Vec::new();
+        let (mut launches, mut prices) = (Vec::new(), Prices::default());
         if let TimingSource::Live(live) = source {
+            prices = live.prices;
             let items = live.work_items(asks)?;
             let distinct = items
                 .iter()
@@ -60,9 +65,23 @@ impl DryRun {
         let budget = settings.grid.budget;
         let share = budget.and_then(SweepBudget::share).unwrap_or(1.0);
         let limit = budget.and_then(SweepBudget::time).unwrap_or(Duration::MAX);
-        // The second pass launches again, and repeats about a third of the pairs.
-        let one_pass: Duration = asks.iter().map(duration).sum();
-        let time = limit.min(one_pass.mul_f64(share * 1.3) + LAUNCH * 2 * launches.len() as u32);
+        // One launch looks at the cluster, and the second pass launches again.
+        let sweep =
+            prices.sweep(asks, 0).mul_f64(share) + prices.sweep(&[], 1 + 2 * launches.len());
+        let mut stages = vec![("sweep", sweep)];
+        if purpose == Purpose::Tune && !launches.is_empty() {
+            let after = prices.after_sweep(asks);
+            stages.extend([
+                ("proof", after.proof),
+                ("safety checks", after.safety),
+                ("verification", after.timing),
+            ]);
+        }
+        let time = limit.min(stages.iter().map(|it| it.1).sum());
+        let price = |(stage, time): (_, Duration)| StagePrice {
+            stage,
+            seconds: time.as_secs_f64().ceil(),
+        };
         let layouts: BTreeSet<_> = asks.iter().map(|ask| Layout::of(ask.cell)).collect();
         let nodes = layouts.iter().map(|it| it.nodes.0).fold(1, u32::max);
         Ok(Self {
@@ -72,6 +91,8 @@ impl DryRun {
             sizes: asks.iter().map(|ask| ask.cell.bytes).collect(),
             pairs: (sampling::pairs(asks) as f64 * share) as usize,
             launches,
+            stages: stages.into_iter().map(price).collect(),
+            fabric: prices.to_string(),
             seconds: time.as_secs_f64().ceil(),
             node_hours: time.as_secs_f64() / 3600.0 * f64::from(nodes),
             batch_script,
@@ -91,9 +112,19 @@ impl fmt::Display for DryRun {
         for launch in &self.launches {
             writeln!(f, "    {launch}")?;
         }
-        let time = humantime::format_duration(Duration::from_secs_f64(self.seconds));
-        let cost = format!("{time}, or {:.3} node-hours", self.node_hours);
-        writeln!(f, "The sweep takes about {cost}, on a fast fabric.")?;
+        let time = |seconds| rounded(Duration::from_secs_f64(seconds));
+        let stages = self
+            .stages
+            .iter()
+            .map(|it| format!("{} {}", it.stage, time(it.seconds)));
+        writeln!(f, "  stages       {}", stages.format(", "))?;
+        let cost = format!(
+            "{}, or {:.3} node-hours",
+            time(self.seconds),
+            self.node_hours
+        );
+        writeln!(f, "The run takes about {cost}, at {}.", self.fabric)?;
+        writeln!(f, "For another fabric, give --latency and --rate.")?;
         (self.batch_script.iter()).try_for_each(|script| write!(f, "\nThe batch script:\n{script}"))
     }
 }

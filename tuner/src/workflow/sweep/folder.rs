@@ -18,9 +18,11 @@ use super::{Purpose, RunSettings};
 use crate::cluster::batch::has_script;
 use crate::cluster::secrets;
 
+const PROGRESS: &str = "progress.json";
 const DEFAULT_NAME: &str = "colltune-run";
 /// What `tune` writes besides a sweep's files, the report and `ship/`.
-const TUNE_FILES: [(&str, &OutputKind); 3] = [
+const TUNE_FILES: [(&str, &OutputKind); 4] = [
+    (PROGRESS, &output::PROGRESS),
     ("doctor.json", &output::DIAGNOSIS),
     ("table.yaml", &output::TABLE),
     ("verify.json", &output::VERIFICATION),
@@ -58,7 +60,12 @@ impl RunFolder {
 
     pub fn has_timings(&self) -> bool {
         let length = fs::metadata(self.timings()).map_or(0, |file| file.len());
-        ![0, timings::HEADER.len() as u64].contains(&length)
+        ![
+            0,
+            timings::HEADER.len(),
+            timings::HEADER_WITH_CONDITIONS.len(),
+        ]
+        .contains(&(length as usize))
     }
 
     /// Other users' jobs must reach `ship/`, whatever the umask.
@@ -136,6 +143,11 @@ impl RunFolder {
 
     pub fn timings(&self) -> PathBuf {
         self.0.join("timings.csv")
+    }
+
+    /// What an unfinished `tune` has verified so far.
+    pub fn progress(&self) -> PathBuf {
+        self.0.join(PROGRESS)
     }
 
     pub fn table(&self) -> PathBuf {

@@ -6,6 +6,7 @@ use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, bail, ensure};
+use colltune_models::timings::conditions::{AGREED_INSTANT, START};
 use colltune_models::timings::{self, Row};
 
 use crate::cluster::Stop;
@@ -20,6 +21,8 @@ pub struct Journal {
     length: u64,
     synced: Instant,
     rows: Vec<Row>,
+    /// Whether the file has the column `conditions`.
+    has_conditions: bool,
 }
 
 impl Journal {
@@ -47,9 +50,11 @@ impl Journal {
             length: whole as u64,
             synced: Instant::now(),
             rows: Vec::new(),
+            has_conditions: true,
         };
-        let header = timings::HEADER.as_bytes();
-        if !content.starts_with(header) && !header.starts_with(&content) {
+        let header = timings::HEADER_WITH_CONDITIONS.as_bytes();
+        journal.has_conditions = !content.starts_with(timings::HEADER.as_bytes());
+        if journal.has_conditions && !content.starts_with(header) && !header.starts_with(&content) {
             bail!(
                 "{}:1: these are not the columns that colltune writes, so it cannot add to them\n  \
                  remedy: start a new run, and give both timings files to `colltune fit`",
@@ -67,7 +72,7 @@ impl Journal {
             journal.file.set_len(journal.length)?;
         }
         if whole == 0 {
-            journal.write(timings::HEADER.as_bytes())?;
+            journal.write(header)?;
         }
         Ok(journal)
     }
@@ -76,8 +81,38 @@ impl Journal {
         &self.rows
     }
 
+    /// Makes room for calls that start at an agreed instant. Timings from a barrier are not
+    /// comparable, so they move to a file of their own. Says whether the rows have gone.
+    pub fn set_other_methods_aside(&mut self) -> Result<bool> {
+        let is_other = |row: &Row| {
+            row.origin
+                .stated()
+                .any(|it| it.0 == START && it.1 != AGREED_INSTANT)
+        };
+        if self.has_conditions && !self.rows.iter().any(is_other) {
+            return Ok(false);
+        }
+        let numbered = |number| {
+            self.path
+                .with_file_name(format!("timings-earlier-{number}.csv"))
+        };
+        let aside = (1..)
+            .map(numbered)
+            .find(|it| !it.exists())
+            .unwrap_or_default();
+        std::fs::rename(&self.path, &aside)
+            .with_context(|| format!("cannot write {}", aside.display()))?;
+        log::warn!(
+            "this run's calls were timed from a barrier, and a run does not mix two methods; \
+             they are kept in {}, and the sweep starts anew",
+            aside.display()
+        );
+        *self = Self::open(&self.path)?;
+        Ok(true)
+    }
+
     pub fn append(&mut self, rows: Vec<Row>) -> Result<(), Stop> {
-        self.write(&timings::encode(&rows))?;
+        self.write(&timings::encode(&rows, self.has_conditions))?;
         self.rows.extend(rows);
         Ok(())
     }

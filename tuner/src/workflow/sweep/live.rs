@@ -6,12 +6,14 @@ use std::sync::Arc;
 use anyhow::Result;
 use colltune_decision_tables::table::Caveat;
 use colltune_decision_tables::{Choice, Collective};
-use colltune_models::sampling::{CellRequest, ROWS_PER_REQUEST};
+use colltune_models::sampling::{Barred, CellRequest, ROWS_PER_REQUEST};
+use colltune_models::timings::conditions::{AGREED_INSTANT, START};
 use colltune_models::timings::{Failure, Micros, Origin, Row};
 use itertools::Itertools;
 
+use super::Prices;
 use crate::cluster::{Cluster, Job, LaunchLost, Stop};
-use crate::protocol::{Environment, Layout, MeasureCell, Switch, by_host};
+use crate::protocol::{Candidate, Environment, Layout, MeasureCell, Role, Switch, by_host};
 use crate::workflow::proof;
 
 /// The part of a [`CellRequest`] that one launch can measure.
@@ -35,6 +37,9 @@ pub struct LiveSweep {
     pub caveats: BTreeSet<Caveat>,
     pub layouts: Vec<Layout>,
     pub launches: usize,
+    pub prices: Prices,
+    /// The candidates that cannot be shipped, and so are timed only once.
+    pub barred: Barred,
     /// Layouts that the surviving hosts cannot hold.
     pub missing: BTreeSet<Layout>,
     /// The collectives with a candidate besides `default`.
@@ -56,6 +61,8 @@ impl LiveSweep {
             caveats: BTreeSet::new(),
             layouts,
             launches: 0,
+            prices: Prices::default(),
+            barred: Barred::new(),
             missing: BTreeSet::new(),
             forcing_unproven: !forced.is_empty(),
             forced,
@@ -189,9 +196,17 @@ impl LiveSweep {
             }
             self.launches += 1;
             let mut job = self.cluster.try_start(launched, &item.environment)?;
-            if let Some(job) = job.as_mut().filter(|_| self.forcing_unproven) {
-                let launch = (job, &item.environment);
-                proof::forcing_works(&self.cluster, launched, &self.forced, launch)?;
+            if job.is_some() && self.forcing_unproven {
+                let launch = (&mut job, &item.environment);
+                match proof::forcing_works(&self.cluster, launched, &self.forced, launch) {
+                    Err(error)
+                        if error.is::<LaunchLost>()
+                            && self.cluster.drop_dead_hosts(launched)? =>
+                    {
+                        continue;
+                    }
+                    proved => proved?,
+                }
                 self.forcing_unproven = false;
             }
             self.launch = job.map(|job| ActiveLaunch {
@@ -206,6 +221,7 @@ impl LiveSweep {
             .map(|&rank| (&job.rank_infos()[rank as usize], rank));
         let host = |(host, ranks): (_, Vec<_>)| format!("{host}:{}", ranks.len());
         let mut origin = self.origin();
+        origin.set_condition(START, AGREED_INSTANT);
         origin.hosts = Some(by_host(ranks).into_iter().map(host).join(" "));
         if job.oversubscribed() {
             origin.caveats.insert(Caveat::Oversubscribed);
@@ -215,12 +231,27 @@ impl LiveSweep {
                 );
             }
         }
+        let candidate = |&index: &usize| Candidate {
+            switch: item.switches[index].clone(),
+            role: match &item.ask.choices[index] {
+                choice if choice.is_default() => Role::Baseline,
+                choice
+                    if self
+                        .barred
+                        .contains(&(item.ask.collective.clone(), choice.clone())) =>
+                {
+                    Role::Barred
+                }
+                _ => Role::Rival,
+            },
+        };
         let task = MeasureCell {
             members,
             collective: item.ask.collective.clone(),
             bytes: item.ask.cell.bytes,
-            candidates: Vec::from_iter(indices.iter().map(|&it| item.switches[it].clone())),
-            baseline: (indices.iter()).position(|&it| item.ask.choices[it].is_default()),
+            root: 0,
+            candidates: indices.iter().map(candidate).collect(),
+            calls_to_settle: self.cluster.runtime.calls_to_settle(),
             rounds: ROWS_PER_REQUEST as usize,
             seed: self.rng.u64(..),
         };

@@ -8,6 +8,7 @@ mod layouts;
 mod lists;
 mod live;
 mod plan;
+mod prices;
 mod settings;
 
 use std::collections::BTreeSet;
@@ -15,7 +16,8 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use anyhow::Result;
-use colltune_models::sampling::{self, CellRequest, SourceKind, SweepSampler};
+use colltune_libraries::catalogue::Refusal;
+use colltune_models::sampling::{self, Barred, CellRequest, SourceKind, SweepSampler};
 use colltune_models::timings::{Failure, Row};
 use journal::Journal;
 use plan::SweepPlan;
@@ -34,7 +36,14 @@ pub use folder::RunFolder;
 pub use layouts::Capacity;
 pub use lists::{Counts, NumberList, SweepBudget};
 pub use live::LiveSweep;
+pub use prices::{Latency, Prices, Rate};
 pub use settings::{GridSettings, RunSettings};
+
+/// Under a deadline, a pass is measured in so many parts, the coarsest first.
+const PARTS: usize = 8;
+/// The shares of the time that the sweep leaves for the rest of `tune`.
+const LEAST_KEPT_BACK: f64 = 0.1;
+const MOST_KEPT_BACK: f64 = 0.6;
 
 /// Where timings come from.
 pub enum TimingSource {
@@ -60,6 +69,8 @@ pub struct SweepRun {
     pub timing_source: TimingSource,
     purpose: Purpose,
     plan: SweepPlan,
+    /// When the command began.
+    began: Instant,
     pub journal: Journal,
 }
 
@@ -73,6 +84,11 @@ pub struct SweepSummary {
     pub seconds: f64,
     /// Layouts that too few hosts were left for.
     pub missing: BTreeSet<Layout>,
+    /// The (cell, algorithm) pairs of the first pass that the time did not suffice for.
+    pub unmeasured: usize,
+    /// Whether it was the job's time limit that ended the sweep.
+    #[serde(skip)]
+    met_time_limit: bool,
     /// Candidates that gave wrong results, crashed or hung.
     pub failed: BTreeSet<String>,
     /// Collectives that were not swept because the site has pinned their algorithm.
@@ -84,72 +100,165 @@ impl SweepRun {
         self.journal.rows()
     }
 
+    /// When the command must end: after its budget, or shortly before the job does.
+    pub fn deadline(&self) -> Option<Instant> {
+        self.budget_end().into_iter().chain(self.job_end()).min()
+    }
+
+    fn budget_end(&self) -> Option<Instant> {
+        Some(self.began + self.settings.grid.budget?.time()?)
+    }
+
+    fn job_end(&self) -> Option<Instant> {
+        match &self.timing_source {
+            TimingSource::Live(live) => live.cluster.pool.stop_by(),
+            TimingSource::Replay(_) | TimingSource::Simulated(_) => None,
+        }
+    }
+
+    /// The candidates that `tune` could not ship. A sweep alone does not know what will be promised.
+    pub fn barred(&self) -> Barred {
+        let library = match &self.timing_source {
+            TimingSource::Live(live) if self.purpose == Purpose::Tune => {
+                live.cluster.runtime.library()
+            }
+            _ => None,
+        };
+        let assume = self.settings.fit.assume.iter().copied().collect();
+        let mut planned = self.plan.candidates();
+        planned.retain(|(collective, choice)| {
+            let refusal = library.map(|it| it.catalogue.admit(collective, choice, &assume));
+            matches!(
+                refusal,
+                Some(Err(Refusal::Unsafe { .. } | Refusal::Broken(_)))
+            )
+        });
+        planned
+    }
+
     /// Measures whatever the journal still lacks.
     pub fn sweep(&mut self) -> Result<SweepSummary> {
         signals::catch()?;
-        let started = Instant::now();
-        self.note_inapplicable()?;
-        let budget = self.settings.grid.budget;
+        let (started, barred) = (Instant::now(), self.barred());
         let options = sampling::SamplerOptions {
             seed: self.settings.seed(),
-            share: budget.and_then(SweepBudget::share),
+            share: self.settings.grid.budget.and_then(SweepBudget::share),
             answers: match self.timing_source {
                 TimingSource::Live(_) => SourceKind::Live,
                 TimingSource::Replay(_) => SourceKind::Recorded,
                 TimingSource::Simulated(_) => SourceKind::Simulated,
             },
         };
-        let mut sampler = SweepSampler::new(self.plan.asks.clone(), options);
-        let deadline = budget.and_then(|budget| Some(started + budget.time()?));
-        for pass in 1.. {
-            let batch = sampler.next(self.rows());
-            if batch.is_empty() || !self.pass(pass, &batch, deadline)? {
-                break;
+        let new_sampler =
+            |asks: &Vec<_>| SweepSampler::new(asks.clone(), options).barring(barred.clone());
+        let mut sampler = new_sampler(&self.plan.asks).repeating_all(self.record.inconclusive);
+        let mut batch = sampler.next(self.rows());
+        if let TimingSource::Live(live) = &mut self.timing_source {
+            live.barred = barred.clone();
+            if !batch.is_empty() && self.journal.set_other_methods_aside()? {
+                sampler = new_sampler(&self.plan.asks);
+                batch = sampler.next(self.rows());
             }
         }
-        Ok(self.outcome(started.elapsed()))
+        self.note_inapplicable()?;
+        let mut is_cut = false;
+        for pass in 1.. {
+            is_cut = !batch.is_empty() && !self.pass(pass, &batch)?;
+            if batch.is_empty() || is_cut {
+                break;
+            }
+            batch = sampler.next(self.rows());
+        }
+        let mut summary = self.outcome(started.elapsed());
+        if is_cut {
+            summary.unmeasured = new_sampler(&self.plan.asks).unmeasured(self.rows());
+            summary.met_time_limit = self.deadline() != self.budget_end();
+        }
+        Ok(summary)
     }
 
-    /// Measures one batch. False if the budget ran out.
-    fn pass(
-        &mut self,
-        number: usize,
-        batch: &[CellRequest],
-        deadline: Option<Instant>,
-    ) -> Result<bool> {
-        let work = |ask: &CellRequest| estimate::duration(ask).as_micros() as u64;
-        let title = format!("Sweep, pass {number}");
-        let mut progress = TaskProgress::new(title, batch.iter().map(work).sum());
-        let goes_on = || signals::check().map(|()| deadline.is_none_or(|end| Instant::now() < end));
-        let mut answer: Box<dyn FnMut(&CellRequest) -> _> = match &mut self.timing_source {
-            TimingSource::Replay(replay) => Box::new(|ask| Ok(replay.answer(ask))),
-            TimingSource::Simulated(simulator) => Box::new(|ask| simulator.answer(ask)),
-            TimingSource::Live(live) => {
-                // Sorting by launch undoes the batch's coarse-first order, on which a time budget relies.
-                let parts = if deadline.is_some() { 8 } else { 1 };
-                for part in batch.chunks(batch.len().div_ceil(parts)) {
-                    for item in live.work_items(part)? {
-                        if !goes_on()? {
+    /// When the sweep must end, so that the rest of `tune` fits before the deadline.
+    fn sweep_end(&self) -> Option<Instant> {
+        let end = self.deadline()?;
+        let (TimingSource::Live(live), Purpose::Tune) = (&self.timing_source, self.purpose) else {
+            return Some(end);
+        };
+        let (all, rest) = (
+            end - self.began,
+            live.prices.after_sweep(&self.plan.asks).total(),
+        );
+        Some(end - rest.clamp(all.mul_f64(LEAST_KEPT_BACK), all.mul_f64(MOST_KEPT_BACK)))
+    }
+
+    /// Measures one batch. False if the time ran out.
+    fn pass(&mut self, number: usize, mut batch: &[CellRequest]) -> Result<bool> {
+        let usual = Prices::default();
+        let work = |ask: &CellRequest| usual.request(ask).as_micros() as u64;
+        let mut progress = TaskProgress::new(
+            format!("Sweep, pass {number}"),
+            batch.iter().map(work).sum(),
+        );
+        let part = batch.len().div_ceil(PARTS);
+        while !batch.is_empty() {
+            let (end, is_in_job) = (self.sweep_end(), self.job_end().is_some());
+            let fits = |journal: &Journal, price| {
+                let is_first = journal.rows().iter().all(|row| row.time.is_err());
+                signals::check()
+                    .map(|()| is_first || end.is_none_or(|end| Instant::now() + price < end))
+            };
+            let rows = match &mut self.timing_source {
+                _ if !fits(&self.journal, Duration::ZERO)? && !is_in_job => return Ok(false),
+                TimingSource::Replay(replay) => replay.answer(&batch[0]),
+                TimingSource::Simulated(simulator) => simulator.answer(&batch[0])?,
+                TimingSource::Live(live) => {
+                    // Sorting by launch undoes the batch's coarse-first order, on which a deadline relies.
+                    let is_priced = self.journal.rows().iter().any(|row| row.time.is_ok());
+                    let rest: Duration = batch.iter().map(|ask| live.prices.request(ask)).sum();
+                    let is_ample = end.is_none_or(|end| {
+                        Instant::now() + rest * if is_priced { 2 } else { 100 } < end
+                    });
+                    let (now, later) = batch.split_at(if is_ample {
+                        batch.len()
+                    } else {
+                        part.min(batch.len())
+                    });
+                    for item in live.work_items(now)? {
+                        live.cluster.pool.check_time_limit()?;
+                        if !fits(&self.journal, live.prices.request(&item.ask))? {
                             return Ok(false);
                         }
-                        live.cluster.pool.check_time_limit()?;
                         live.measure(&item, |rows| self.journal.append(rows))?;
                         progress.advance(work(&item.ask));
                     }
+                    live.prices = live.prices.corrected(self.journal.rows());
+                    batch = later;
+                    if !is_priced && !later.is_empty() {
+                        let after = (self.purpose == Purpose::Tune)
+                            .then(|| live.prices.after_sweep(&self.plan.asks));
+                        let time = live.prices.sweep(&self.plan.asks, 2)
+                            + after.map(|it| it.total()).unwrap_or_default();
+                        log::info!(
+                            "By the first timings, the whole run would take about {}.",
+                            estimate::rounded(time)
+                        );
+                    }
+                    continue;
                 }
-                // Times differ between launches, so repeats belong in a new one. A budget cannot afford that.
-                if self.settings.grid.budget.is_none() {
-                    live.end_launch();
-                }
-                return Ok(true);
-            }
-        };
-        for ask in batch {
-            if !goes_on()? {
-                return Ok(false);
-            }
-            self.journal.append(answer(ask)?)?;
-            progress.advance(work(ask));
+            };
+            self.journal.append(rows)?;
+            progress.advance(work(&batch[0]));
+            batch = &batch[1..];
+        }
+        // Times differ between launches, so repeats belong in a new one. A share cannot afford that.
+        if let TimingSource::Live(live) = &mut self.timing_source
+            && self
+                .settings
+                .grid
+                .budget
+                .and_then(SweepBudget::share)
+                .is_none()
+        {
+            live.end_launch();
         }
         Ok(true)
     }
@@ -190,6 +299,8 @@ impl SweepRun {
             launches,
             seconds: (elapsed.as_secs_f64() * 10.0).round() / 10.0,
             missing,
+            unmeasured: 0,
+            met_time_limit: false,
             pinned: pinned.map(|excluded| excluded.reason.clone()).collect(),
             failed: self.rows().iter().filter_map(fault).collect(),
         }
@@ -208,6 +319,13 @@ impl SweepRun {
     }
 }
 
+impl SweepSummary {
+    /// False if a later job should add to it. A budget is the user's own choice.
+    pub fn is_complete(&self) -> bool {
+        self.missing.is_empty() && !self.met_time_limit
+    }
+}
+
 impl std::fmt::Display for SweepSummary {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
         let (runtime, measurements) = (&self.runtime, self.measurements);
@@ -222,6 +340,18 @@ impl std::fmt::Display for SweepSummary {
         }
         for pinned in &self.pinned {
             writeln!(f, "  not tuned: {pinned}")?;
+        }
+        if self.unmeasured > 0 || self.met_time_limit {
+            let cause = if self.met_time_limit {
+                "the job's time limit is near"
+            } else {
+                "the budget is spent"
+            };
+            writeln!(
+                f,
+                "  stopped: {cause}, with {} (cell, algorithm) pairs unmeasured; --resume goes on",
+                self.unmeasured
+            )?;
         }
         for layout in &self.missing {
             writeln!(

@@ -1,6 +1,6 @@
 //! The grid of a sweep: which candidates are timed in which cells.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use anyhow::{Result, bail, ensure};
 use colltune_decision_tables::{Bytes, Cell, Choice, Collective};
@@ -24,7 +24,7 @@ const MOST_CELLS: usize = 1_000_000;
 #[derive(Default)]
 pub struct SweepPlan {
     pub asks: Vec<CellRequest>,
-    /// Pairs in which the runtime would refuse the candidate, or quietly run another.
+    /// Pairs in which the runtime would refuse the candidate, or run it just as another.
     pub inapplicable: Vec<CellRequest>,
     pub excluded: Vec<Excluded>,
 }
@@ -73,8 +73,17 @@ impl SweepPlan {
                 _ => &sizes,
             };
             for cell in iproduct!(layouts, sizes).map(|(layout, &bytes)| layout.cell(bytes)) {
-                let runs = |choice: &Choice| runtime.runs_as_named(&collective, choice, cell);
-                let (applicable, others) = choices.iter().cloned().partition(runs);
+                let (mut applicable, mut others) = (Vec::new(), Vec::new());
+                for choice in &choices {
+                    let is_timed = runtime.runs_as_named(&collective, choice, cell)
+                        && !runtime.has_twin(&collective, choice, &applicable, cell.bytes);
+                    if is_timed {
+                        &mut applicable
+                    } else {
+                        &mut others
+                    }
+                    .push(choice.clone());
+                }
                 push(&mut plan.asks, &collective, cell, applicable);
                 push(&mut plan.inapplicable, &collective, cell, others);
             }
@@ -84,6 +93,18 @@ impl SweepPlan {
             "nothing is left to measure: each algorithm is excluded, pinned, or cannot run in this grid"
         );
         Ok(plan)
+    }
+
+    /// Every candidate that is timed somewhere.
+    pub fn candidates(&self) -> BTreeSet<(Collective, Choice)> {
+        let of = |ask: &CellRequest| {
+            Vec::from_iter(
+                ask.choices
+                    .iter()
+                    .map(|it| (ask.collective.clone(), it.clone())),
+            )
+        };
+        self.asks.iter().flat_map(of).collect()
     }
 
     /// The part of a recording's grid that the flags name.

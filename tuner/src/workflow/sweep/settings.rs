@@ -13,6 +13,7 @@ use serde::Serialize;
 use serde_json::{Map, Value};
 
 use super::lists::{Counts, NumberList, SweepBudget};
+use super::{Latency, Rate};
 use crate::cluster::{RuntimeSettings, secrets};
 use crate::workflow::fit::FitSettings;
 
@@ -31,6 +32,8 @@ pub struct GridSettings {
     pub ranks_per_node: Option<Counts>,
     pub sizes: Option<NumberList>,
     pub budget: Option<SweepBudget>,
+    pub latency: Option<Latency>,
+    pub rate: Option<Rate>,
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     pub allow_oversubscribed: bool,
 }
@@ -130,6 +133,8 @@ settings! {
     "ranks-per-node" "COUNTS" grid.ranks_per_node,
     "sizes" "SIZES" grid.sizes,
     "budget" "TIME|SHARE" grid.budget,
+    "latency" "TIME" grid.latency,
+    "rate" "RATE" grid.rate,
     "allow-oversubscribed" "BOOL" grid.allow_oversubscribed,
     "model" "MODEL" fit.model,
     "max-leaves" "N" fit.max_leaves,

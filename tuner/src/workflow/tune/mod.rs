@@ -13,10 +13,11 @@ use colltune_decision_tables::{Choice, Collective, Table};
 use colltune_libraries::formats::export::UNNAMEABLE;
 use colltune_libraries::{Identity, Target};
 use colltune_models::grid::Grid;
-use colltune_models::output::TABLE;
+use colltune_models::output::{PROGRESS, TABLE};
+use colltune_models::run::Sensitivity;
 use colltune_models::timings::Row;
 
-use self::trial::{TuneOutcome, ship_what_holds};
+use self::trial::{Trial, TuneOutcome};
 use crate::cluster::Stop;
 use crate::protocol::Layout;
 use crate::workflow::fit::{Fitting, fit_rows};
@@ -30,7 +31,7 @@ const SAFETY_RANKS: u32 = 5;
 
 /// Sweeps, fits, verifies, ships and reports.
 pub fn tune(run: &mut SweepRun) -> Result<TuneSummary> {
-    let swept = run.sweep().inspect_err(|error| {
+    let mut swept = run.sweep().inspect_err(|error| {
         // What was measured already makes a table, though an unverified one.
         let first_table = error.is::<Stop>() && !run.folder.ship().exists();
         if first_table && fit(run, &Default::default()).is_ok() {
@@ -48,6 +49,15 @@ pub fn tune(run: &mut SweepRun) -> Result<TuneSummary> {
         .iter()
         .filter(|row| earns_no_rule(run, row))
         .count();
+    let sensitivity = Sensitivity::of(&Grid::all(&shippable_rows(run)));
+    let sensitivity = sensitivity.map(|it| {
+        if swept.unmeasured > 0 {
+            it.doubting(f64::INFINITY)
+        } else {
+            it
+        }
+    });
+    let deadline = run.deadline();
     let outcome = match &mut run.timing_source {
         TimingSource::Live(live) => {
             if let Some(library) = live
@@ -64,8 +74,21 @@ pub fn tune(run: &mut SweepRun) -> Result<TuneSummary> {
                 );
             }
             let (folder, rows) = (&run.folder, run.journal.rows());
-            let outcome = ship_what_holds(live, folder, rows, &fitting.table, allow_oversubscribed);
-            Some(outcome.inspect_err(|_| release::renew_page(folder))?)
+            let trial = Trial {
+                folder,
+                rows,
+                fitted: &fitting.table,
+                sensitivity,
+                allow_oversubscribed,
+                deadline,
+            };
+            let outcome = trial
+                .ship_what_holds(live)
+                .inspect_err(|_| release::renew_page(folder))?;
+            swept
+                .missing
+                .extend(live.layouts.iter().filter(|it| !live.cluster.holds(**it)));
+            Some(outcome)
         }
         TimingSource::Replay(_) | TimingSource::Simulated(_) => None,
     };
@@ -74,14 +97,36 @@ pub fn tune(run: &mut SweepRun) -> Result<TuneSummary> {
         Some(_) => release::write_or_remove_page(&run.folder),
         None => release::write_page(&run.folder)?,
     }
-    Ok(TuneSummary::new(
+    let hint = fitting.summary.assume_hint();
+    let summary = TuneSummary::new(
         &run.folder,
         swept,
         &fitting.table,
-        fitting.summary.assume_hint(),
+        hint,
         unused,
+        sensitivity,
         outcome,
-    ))
+    );
+    run.record.inconclusive = summary.is_inconclusive();
+    release::warn_of(run.folder.write(&run.settings, &run.record));
+    // The findings stay only for a run that is to be continued.
+    if summary.is_complete() || summary.has_fault() {
+        release::warn_of(PROGRESS.remove(&run.folder.progress()).map_err(Into::into));
+    }
+    Ok(summary)
+}
+
+/// The timings that a rule could come from.
+fn shippable_rows(run: &SweepRun) -> Vec<Row> {
+    let barred = run.barred();
+    let is_barred =
+        |row: &Row| barred.contains(&(row.collective.clone(), Choice::clone(&row.choice)));
+    Vec::from_iter(
+        run.rows()
+            .iter()
+            .filter(|row| !earns_no_rule(run, row) && !is_barred(row))
+            .cloned(),
+    )
 }
 
 /// With more ranks than cores, a time tells of the scheduler more than of the algorithm.

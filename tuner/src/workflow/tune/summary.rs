@@ -6,7 +6,7 @@ use std::path::PathBuf;
 use colltune_decision_tables::Table;
 use colltune_decision_tables::table::Caveat;
 use colltune_libraries::ship::ReleaseNumber;
-use colltune_models::run::{Assurance, SpeedUp, Verification};
+use colltune_models::run::{Assurance, Conclusion, Sensitivity, SpeedUp, Verdict, Verification};
 use serde::Serialize;
 
 use super::TuneOutcome;
@@ -28,6 +28,9 @@ pub struct TuneSummary {
     caveats: Vec<Caveat>,
     /// The oversubscribed timings that were kept out of the fit.
     unused_measurements: usize,
+    /// `None` if nothing was compared with the default, or if only unsafe rules beat it.
+    #[serde(flatten)]
+    conclusion: Option<Conclusion>,
     standing: Assurance,
     /// `None` if nothing was shipped.
     release: Option<ReleaseNumber>,
@@ -56,6 +59,7 @@ impl TuneSummary {
         fitted: &Table,
         assume_hint: Option<String>,
         unused_measurements: usize,
+        sensitivity: Option<Sensitivity>,
         outcome: Option<TuneOutcome>,
     ) -> Self {
         let table = outcome.as_ref().map_or(fitted, |outcome| &outcome.table);
@@ -83,6 +87,10 @@ impl TuneSummary {
             caveats: table.source().caveats.iter().copied().collect(),
             assume_hint,
             unused_measurements,
+            conclusion: match &outcome {
+                Some(outcome) => outcome.verification.conclusion,
+                None => sensitivity.map(|it| it.conclude(fitted.rules().next().is_some())),
+            },
             standing: (outcome.as_ref())
                 .map_or(Assurance::Unverified, |it| it.verification.standing),
             release: shipped.and_then(|(shipment, _)| shipment.release),
@@ -97,8 +105,13 @@ impl TuneSummary {
             .is_some_and(|verification| !verification.faults.is_empty())
     }
 
+    pub fn is_inconclusive(&self) -> bool {
+        self.conclusion
+            .is_some_and(|it| it.verdict == Verdict::Inconclusive)
+    }
+
     pub fn is_complete(&self) -> bool {
-        self.swept.missing.is_empty()
+        self.swept.is_complete() && !self.is_inconclusive()
     }
 
     fn write_rules(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
@@ -129,11 +142,10 @@ impl fmt::Display for TuneSummary {
         }
         writeln!(f)?;
         match self.rules.len() {
-            0 if self.unused_measurements > 0 => writeln!(f, "The table has no rule.")?,
-            0 => writeln!(
-                f,
-                "The defaults are already right here: no rule beat them beyond noise."
-            )?,
+            0 => match &self.conclusion {
+                Some(it) => writeln!(f, "{}. {}", it.headline(), it.basis())?,
+                None => writeln!(f, "The table has no rule.")?,
+            },
             1 => writeln!(f, "1 rule; everywhere else the default stays:")?,
             count => writeln!(f, "{count} rules; everywhere else the default stays:")?,
         }
@@ -167,7 +179,7 @@ impl fmt::Display for TuneSummary {
         }
         writeln!(f, "Report    {}\n", self.report.display())?;
         match &self.activate {
-            _ if self.has_fault() => write!(
+            None if self.verification.is_some() => write!(
                 f,
                 "Nothing was shipped. Any earlier release stays in force."
             ),

@@ -2,6 +2,7 @@
 
 use std::fs;
 use std::path::Path;
+use std::time::Instant;
 
 use anyhow::{Context, Result};
 use colltune_decision_tables::Table;
@@ -11,14 +12,15 @@ use colltune_libraries::formats::export::Destination;
 use colltune_libraries::ship::{self, Digest, ReleaseFiles, Shipment};
 use colltune_models::grid::Grid;
 use colltune_models::output::TABLE;
-use colltune_models::run::{Assurance, VERIFICATION, Verification};
+use colltune_models::run::{Assurance, Sensitivity, VERIFICATION, Verification};
 use colltune_models::score;
 use colltune_models::timings::Row;
+use itertools::Itertools;
 use tempfile::TempDir;
 
 use crate::cluster::{Cluster, scheduler};
 use crate::workflow::sweep::{LiveSweep, RunFolder};
-use crate::workflow::verify::prune::{Strictness, prune, prune_unsafe};
+use crate::workflow::verify::prune::{Pruned, prune, prune_unsafe};
 use crate::workflow::verify::{PairedResults, ShippedTable, UNPIN, Verifier};
 use crate::workflow::{export, release};
 
@@ -33,89 +35,152 @@ pub struct TuneOutcome {
     pub shipped: Option<(Shipment, String)>,
 }
 
-/// `ship/` gets a new release only if the verification has no fault, and it gets the very files
-/// that were tried. The speed-up is from a round that changed nothing, so no rule was chosen on
-/// the measurements that it is judged by.
-pub fn ship_what_holds(
-    live: &mut LiveSweep,
-    folder: &RunFolder,
-    rows: &[Row],
-    fitted: &Table,
-    allow_oversubscribed: bool,
-) -> Result<TuneOutcome> {
-    let scratch = new_scratch(folder)?;
-    let mut verification = Verification {
-        caveats: live.caveats.clone(),
-        ..Verification::default()
-    };
-    let mut verifier = Verifier::new(&mut live.cluster, rows);
-    let (mut table, mut results) = (fitted.clone(), PairedResults::default());
-    let mut levels = [Strictness::Trial, Strictness::Confirmation].into_iter();
-    let mut round = 0;
-    let (files, tried) = loop {
-        round += 1;
-        table = rescored(table, fitted, rows);
-        let files = release_files(verifier.cluster, &table, &folder.ship())?;
-        let shipped = install(
-            verifier.cluster,
-            &files,
-            &scratch.path().join(round.to_string()),
-        )?;
-        // A table that is ignored times like the default, which must not pass for "no gain".
-        if round == 1 {
-            verifier.prove_obeyed(&shipped, &mut verification)?;
-        }
-        if !verification.faults.is_empty() {
-            break (files, shipped);
-        }
-        results = verifier.time(&format!("Verifying, round {round}"), &shipped)?;
-        (results.cells).retain(|timed| allow_oversubscribed || !timed.oversubscribed);
-        if let Some((pruned, reasons)) =
-            prune(&table, &results, levels.next().unwrap_or(Strictness::Last))
-        {
-            table = pruned;
+/// A fitted table, and what the sweep could see.
+pub struct Trial<'a> {
+    pub folder: &'a RunFolder,
+    pub rows: &'a [Row],
+    pub fitted: &'a Table,
+    /// `None` if the sweep compared nothing with the default.
+    pub sensitivity: Option<Sensitivity>,
+    pub allow_oversubscribed: bool,
+    pub deadline: Option<Instant>,
+}
+
+/// A table in a scratch folder.
+struct TrialRelease {
+    table: Table,
+    files: ReleaseFiles,
+    shipped: ShippedTable,
+}
+
+impl Trial<'_> {
+    /// `ship/` gets a new release only if the verification has no fault, and it gets the very
+    /// files that were last checked.
+    pub fn ship_what_holds(&self, live: &mut LiveSweep) -> Result<TuneOutcome> {
+        let scratch = new_scratch(self.folder)?;
+        let mut verification = Verification {
+            caveats: live.caveats.clone(),
+            ..Verification::default()
+        };
+        let verifier = Verifier::new(&mut live.cluster, self.rows, live.prices);
+        let mut verifier = verifier.pruning(self.folder.progress());
+        let mut rounds = 1..;
+        let mut release = |cluster: &Cluster, table| {
+            let table = rescored(table, self.fitted, self.rows);
+            let files = release_files(cluster, &table, &self.folder.ship())?;
+            let folder = scratch.path().join(rounds.next().unwrap_or(0).to_string());
+            let shipped = install(cluster, &files, &folder)?;
+            anyhow::Ok(TrialRelease {
+                table,
+                files,
+                shipped,
+            })
+        };
+        let mut tried = release(verifier.cluster, self.fitted.clone())?;
+        let mut results = verifier.cells_for(&tried.shipped);
+        // The checks that cannot stop halfway come first. Besides, a table that is ignored times
+        // like the default, which must not pass for "no gain".
+        let began = Instant::now();
+        verifier.prove_obeyed(&tried.shipped, &results, &mut verification)?;
+        // The last table is proved and checked again.
+        verifier.deadline = self.deadline.map(|end| end - began.elapsed() * 2);
+        let (mut doubt, mut was_unsafe, mut is_proved) = (1.0f64, false, true);
+        let (mut is_first, mut notes) = (true, Vec::new());
+        while verification.faults.is_empty() {
+            let pruned = if is_first {
+                None
+            } else {
+                self.time(&mut verifier, &tried, &mut results)?
+            };
+            let (table, reasons) = if let Some(pruned) = pruned {
+                doubt = doubt.max(pruned.doubt);
+                (pruned.table, pruned.reasons)
+            } else {
+                // The first checks leave the timing at least a third of the time.
+                let now = Instant::now();
+                let first_end = verifier
+                    .deadline
+                    .map(|end| now + end.saturating_duration_since(now) * 2 / 3);
+                let mut safety = verifier.check_safety(
+                    &tried.shipped,
+                    &results,
+                    first_end.filter(|_| is_first),
+                )?;
+                notes.append(&mut safety.library_faults);
+                if let Some(pruned) = prune_unsafe(&tried.table, &safety.faults) {
+                    was_unsafe = true;
+                    pruned
+                } else if let Some(pruned) = prune_unsafe(&tried.table, &safety.unchecked) {
+                    doubt = f64::INFINITY;
+                    pruned
+                } else if std::mem::take(&mut is_first) {
+                    continue;
+                } else if results
+                    .cells
+                    .iter()
+                    .all(|it| verifier.cluster.holds(it.layout()))
+                {
+                    if !is_proved {
+                        verifier.prove_obeyed(&tried.shipped, &results, &mut verification)?;
+                    }
+                    safety.record(&mut verification);
+                    verifier.record(&tried.shipped, &results, &mut verification);
+                    break;
+                } else {
+                    continue;
+                }
+            };
             verification.dropped.extend(reasons);
-            continue;
+            tried = release(verifier.cluster, table)?;
+            (results, is_proved) = (results.under(&tried.shipped), false);
         }
-        let safety = verifier.check_safety(&shipped)?;
-        if let Some((pruned, reasons)) = prune_unsafe(&table, &safety.faults) {
-            table = pruned;
-            verification.dropped.extend(reasons);
-            continue;
+        let manifest = &tried.shipped.shipment.manifest;
+        notes.extend(manifest.losses.iter().chain(&manifest.notes).cloned());
+        let mut unpin = String::new();
+        if tried.shipped.unpin {
+            notes.extend(
+                tried
+                    .shipped
+                    .guard_notes(verifier.cluster.runtime.library())?,
+            );
+            unpin = format!("{}={} ", UNPIN.0, UNPIN.1);
         }
-        if round > 1 {
-            verifier.prove_obeyed(&shipped, &mut verification)?;
-        }
-        safety.record(&mut verification);
-        results.record(&mut verification);
-        let manifest = &shipped.shipment.manifest;
-        verification
-            .notes
-            .extend(manifest.losses.iter().chain(&manifest.notes).cloned());
-        if shipped.unpin {
-            let library = verifier.cluster.runtime.library();
-            verification.notes.extend(shipped.guard_notes(library)?);
-        }
-        break (files, shipped);
-    };
-    verification.table_digest = Some(Digest::of_table(&table));
-    verification.release_digest = Some(files.digest());
-    verification.conclude(Some(&table));
-    let unpin = match tried.unpin {
-        true => format!("{}={} ", UNPIN.0, UNPIN.1),
-        false => String::new(),
-    };
-    drop(scratch);
-    let shipped = store(folder, &table, &verification, &files)?.map(|shipment| {
-        let line = export::source_line(&shipment.ship);
-        (shipment, unpin + &line)
-    });
-    Ok(TuneOutcome {
-        table,
-        verification,
-        results,
-        shipped,
-    })
+        verification.notes.extend(notes.into_iter().unique());
+        let TrialRelease { table, files, .. } = tried;
+        let has_rules = table.rules().next().is_some();
+        let sensitivity = self
+            .sensitivity
+            .filter(|_| verification.faults.is_empty() && (has_rules || !was_unsafe));
+        verification.conclusion = sensitivity.map(|it| it.doubting(doubt).conclude(has_rules));
+        verification.table_digest = Some(Digest::of_table(&table));
+        verification.release_digest = Some(files.digest());
+        verification.conclude(Some(&table));
+        drop(scratch);
+        let shipped = store(self.folder, &table, &verification, &files)?.map(|shipment| {
+            let line = export::source_line(&shipment.ship);
+            (shipment, unpin + &line)
+        });
+        Ok(TuneOutcome {
+            table,
+            verification,
+            results,
+            shipped,
+        })
+    }
+
+    /// Times what is undecided, and gives the table without what did not hold.
+    fn time(
+        &self,
+        verifier: &mut Verifier,
+        tried: &TrialRelease,
+        results: &mut PairedResults,
+    ) -> Result<Option<Pruned>> {
+        verifier.time(&tried.shipped, results)?;
+        results
+            .cells
+            .retain(|it| it.is_timed() && (self.allow_oversubscribed || !it.oversubscribed));
+        Ok(prune(&tried.table, results))
+    }
 }
 
 /// Also removes what a killed `tune` left. The journal's lock keeps a second one out of the run.
@@ -143,6 +208,10 @@ fn store(
     verification: &Verification,
     files: &ReleaseFiles,
 ) -> Result<Option<Shipment>> {
+    // A run that could not tell is no reason to take a release's rules away.
+    if verification.is_inconclusive() && folder.ship().exists() {
+        return Ok(None);
+    }
     TABLE.write(&folder.table(), table.to_yaml())?;
     if verification.standing == Assurance::Failed {
         folder.write_json(VERIFICATION, verification)?;

@@ -14,6 +14,7 @@ use crate::cluster::Cluster;
 use crate::protocol::Layout;
 use crate::workflow::safety::{self, Safety};
 use crate::workflow::shipped_rules::{LARGEST_BUFFER, Shipped};
+use crate::workflow::verify::InForce;
 
 /// Ships a table of this one rule into a scratch folder under `folder`, and returns what goes
 /// wrong under it. Forcing would prove nothing: a library turns away the calls that a forced
@@ -51,8 +52,14 @@ pub fn fault(
         environment: &packed.environment(layout.procs)?,
         table: &table,
     };
-    let picks = |collective: &Collective, cell| packed.picks(collective, cell);
+    let checker = safety::Checker {
+        cluster,
+        library,
+        shipped: &shipped,
+        picks: &|collective, cell| packed.picks(collective, cell),
+        limits: safety::Limits::default(),
+    };
     let mut found = Safety::default();
-    safety::check(cluster, library, layout, &shipped, &picks, &mut found)?;
+    checker.check(layout, &mut Default::default(), &mut found)?;
     Ok(found.faults.into_iter().next().map(|(_, fault)| fault))
 }

@@ -1,29 +1,52 @@
 //! The checks that need no timing: that a table is obeyed, and that results stay right under it.
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::time::{Duration, Instant};
 
 use anyhow::Result;
-
 use colltune_models::run::Verification;
+use itertools::Itertools;
 
 use super::probes::Probe;
-use super::{ShippedTable, Verifier};
+use super::{InForce, PairedResults, ShippedTable, Verifier};
 use crate::cluster::{Job, LaunchLost};
 use crate::protocol::{CheckBuiltin, Layout};
 use crate::workflow::proof;
-use crate::workflow::safety::{self, Safety};
+use crate::workflow::safety::{self, Limits, Safety};
 use crate::workflow::shipped_rules;
+
+/// The most time for repeating across nodes the safety cases that passed on one.
+pub const MOST_REPEATING: Duration = Duration::from_secs(10);
 
 impl Verifier<'_> {
     /// Shows that every rank follows the table, or says why not.
     pub fn prove_obeyed(
         &mut self,
         shipped: &ShippedTable,
+        cells: &PairedResults,
         verification: &mut Verification,
     ) -> Result<()> {
-        let probes = self.probes(shipped);
-        verification.obeyed.clear();
-        for layout in self.layouts_to_check(&probes) {
+        let prove = |verifier: &mut Self| {
+            let mut proof = Verification::default();
+            verifier
+                .prove_on_hosts(shipped, cells, &mut proof)
+                .map(|()| proof)
+        };
+        let proof = self.on_living(prove, |proof| !proof.faults.is_empty())?;
+        verification.obeyed = proof.obeyed;
+        verification.faults.extend(proof.faults);
+        verification.safety_cases = proof.safety_cases;
+        Ok(())
+    }
+
+    fn prove_on_hosts(
+        &self,
+        shipped: &ShippedTable,
+        cells: &PairedResults,
+        verification: &mut Verification,
+    ) -> Result<()> {
+        let probes = Vec::from_iter(cells.cells.iter().map(|it| it.probe.clone()));
+        for layout in self.layouts_to_check(cells) {
             let (environment, said) = shipped.source(layout.procs)?;
             if environment.is_empty() && !said.is_empty() {
                 verification
@@ -54,35 +77,60 @@ impl Verifier<'_> {
         Ok(())
     }
 
-    /// Runs the safety cases on an MPI library. The built-in runtime's are part of its proof.
-    pub fn check_safety(&mut self, shipped: &ShippedTable) -> Result<Safety> {
-        let mut all = Safety::default();
-        let Some(library) = self.cluster.runtime.library() else {
-            return Ok(all);
-        };
-        for layout in self.layouts_to_check(&self.probes(shipped)) {
-            let environment = shipped.environment(layout.procs)?;
-            safety::check(
-                self.cluster,
-                library,
-                layout,
-                &shipped_rules::Shipped {
-                    environment: &environment,
+    /// Runs the safety cases that have not passed yet, on an MPI library. The built-in runtime's
+    /// are part of its proof. Collectives that are not done by `deadline` count as unchecked.
+    pub fn check_safety(
+        &mut self,
+        shipped: &ShippedTable,
+        cells: &PairedResults,
+        deadline: Option<Instant>,
+    ) -> Result<Safety> {
+        let left = deadline.map(|end| end.saturating_duration_since(Instant::now()) / 8);
+        let is_first = self.findings.passed_cases.is_empty();
+        let repeating =
+            left.map_or(MOST_REPEATING, |it| it.min(MOST_REPEATING)) * u32::from(is_first);
+        let check = |verifier: &mut Self| {
+            let (mut found, layouts) = (Safety::default(), verifier.layouts_to_check(cells));
+            let Some(library) = verifier.cluster.runtime.library() else {
+                return Ok(found);
+            };
+            for &layout in &layouts {
+                let in_force = shipped_rules::Shipped {
+                    environment: &shipped.environment(layout.procs)?,
                     table: shipped.table(),
-                },
-                &|collective, cell| shipped.picks(collective, cell),
-                &mut all,
-            )?;
-        }
-        Ok(all)
+                };
+                let checker = safety::Checker {
+                    cluster: verifier.cluster,
+                    library,
+                    shipped: &in_force,
+                    picks: &|collective, cell| shipped.picks(collective, cell),
+                    limits: Limits {
+                        deadline,
+                        repeating: repeating / layouts.len() as u32,
+                    },
+                };
+                checker.check(layout, &mut verifier.findings.passed_cases, &mut found)?;
+            }
+            Ok(found)
+        };
+        let found = self.on_living(check, |found| !found.faults.is_empty());
+        self.save(&[])?;
+        found
     }
 
     /// The largest layout, whose sub-communicators stand for the smaller ones where they can.
-    fn layouts_to_check(&self, probes: &[Probe]) -> Vec<Layout> {
-        let layouts: BTreeSet<_> = probes.iter().map(|probe| Layout::of(probe.cell)).collect();
-        match self.cluster.runtime.is_fixed_at_launch() {
-            true => layouts.into_iter().rev().collect(),
-            false => Vec::from_iter(layouts.last().copied()),
+    fn layouts_to_check(&self, cells: &PairedResults) -> Vec<Layout> {
+        let layouts = BTreeSet::from_iter(cells.cells.iter().map(|it| it.layout()));
+        let layouts = layouts
+            .into_iter()
+            .rev()
+            .filter(|it| self.cluster.holds(*it));
+        match self.cluster.runtime.library() {
+            None => layouts.collect(),
+            Some(it) if it.library().is_fixed_at_launch() => {
+                layouts.dedup_by(|a, b| a.procs == b.procs).collect()
+            }
+            Some(_) => layouts.take(1).collect(),
         }
     }
 

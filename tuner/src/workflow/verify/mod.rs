@@ -1,121 +1,222 @@
 //! Fresh launches under a shipped table: is it obeyed, safe and no slower?
 
 mod checks;
+mod launches;
+mod layouts;
 mod paired;
 mod probes;
 pub mod prune;
+mod record;
 mod run;
+mod sequence;
 mod shipped;
+#[cfg(test)]
+mod tests;
 
+use std::path::PathBuf;
 use std::time::Instant;
 
 use anyhow::Result;
-use colltune_decision_tables::table::Caveat;
 use colltune_decision_tables::{Cell, Collective};
+use colltune_models::output::PROGRESS;
 use colltune_models::run::{SpeedUp, Verification};
 use colltune_models::timings::Row;
 use itertools::Itertools;
-use probes::{Measured, Probe};
+use serde::{Deserialize, Serialize};
 
-use crate::cluster::Cluster;
+use self::launches::LivePairs;
+use self::paired::{CellTimes, FEWEST_PAIRS};
+use self::probes::{Measured, Probe};
+use self::sequence::{MOST_PAIRS, Stopping};
+use crate::cluster::{Cluster, DeadHosts, LaunchLost};
 use crate::protocol::Layout;
-use crate::workflow::sweep::Capacity;
+use crate::workflow::progress::TaskProgress;
+use crate::workflow::safety::{PassedCases, callers};
+use crate::workflow::sweep::Prices;
 
 pub use paired::PairedResults;
+pub use probes::InForce;
 pub use run::{VerifyOutcome, verify};
 pub use shipped::{ShippedTable, UNPIN};
 
-/// More cells than this are thinned evenly, which bounds the cost of a large table.
-const MOST_PROBES: usize = 600;
+/// What a `tune` has found out so far, so that the next one need not ask again.
+#[derive(Default, Serialize, Deserialize)]
+struct Findings {
+    timed_cells: Vec<CellTimes>,
+    passed_cases: PassedCases,
+}
 
 pub struct Verifier<'a> {
     pub cluster: &'a mut Cluster,
-    /// After this, timing stops as soon as it can give intervals.
+    /// No launch is begun that would end after this.
     pub deadline: Option<Instant>,
+    /// The pairs that each cell gets whatever the deadline.
+    assured_pairs: usize,
+    stopping: Stopping,
     measured: Measured,
+    prices: Prices,
+    /// How long pairs have taken for their price.
+    pace: f64,
+    findings: Findings,
+    /// Where the findings are kept.
+    file: Option<PathBuf>,
 }
 
 impl<'a> Verifier<'a> {
-    /// `rows` are the sweep's, where they are at hand.
-    pub fn new(cluster: &'a mut Cluster, rows: &[Row]) -> Self {
-        let measured = rows
-            .iter()
-            .filter(|row| row.time.is_ok())
-            .map(|row| (row.collective.clone(), row.cell));
+    /// For judging a table as it is. `rows` are the sweep's, where they are at hand.
+    pub fn new(cluster: &'a mut Cluster, rows: &[Row], prices: Prices) -> Self {
+        let measured = rows.iter().filter(|row| row.time.is_ok());
         Self {
             cluster,
             deadline: None,
-            measured: measured.collect(),
+            assured_pairs: FEWEST_PAIRS + 1,
+            stopping: Stopping {
+                most_pairs: MOST_PAIRS,
+                gives_up_losers: false,
+            },
+            measured: measured
+                .map(|row| (row.collective.clone(), row.cell))
+                .collect(),
+            prices: prices.corrected(rows),
+            pace: 1.0,
+            findings: Findings::default(),
+            file: None,
         }
     }
 
-    fn probes(&self, shipped: &ShippedTable) -> Vec<Probe> {
-        let usual = Capacity::of(&self.cluster.pool).usual;
-        let possible = |layout| self.cluster.can_run(layout);
-        let all = probes::choose(shipped, &self.measured, &usual, possible);
-        probes::spread(&all, MOST_PROBES)
+    /// For finding the part of a table that holds. It goes on from the findings in `file`.
+    pub fn pruning(mut self, file: PathBuf) -> Self {
+        let text = std::fs::read(&file).unwrap_or_default();
+        self.findings = serde_json::from_slice(&text).unwrap_or_default();
+        let earlier = self
+            .findings
+            .timed_cells
+            .iter()
+            .map(|it| it.times.len())
+            .max();
+        Self {
+            assured_pairs: 0,
+            stopping: Stopping {
+                most_pairs: MOST_PAIRS.max(earlier.unwrap_or_default() + FEWEST_PAIRS),
+                gives_up_losers: true,
+            },
+            file: Some(file),
+            ..self
+        }
     }
 
-    /// Times the table against the default wherever it changes anything.
-    pub fn time(&mut self, title: &str, shipped: &ShippedTable) -> Result<PairedResults> {
-        self.time_probes(title, shipped, &self.probes(shipped))
+    /// The cells in which `shipped` changes anything, with the times that they already have.
+    pub fn cells_for(&self, shipped: &ShippedTable) -> PairedResults {
+        let probes = probes::choose(shipped, &self.measured, &*self.cluster);
+        PairedResults::of(shipped, probes.iter(), &self.findings.timed_cells)
     }
 
-    /// Times the slower cells once more. Among many cells, one seems slower by chance.
-    pub fn confirm_losses(
+    /// Times the table against the default in those cells that are undecided.
+    pub fn time(&mut self, shipped: &ShippedTable, results: &mut PairedResults) -> Result<()> {
+        self.forget_lost_layouts(results);
+        let pairs = results
+            .cells
+            .iter()
+            .map(|it| (FEWEST_PAIRS + 1).saturating_sub(it.times.len()));
+        let progress = TaskProgress::new(
+            "Timing table against default".into(),
+            pairs.sum::<usize>() as u64,
+        );
+        let stopping = self.stopping;
+        stopping.settle(
+            &mut LivePairs {
+                verifier: self,
+                shipped,
+                progress,
+            },
+            results,
+        )
+    }
+
+    /// Keeps `cells` in place of the earlier times of the same calls.
+    fn save(&mut self, cells: &[CellTimes]) -> Result<()> {
+        let kept = &mut self.findings.timed_cells;
+        kept.retain(|earlier| !cells.iter().any(|it| it.is_same_call(earlier)));
+        kept.extend(cells.iter().filter(|it| !it.times.is_empty()).cloned());
+        let text = serde_json::to_string(&self.findings)?;
+        Ok(self
+            .file
+            .iter()
+            .try_for_each(|file| PROGRESS.write(file, text.clone()))?)
+    }
+
+    /// Runs `check` on the hosts that live. If it is lost or `finds_fault` because a node has died,
+    /// it runs again without that node.
+    fn on_living<T>(
         &mut self,
-        shipped: &ShippedTable,
-        results: &mut PairedResults,
-    ) -> Result<()> {
-        let slower = results.cells.extract_if(.., |timed| timed.is_slower());
-        let slower = Vec::from_iter(slower.map(|timed| timed.probe));
-        let again = self.time_probes("Timing the slower cells again", shipped, &slower)?;
-        results.cells.extend(again.cells);
-        results.cells.sort_by(|a, b| a.probe.cmp(&b.probe));
-        results.failed.extend(again.failed);
-        results.skipped.extend(again.skipped);
-        Ok(())
+        mut check: impl FnMut(&mut Self) -> Result<T>,
+        finds_fault: impl Fn(&T) -> bool,
+    ) -> Result<T> {
+        loop {
+            let outcome = check(self);
+            let nodes = self.cluster.pool.hosts().len() as u32;
+            let dead = match outcome
+                .as_ref()
+                .map(&finds_fault)
+                .map_err(|it| (it.downcast_ref(), it.is::<LaunchLost>()))
+            {
+                Err((Some(DeadHosts(dead)), _)) => DeadHosts(Vec::clone(dead)),
+                Ok(true) | Err((_, true)) => self.cluster.dead_hosts(Layout::new(nodes, nodes))?,
+                Ok(false) | Err(_) => return outcome,
+            };
+            if !self.cluster.drop_hosts(dead) {
+                return outcome;
+            }
+        }
+    }
+}
+
+impl CellTimes {
+    /// Whether both are one call that runs the same algorithms.
+    fn is_same_call(&self, other: &Self) -> bool {
+        let (a, b) = (&self.probe, &other.probe);
+        (a.cell, a.root, a.round_robin) == (b.cell, b.root, b.round_robin)
+            && (&a.collective, &a.choice, &self.inner) == (&b.collective, &b.choice, &other.inner)
     }
 }
 
 impl PairedResults {
-    /// Enters the timings, and what they show to be wrong, into a verification.
-    pub fn record(&self, verification: &mut Verification) {
-        let place = |probe: &Probe| call_text(&probe.collective, probe.cell);
-        for (probe, failure) in &self.failed {
-            let (place, how, rule) = (place(probe), failure.name(), &probe.rule);
-            let fault = format!("{place} fails under the table ({how}), by rule {rule}");
-            verification.faults.push(fault);
-        }
-        for (probe, failure) in &self.skipped {
-            let (place, how) = (place(probe), failure.name());
-            let note = format!("{place} was not timed: {how} also without the table");
-            verification.notes.push(note);
-        }
-        for timed in self.cells.iter().filter(|timed| timed.is_slower()) {
-            let (speed_up, rule) = (speed_up_text(timed.speed_up()), &timed.probe.rule);
-            let fault = format!("rule {rule} is slower than the default: {speed_up}");
-            verification
-                .faults
-                .push(format!("{fault} for {}", place(&timed.probe)));
-        }
-        let ruled = self.cells.iter().filter(|it| !it.probe.choice.is_default());
-        let with_own_cores = ruled.clone().filter(|timed| !timed.oversubscribed);
-        verification.speed_up =
-            paired::speed_up(with_own_cores).or_else(|| paired::speed_up(ruled));
-        verification.cells = self.cells.iter().map(|timed| timed.comparison()).collect();
-        if self.cells.iter().any(|timed| timed.oversubscribed) {
-            verification.caveats.insert(Caveat::Oversubscribed);
+    /// Those of `probes` that `shipped` changes. A call that runs as it did keeps its `earlier` times.
+    fn of<'a>(
+        shipped: &impl InForce,
+        probes: impl Iterator<Item = &'a Probe>,
+        earlier: &[CellTimes],
+    ) -> Self {
+        let cell = |probe: Probe| {
+            let inner = Collective::SWEPT
+                .into_iter()
+                .filter(|it| callers(it).contains(&probe.collective));
+            let inner = inner.map(|it| shipped.picks(&it, probe.cell)).collect();
+            let cell = CellTimes::new(probe, inner);
+            match earlier.iter().find(|it| it.is_same_call(&cell)) {
+                Some(same) => CellTimes {
+                    probe: cell.probe,
+                    ..same.clone()
+                },
+                None => cell,
+            }
+        };
+        let cells = probes
+            .filter_map(|it| shipped.relabel(it))
+            .map(cell)
+            .collect();
+        Self {
+            cells,
+            ..Self::default()
         }
     }
 
-    /// The speed-up over one rule's cells, and whether ranks outnumbered cores in any of them.
-    pub fn of_rule(&self, rule: &str) -> Option<(SpeedUp, bool)> {
-        let cells = self.cells.iter().filter(|timed| timed.probe.rule == rule);
-        Some((
-            paired::speed_up(cells.clone())?,
-            cells.clone().any(|timed| timed.oversubscribed),
-        ))
+    /// These results under a table that has been pruned since.
+    pub fn under(&self, shipped: &impl InForce) -> Self {
+        Self {
+            skipped: self.skipped.clone(),
+            ..Self::of(shipped, self.cells.iter().map(|it| &it.probe), &self.cells)
+        }
     }
 }
 
@@ -143,6 +244,12 @@ pub fn verdict_text(verification: &Verification) -> String {
             "Speed-up",
             &format!("{speed_up} {scope}{}", labels.format("")),
         );
+        if let Some(overall) = verification.overall_speed_up.map(speed_up_text) {
+            line(
+                "",
+                &format!("{overall} over all swept cells, with those that keep the default"),
+            );
+        }
         if let Some((worst, best)) = cells.minmax_by_key(|it| it.speed_up.ratio).into_option() {
             for (name, cell) in [("best ", best), ("worst", worst)] {
                 let call = call_text(&cell.collective, cell.cell);

@@ -1,208 +1,190 @@
-//! Times a shipped table against the default.
+//! What pairs of launches say about a table.
 //!
-//! Two launches are alive at once, one under `env.sh` and one untouched, and take turns in each
-//! cell, so that drift hits both alike. Times also differ from launch to launch, so one pair of
-//! launches gives one ratio, and intervals come from several pairs.
+//! One launch runs under the table and the next or last one untouched. Times differ from launch
+//! to launch, and alike in all cells of one, so intervals are taken over launches.
 
-use std::time::Instant;
+use std::collections::{BTreeMap, BTreeSet};
 
-use anyhow::Result;
+use colltune_decision_tables::Choice;
 use colltune_models::run::{SpeedUp, VerifiedCell};
-use colltune_models::stats::{geometric_mean, geometric_mean_interval, median};
+use colltune_models::stats::{Z_95, median, scatter, student_95};
 use colltune_models::timings::{Failure, Micros};
-use itertools::Itertools;
+use serde::{Deserialize, Serialize};
 
 use super::probes::Probe;
-use super::{ShippedTable, Verifier};
-use crate::cluster::{Job, LaunchLost, Stop};
-use crate::protocol::{Environment, Layout, MeasureCell, Switch};
-use crate::workflow::progress::TaskProgress;
+use crate::protocol::Layout;
 
-const PAIRS: usize = 5;
-/// With fewer pairs an interval is too wide to show anything.
-const FEWEST_PAIRS: usize = 3;
-const DEFAULT: usize = 0;
-const TABLE: usize = 1;
+/// With fewer pairs a cell counts as not timed.
+pub const FEWEST_PAIRS: usize = 2;
+/// A placement in memory can explain a speed-up down to this one.
+pub const LEAST_RATIO: f64 = 0.95;
+/// No ratio is known better, however well the pairs agree.
+const LEAST_NOISE: f64 = 0.005;
+/// The most degrees of freedom that the noise of other cells is worth.
+const POOLED_WEIGHT: usize = 4;
 
-/// One cell's times.
-#[derive(Clone, Debug)]
+#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
+pub struct PairTimes {
+    /// Numbers the pair of launches.
+    pub pair: u32,
+    pub default: Micros,
+    pub table: Micros,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct CellTimes {
     pub probe: Probe,
-    /// The default's time and the table's, from each pair of launches.
-    pub times: Vec<[Micros; 2]>,
+    /// What the file picks there for the collectives that this one may be built from.
+    pub inner: Vec<Choice>,
+    pub times: Vec<PairTimes>,
     pub oversubscribed: bool,
 }
 
 impl CellTimes {
-    pub fn speed_up(&self) -> SpeedUp {
-        speed_up([self]).expect("a cell has at least one pair of times")
-    }
-
-    /// Slower beyond noise, and by more than a placement in memory explains.
-    pub fn is_slower(&self) -> bool {
-        let SpeedUp { ratio, high, .. } = self.speed_up();
-        !self.oversubscribed && high < 1.0 && ratio < 0.95
-    }
-
-    pub fn comparison(&self) -> VerifiedCell {
-        let typical = |side: usize| {
-            let mut times: Vec<_> = self.times.iter().map(|pair| pair[side].0).collect();
-            Micros(median(&mut times).unwrap_or_default())
-        };
-        let probe = self.probe.clone();
-        VerifiedCell {
-            collective: probe.collective,
-            cell: probe.cell,
-            rule: probe.rule,
-            choice: probe.choice,
-            swept: probe.swept,
-            default_us: typical(DEFAULT),
-            table_us: typical(TABLE),
-            speed_up: self.speed_up(),
+    pub fn new(probe: Probe, inner: Vec<Choice>) -> Self {
+        Self {
+            probe,
+            inner,
+            times: Vec::new(),
+            oversubscribed: false,
         }
     }
+
+    pub fn layout(&self) -> Layout {
+        Layout::of(self.probe.cell)
+    }
+
+    pub fn is_timed(&self) -> bool {
+        self.times.len() >= FEWEST_PAIRS
+    }
+
+    fn log_ratios(&self) -> impl Iterator<Item = f64> {
+        self.times.iter().map(|it| (it.default.0 / it.table.0).ln())
+    }
+
+    fn mean(&self) -> f64 {
+        self.log_ratios().sum::<f64>() / self.times.len() as f64
+    }
+
+    /// Each pair's distance from the mean, scaled to the noise of one pair.
+    fn residuals(&self) -> impl Iterator<Item = f64> {
+        let (mean, pairs) = (self.mean(), self.times.len() as f64);
+        self.log_ratios()
+            .map(move |it| (it - mean) * (pairs / (pairs - 1.0)).sqrt())
+    }
 }
 
-/// The geometric mean over cells. Cells of one launch are not independent, so the interval is over launches.
-pub fn speed_up<'a>(cells: impl IntoIterator<Item = &'a CellTimes>) -> Option<SpeedUp> {
-    let cells = Vec::from_iter(cells);
-    let pairs = cells.iter().map(|cell| cell.times.len()).min()?;
-    let ratio = |times: [Micros; 2]| times[DEFAULT].0 / times[TABLE].0;
-    let of_pair = |pair: usize| geometric_mean(cells.iter().map(|cell| ratio(cell.times[pair])));
-    let estimate = geometric_mean_interval(&(0..pairs).filter_map(of_pair).collect::<Vec<_>>())?;
-    Some(SpeedUp {
-        ratio: estimate.value,
-        low: estimate.low,
-        high: estimate.high,
-    })
-}
-
-/// The cells that finished, and the cells in which the table failed where the default did not.
+/// The cells, and those in which a launch failed.
 #[derive(Default)]
 pub struct PairedResults {
     pub cells: Vec<CellTimes>,
+    /// The table failed where the default did not.
     pub failed: Vec<(Probe, Failure)>,
-    /// Cells that say nothing: too large for two launches, or failing untuned too.
+    /// Cells that say nothing: too large for the nodes, or failing untuned too.
     pub skipped: Vec<(Probe, Failure)>,
 }
 
-impl Verifier<'_> {
-    pub(super) fn time_probes(
-        &mut self,
-        title: &str,
-        shipped: &ShippedTable,
-        probes: &[Probe],
-    ) -> Result<PairedResults> {
-        let layout = |cell: &CellTimes| Layout::of(cell.probe.cell);
-        let layouts = probes.iter().map(|probe| Layout::of(probe.cell));
-        let layouts = layouts.sorted().dedup().collect_vec();
-        let mut progress = TaskProgress::new(title.into(), (PAIRS * probes.len()) as u64);
-        let mut results = PairedResults::default();
-        results.cells.extend(probes.iter().map(|probe| CellTimes {
-            probe: probe.clone(),
-            times: Vec::new(),
-            oversubscribed: false,
-        }));
-        for pair in 0..PAIRS {
-            if pair >= FEWEST_PAIRS && self.deadline.is_some_and(|end| Instant::now() > end) {
-                break;
-            }
-            // A lost launch leaves cells untimed, which the next turn of this loop picks up.
-            loop {
-                results.cells.retain(|it| self.cluster.holds(layout(it)));
-                let launch = |cell| self.cluster.launch_layout(layout(cell), &layouts);
-                let untimed = |cell: &CellTimes| cell.times.len() == pair;
-                let launches = Vec::from_iter(
-                    results
-                        .cells
-                        .iter()
-                        .map(|it| untimed(it).then(|| launch(it))),
-                );
-                let Some(&launched) = launches.iter().flatten().min() else {
-                    break;
-                };
-                let cells = launches.iter().positions(|it| *it == Some(launched));
-                let tuned = shipped.environment(launched.procs)?;
-                self.time_launch_pair((launched, &tuned), cells, &mut results, &mut progress)?;
-            }
-        }
-        Ok(results)
+impl PairedResults {
+    pub fn timed(&self) -> impl Iterator<Item = &CellTimes> + Clone {
+        self.cells.iter().filter(|it| it.is_timed())
     }
 
-    /// Times `cells` in one pair of launches, up to the first that fails.
-    fn time_launch_pair(
-        &mut self,
-        (launched, tuned): (Layout, &Environment),
-        cells: impl Iterator<Item = usize>,
-        results: &mut PairedResults,
-        progress: &mut TaskProgress,
-    ) -> Result<()> {
-        let mut jobs = match Job::start_pair(self.cluster, launched, [&Environment::new(), tuned]) {
-            Err(error) if error.is::<LaunchLost>() && self.cluster.drop_dead_hosts(launched)? => {
-                return Ok(());
+    pub fn noise(&self) -> PairNoise {
+        let mut residuals = Vec::from_iter(self.timed().flat_map(CellTimes::residuals));
+        let cells = self.timed().count();
+        PairNoise {
+            deviation: scatter(&mut residuals).unwrap_or_default().max(LEAST_NOISE),
+            freedom: if cells > 1 {
+                freedom(self.timed()).min(POOLED_WEIGHT)
+            } else {
+                0
+            },
+            cells,
+        }
+    }
+}
+
+/// The pairs of launches behind these cells, less one for each layout.
+fn freedom<'a>(cells: impl Iterator<Item = &'a CellTimes>) -> usize {
+    let (mut pairs, mut layouts) = (BTreeSet::new(), BTreeSet::new());
+    for cell in cells {
+        pairs.extend(cell.times.iter().map(|it| it.pair));
+        layouts.insert(cell.layout());
+    }
+    pairs.len().saturating_sub(layouts.len())
+}
+
+/// The scatter of a pair's ratio over all cells. It steadies the intervals of few pairs.
+#[derive(Clone, Copy)]
+pub struct PairNoise {
+    deviation: f64,
+    freedom: usize,
+    cells: usize,
+}
+
+impl PairNoise {
+    /// The geometric mean over those of `cells` that are timed.
+    pub fn speed_up<'a>(self, cells: impl IntoIterator<Item = &'a CellTimes>) -> Option<SpeedUp> {
+        let cells = Vec::from_iter(cells.into_iter().filter(|it| it.is_timed()));
+        let count = cells.len() as f64;
+        // Each pair's part in the mean's error, and its weight in the mean.
+        let mut pairs = BTreeMap::<u32, (f64, f64)>::new();
+        for cell in &cells {
+            let weight = 1.0 / (count * cell.times.len() as f64);
+            for (times, residual) in cell.times.iter().zip(cell.residuals()) {
+                let sums = pairs.entry(times.pair).or_default();
+                *sums = (sums.0 + weight * residual, sums.1 + weight);
             }
-            Err(error) if error.is::<LaunchLost>() => {
-                let cause = format!("cannot start {launched} to time the table: {error}");
-                return Err(Stop::Failed(cause).into());
-            }
-            started => started?,
+        }
+        let own: f64 = pairs.values().map(|it| it.0.powi(2)).sum();
+        let pooled: f64 = pairs
+            .values()
+            .map(|it| (it.1 * self.deviation).powi(2))
+            .sum();
+        let own_freedom = freedom(cells.iter().copied()).max(1);
+        let freedom = own_freedom + self.freedom;
+        let variance = (own * own_freedom as f64 + pooled * self.freedom as f64) / freedom as f64;
+        let mean = cells.iter().map(|it| it.mean()).sum::<f64>() / count;
+        let half = student_95(freedom) * variance.sqrt();
+        (!cells.is_empty()).then(|| SpeedUp {
+            ratio: mean.exp(),
+            low: (mean - half).exp(),
+            high: (mean + half).exp(),
+        })
+    }
+
+    /// `cell` must be timed.
+    pub fn of(self, cell: &CellTimes) -> SpeedUp {
+        self.speed_up([cell]).expect("the cell is timed")
+    }
+
+    /// Whether a timed cell is slower by more than chance would make any of so many.
+    pub fn is_slower(self, cell: &CellTimes) -> bool {
+        let SpeedUp { ratio, high, .. } = self.of(cell);
+        let widening = (1.0 + 2.0 * (self.cells as f64).ln() / Z_95.powi(2)).sqrt();
+        !cell.oversubscribed
+            && cell.times.len() > FEWEST_PAIRS
+            && cell.log_ratios().all(|it| it < 0.0)
+            && ratio < LEAST_RATIO
+            && ratio * (high / ratio).powf(widening) < 1.0
+    }
+
+    pub fn comparison(self, cell: &CellTimes) -> VerifiedCell {
+        let typical = |side: fn(&PairTimes) -> f64| {
+            Micros(median(&mut Vec::from_iter(cell.times.iter().map(side))).unwrap_or_default())
         };
-        for index in cells {
-            self.cluster.pool.check_time_limit()?;
-            let cell = &mut results.cells[index];
-            cell.oversubscribed |= jobs[TABLE].oversubscribed();
-            match Self::time_cell(&mut jobs, &cell.probe, cell.times.len())? {
-                Ok(times) => cell.times.push(times),
-                Err((side, failure)) => {
-                    drop(jobs);
-                    let lost = matches!(failure, Failure::Crashed | Failure::Hung);
-                    if !(lost && self.cluster.drop_dead_hosts(launched)?) {
-                        let entry = (results.cells.remove(index).probe, failure);
-                        match side {
-                            TABLE => results.failed.push(entry),
-                            _ => results.skipped.push(entry),
-                        }
-                    }
-                    return Ok(());
-                }
-            }
-            progress.advance(1);
+        let probe = cell.probe.clone();
+        VerifiedCell {
+            collective: probe.collective,
+            cell: probe.cell,
+            root: probe.root,
+            round_robin: probe.round_robin,
+            rule: probe.rule,
+            choice: probe.choice,
+            swept: probe.swept,
+            default_us: typical(|it| it.default.0),
+            table_us: typical(|it| it.table.0),
+            speed_up: self.of(cell),
         }
-        Ok(())
-    }
-
-    /// Both sides' times in one cell, or which side failed and how.
-    fn time_cell(
-        jobs: &mut [Job; 2],
-        probe: &Probe,
-        pair: usize,
-    ) -> Result<Result<[Micros; 2], (usize, Failure)>> {
-        let mut blocks = [Vec::new(), Vec::new()];
-        let [first, second] = [pair % 2, (pair + 1) % 2];
-        for side in [first, second, second, first] {
-            let task = MeasureCell {
-                members: jobs[side].members(Layout::of(probe.cell))?,
-                collective: probe.collective.clone(),
-                bytes: probe.cell.bytes,
-                candidates: vec![Switch::Untouched],
-                baseline: Some(0),
-                rounds: 2,
-                seed: 0,
-            };
-            if !task.fits(jobs[side].rank_infos()) {
-                return Ok(Err((DEFAULT, Failure::TooLarge)));
-            }
-            let outcome = match jobs[side].ask(&task) {
-                Ok(mut outcomes) => outcomes.remove(0),
-                Err(error) => Err(error.downcast::<LaunchLost>()?.failure()),
-            };
-            match outcome {
-                Ok(times) => blocks[side].extend(times.iter().map(|time| time.0)),
-                Err(failure) => return Ok(Err((side, failure))),
-            }
-        }
-        Ok(Ok(blocks.map(|mut times| {
-            Micros(median(&mut times).unwrap_or_default())
-        })))
     }
 }

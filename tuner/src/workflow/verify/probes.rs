@@ -1,27 +1,32 @@
 //! The cells in which a table is timed against the default.
 //!
 //! A protocol switch can make a narrow notch between two swept sizes, so a rule is also tried
-//! between them, at both of its edges, and at a process count that the sweep skipped.
+//! between them and at both of its edges. It reaches every root and every order of ranks, so
+//! some cells take another root, or ranks that are dealt out to the nodes in turn.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 
 use colltune_decision_tables::table::Swept;
-use colltune_decision_tables::{Bytes, Cell, Choice, Collective};
+use colltune_decision_tables::{Bytes, Cell, Choice, Collective, Table};
+use itertools::Itertools;
+use serde::{Deserialize, Serialize};
 
-use super::ShippedTable;
+use super::layouts::{self, Hosts, swept_layouts};
 use crate::protocol::Layout;
 
 /// The sizes tried under a rule that has no bounds of its own.
 const USUAL_SIZES: std::ops::RangeInclusive<u64> = 4..=1 << 20;
-/// The swept layouts tried for each rule: the smallest, the largest and some between.
-const LAYOUTS_PER_RULE: usize = 3;
 /// Sizes are kept to whole doubles.
 const ELEMENT: u64 = 8;
+/// Beyond this many cells, rules lose inner sizes, which bounds the cost of a large table.
+pub const MOST_PROBES: usize = 600;
 
-#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 pub struct Probe {
     pub collective: Collective,
     pub cell: Cell,
+    pub root: u32,
+    pub round_robin: bool,
     /// The table's rule for the cell.
     pub rule: String,
     /// What the shipped file picks. `default` where only a component is switched off.
@@ -32,94 +37,95 @@ pub struct Probe {
 /// The cells that the sweep measured, where its timings are at hand.
 pub type Measured = BTreeSet<(Collective, Cell)>;
 
-/// `usual` are the layouts that suit the hosts; `possible` says whether a layout can be launched at all.
-pub fn choose(
-    shipped: &ShippedTable,
-    measured: &Measured,
-    usual: &[Layout],
-    possible: impl Fn(Layout) -> bool,
-) -> Vec<Probe> {
+/// A table as jobs get it.
+pub trait InForce {
+    fn table(&self) -> &Table;
+
+    /// What the shipped file picks, which a format's limits or an edit may set apart from the table.
+    fn picks(&self, collective: &Collective, cell: Cell) -> Choice;
+
+    /// Whether shipping also changes the calls of this collective that the table leaves to the default.
+    fn reaches_beyond_rules(&self, collective: &Collective) -> bool;
+
+    /// Whether the file can tell layouts of as many ranks apart.
+    fn sees_placement(&self) -> bool;
+
+    /// `probe` under this table. `None` if the table changes nothing there.
+    fn relabel(&self, probe: &Probe) -> Option<Probe> {
+        let choice = self.picks(&probe.collective, probe.cell);
+        (!choice.is_default() || self.reaches_beyond_rules(&probe.collective)).then(|| Probe {
+            rule: self
+                .table()
+                .lookup(&probe.collective, probe.cell)
+                .rule
+                .into(),
+            choice,
+            ..probe.clone()
+        })
+    }
+}
+
+/// The probes, with those of the most telling layout first.
+pub fn choose(shipped: &impl InForce, measured: &Measured, hosts: &impl Hosts) -> Vec<Probe> {
     let table = shipped.table();
-    let mut probes = BTreeSet::new();
     let ruled: BTreeSet<_> = table.rules().map(|(collective, _)| collective).collect();
     // A collective that only a switch reaches is timed over the range of the first with rules.
     let Some(&first) = ruled.first() else {
         return Vec::new();
     };
-    for collective in BTreeSet::from_iter(Collective::SWEPT.iter().chain(ruled.iter().copied())) {
-        let switched_off = shipped.reaches_beyond_rules(collective);
+    let collectives = BTreeSet::from_iter(Collective::SWEPT.iter().chain(ruled.iter().copied()));
+    let reaches_all = collectives
+        .iter()
+        .any(|it| shipped.reaches_beyond_rules(it));
+    let layouts = layouts::choose(table, hosts, shipped.sees_placement(), reaches_all);
+    let mut groups = BTreeMap::<_, Vec<Probe>>::new();
+    for ((order, &layout), &collective) in
+        layouts.iter().enumerate().cartesian_product(&collectives)
+    {
         let tree = &table.trees()[ruled.get(collective).unwrap_or(&first)];
-        let mut known = tree.swept.as_ref().map_or_else(Vec::new, swept_layouts);
-        known.retain(|layout| possible(*layout));
-        let mut layouts = BTreeSet::new();
-        for (_, leaf) in table.rules().filter(|(owner, _)| *owner == collective) {
-            let within = |layout: &Layout| {
-                leaf.region.holds_layout(layout.procs, layout.nodes) && possible(*layout)
+        let is_swept = ruled.contains(collective) && swept_layouts(tree).contains(&layout);
+        let swept_sizes = swept_sizes(collective, layout, tree.swept.as_ref(), measured);
+        let steps = table.steps(collective, layout.procs, Some(layout.nodes));
+        let sizes = sizes(
+            &swept_sizes,
+            &Vec::from_iter(steps.iter().map(|step| step.from.0)),
+        );
+        let can_deal = !shipped.sees_placement() && (2..layout.procs.0).contains(&layout.nodes.0);
+        for bytes in sizes {
+            let is_swept_size = swept_sizes.contains(&bytes);
+            let last = if collective.has_root() {
+                layout.procs.0 - 1
+            } else {
+                0
             };
-            let mut own: Vec<_> = known.iter().copied().filter(within).collect();
-            layouts.extend(
-                own.windows(2)
-                    .rev()
-                    .filter_map(|pair| between(pair[0], pair[1]))
-                    .find(within),
-            );
-            if own.is_empty() {
-                let smallest = leaf
-                    .region
-                    .counts()
-                    .find(|procs| procs.0 > 1)
-                    .map(|procs| Layout::new(procs.0, 1));
-                own = usual.iter().copied().filter(within).collect();
-                own.extend(smallest.filter(|layout| own.is_empty() && within(layout)));
-            }
-            layouts.extend(spread(&own, LAYOUTS_PER_RULE));
-        }
-        if switched_off {
-            // The component is off for every job, so also try one that no rule serves.
-            layouts.extend(spread(&known, LAYOUTS_PER_RULE));
-            layouts.extend(usual.iter().rfind(|layout| !known.contains(layout)));
-        }
-        for layout in layouts {
-            let swept_sizes = swept_sizes(collective, layout, tree.swept.as_ref(), measured);
-            let starts: Vec<_> = table
-                .steps(collective, layout.procs, Some(layout.nodes))
-                .iter()
-                .map(|step| step.from.0)
-                .collect();
-            for bytes in sizes(&swept_sizes, &starts) {
-                let cell = layout.cell(Bytes(bytes));
-                let choice = shipped.picks(collective, cell);
-                if !choice.is_default() || switched_off && swept_sizes.contains(&bytes) {
-                    let rule = table.lookup(collective, cell).rule.into();
-                    let swept = ruled.contains(collective)
-                        && known.contains(&layout)
-                        && swept_sizes.contains(&bytes);
-                    probes.insert(Probe {
-                        collective: collective.clone(),
-                        cell,
-                        rule,
-                        choice,
-                        swept,
-                    });
+            let variants = match is_swept_size {
+                true => [Some((0, false)), can_deal.then_some((last, true))],
+                false => [Some((last, false)), None],
+            };
+            for (root, round_robin) in variants.into_iter().flatten() {
+                let probe = shipped.relabel(&Probe {
+                    collective: collective.clone(),
+                    cell: layout.cell(Bytes(bytes)),
+                    root,
+                    round_robin,
+                    rule: String::new(),
+                    choice: Choice::default(),
+                    swept: is_swept && is_swept_size && !round_robin,
+                });
+                if let Some(probe) = probe.filter(|it| is_swept_size || !it.choice.is_default()) {
+                    let key = (order, collective, probe.rule.clone(), round_robin);
+                    groups.entry(key).or_default().push(probe);
                 }
             }
         }
     }
-    probes.into_iter().collect()
-}
-
-fn swept_layouts(swept: &Swept) -> Vec<Layout> {
-    swept
-        .layouts
-        .iter()
-        .map(|&(procs, nodes)| Layout { procs, nodes })
+    let count = |most: usize| groups.values().map(|it| it.len().min(most)).sum::<usize>();
+    let longest = groups.values().map(Vec::len).max().unwrap_or_default();
+    let most = (2..=longest).rev().find(|&most| count(most) <= MOST_PROBES);
+    groups
+        .values()
+        .flat_map(|it| spread(it, most.unwrap_or(2)))
         .collect()
-}
-
-/// A layout between two swept ones that is as dense as the larger.
-fn between(small: Layout, large: Layout) -> Option<Layout> {
-    let procs = small.procs.0.midpoint(large.procs.0);
-    (procs > small.procs.0).then(|| Layout::new(procs, procs.div_ceil(large.ranks_per_node())))
 }
 
 /// At most `most` items, evenly apart, with the first and the last.
@@ -132,7 +138,7 @@ pub fn spread<T: Clone>(items: &[T], most: usize) -> Vec<T> {
         .collect()
 }
 
-/// The measured sizes, or else the doubling sizes that a sweep would have used.
+/// The sizes measured on this layout or else on others, or else the doubling sizes that a sweep would have used.
 fn swept_sizes(
     collective: &Collective,
     layout: Layout,
@@ -141,10 +147,11 @@ fn swept_sizes(
 ) -> BTreeSet<u64> {
     let cells = (collective.clone(), layout.cell(Bytes(0)))
         ..=(collective.clone(), layout.cell(Bytes(u64::MAX)));
-    let sizes: BTreeSet<_> = measured
-        .range(cells)
-        .map(|(_, cell)| cell.bytes.0)
-        .collect();
+    let mut sizes = BTreeSet::from_iter(measured.range(cells).map(|(_, cell)| cell.bytes.0));
+    if sizes.is_empty() {
+        let elsewhere = measured.iter().filter(|(of, _)| of == collective);
+        sizes.extend(elsewhere.map(|(_, cell)| cell.bytes.0));
+    }
     if *collective == Collective::Barrier {
         return [0].into();
     } else if !sizes.is_empty() {
@@ -199,15 +206,5 @@ mod tests {
             Vec::from_iter(tried),
             [1024, 1536, 2048, 2888, 2896, 3072, 4096]
         );
-    }
-
-    #[test]
-    fn an_unswept_count_keeps_the_density() {
-        assert_eq!(
-            between(Layout::new(8, 2), Layout::new(16, 4)),
-            Some(Layout::new(12, 3))
-        );
-        assert_eq!(between(Layout::new(2, 1), Layout::new(3, 1)), None);
-        assert_eq!(spread(&[1, 2, 3, 4, 5, 6], 3), [1, 3, 6]);
     }
 }

@@ -14,10 +14,10 @@ use colltune_libraries::ship::{Digest, Shipment};
 use colltune_models::run::{Assurance, VERIFICATION, Verification};
 use colltune_models::timings;
 
-use super::{ShippedTable, Verifier};
+use super::{InForce, ShippedTable, Verifier};
 use crate::cluster::{self, Cluster, RuntimeName, RuntimeSettings};
 use crate::protocol::{Environment, Layout};
-use crate::workflow::sweep::{Capacity, RunFolder, RunSettings};
+use crate::workflow::sweep::{Capacity, Prices, RunFolder, RunSettings};
 use crate::workflow::{doctor, release};
 
 pub enum VerifyOutcome {
@@ -61,7 +61,7 @@ pub fn verify(
 /// Anyone may verify a site's folder, so a result that cannot be written only gives a warning.
 fn record(verification: &mut Verification, shipment: &Shipment, run: Option<RunFolder>) {
     if let Ok(Some(earlier)) = verification.archived(&shipment.ship) {
-        verification.dropped = earlier.dropped;
+        (verification.dropped, verification.conclusion) = (earlier.dropped, earlier.conclusion);
     }
     let unrecorded = "the result is not recorded";
     release::warn_of(release::archive(verification, &shipment.ship).context(unrecorded));
@@ -124,7 +124,7 @@ fn check(
         start_over_with(&undoing)?;
     }
     check_fresh(&mut cluster, &shipped, verification)?;
-    let mut verifier = Verifier::new(&mut cluster, &rows);
+    let mut verifier = Verifier::new(&mut cluster, &rows, Prices::default());
     verifier.deadline = Some(deadline);
     examine(&mut verifier, &shipped, verification)
 }
@@ -152,16 +152,18 @@ fn examine(
     shipped: &ShippedTable,
     verification: &mut Verification,
 ) -> Result<()> {
+    let mut results = verifier.cells_for(shipped);
     if verification.faults.is_empty() {
-        verifier.prove_obeyed(shipped, verification)?;
+        verifier.prove_obeyed(shipped, &results, verification)?;
     }
     if verification.faults.is_empty() {
-        verifier.check_safety(shipped)?.record(verification);
+        verifier
+            .check_safety(shipped, &results, None)?
+            .record(verification);
     }
     if verification.faults.is_empty() {
-        let mut results = verifier.time("Timing table against default", shipped)?;
-        verifier.confirm_losses(shipped, &mut results)?;
-        results.record(verification);
+        verifier.time(shipped, &mut results)?;
+        verifier.record(shipped, &results, verification);
     }
     Ok(())
 }

@@ -12,6 +12,7 @@ use colltune_libraries::ship::{CHECK_NODES, ENV, Shipment, guard};
 use colltune_preload::plan::{Plan, Value};
 use colltune_preload::{TUNED, UNPIN_REMEDY};
 
+use super::InForce;
 use crate::cluster::command::{Captured, capture};
 use crate::cluster::library::under;
 use crate::protocol::Environment;
@@ -41,28 +42,6 @@ impl ShippedTable {
             shipment,
             unpin: false,
         })
-    }
-
-    pub fn table(&self) -> &Table {
-        &self.table
-    }
-
-    /// What the shipped file picks, which a format's limits or an edit may set apart from the table.
-    pub fn picks(&self, collective: &Collective, cell: Cell) -> Choice {
-        self.tuning.lookup(collective, cell).choice.clone()
-    }
-
-    /// Whether shipping also changes the calls of this collective that the table leaves to the default.
-    pub fn reaches_beyond_rules(&self, collective: &Collective) -> bool {
-        let manifest = &self.shipment.manifest;
-        let unconfined = |tuned| {
-            manifest
-                .target
-                .unconfined(self.table.source(), tuned)
-                .next()
-                .is_some()
-        };
-        self.unpin && manifest.tuned.contains(collective) || manifest.tuned.iter().any(unconfined)
     }
 
     /// What a real shell changes when it sources `env.sh` for a job of `procs` ranks.
@@ -162,6 +141,36 @@ impl ShippedTable {
             changes.insert(colltune_mpi::PRELOAD_VARIABLE.into(), Some(guard));
         }
         Ok((changes, said.trim().into()))
+    }
+}
+
+impl InForce for ShippedTable {
+    fn table(&self) -> &Table {
+        &self.table
+    }
+
+    fn picks(&self, collective: &Collective, cell: Cell) -> Choice {
+        self.tuning.lookup(collective, cell).choice.clone()
+    }
+
+    fn reaches_beyond_rules(&self, collective: &Collective) -> bool {
+        let manifest = &self.shipment.manifest;
+        let unconfined = |tuned| {
+            manifest
+                .target
+                .unconfined(self.table.source(), tuned)
+                .next()
+                .is_some()
+        };
+        self.unpin && manifest.tuned.contains(collective) || manifest.tuned.iter().any(unconfined)
+    }
+
+    fn sees_placement(&self) -> bool {
+        self.shipment
+            .manifest
+            .target
+            .abilities(&Collective::Bcast)
+            .layouts
     }
 }
 

@@ -5,14 +5,12 @@ mod srun;
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::env;
-use std::io::ErrorKind;
 use std::process::Command;
 use std::time::Duration;
 
-use anyhow::{Context, bail};
+use anyhow::Context;
 
-use super::{BatchQueue, Host, Scheduler, SchedulerLauncher};
-use crate::cluster::command::capture;
+use super::{BatchQueue, Host, Scheduler, SchedulerLauncher, ask, parse_time};
 
 const JOB: &str = "SLURM_JOB_ID";
 /// In Slurm's short form, such as `node[1-4]`.
@@ -74,10 +72,10 @@ impl Scheduler for Slurm {
 
     fn time_left(&self) -> Option<Duration> {
         let left = ask("squeue", &["-h", "-j", &env::var(JOB).ok()?, "-o", "%L"]).ok()?;
-        parse_time_left(left.lines().next()?.trim())
+        parse_time(left.lines().next()?.trim())
     }
 
-    /// `verify` runs two launches on the same nodes, and each starts its daemons with srun.
+    /// The launcher starts its daemons with srun, which must not wait for a step that is stuck on a dead node.
     fn prepare_launch(&self, command: &mut Command) {
         command.env("SLURM_OVERLAP", "1");
     }
@@ -88,18 +86,6 @@ impl Scheduler for Slurm {
 
     fn queue(&self) -> Option<&dyn BatchQueue> {
         Some(&sbatch::Sbatch)
-    }
-}
-
-/// The standard output of a Slurm client that succeeded.
-fn ask(program: &str, arguments: &[&str]) -> anyhow::Result<String> {
-    match capture(Command::new(program).args(arguments)) {
-        Ok(answer) if answer.status.success() => Ok(answer.output),
-        Ok(answer) => bail!("`{program}` failed: {}", answer.errors.trim()),
-        Err(error) if error.kind() == ErrorKind::TimedOut => {
-            bail!("`{program}` gave no answer; is Slurm's controller up?")
-        }
-        Err(error) => bail!("cannot run Slurm's `{program}`; is it on PATH?: {error}"),
     }
 }
 
@@ -135,13 +121,6 @@ fn expand_counts(list: &str, nodes: usize) -> Option<Vec<u32>> {
     (counts.len() == nodes).then_some(counts)
 }
 
-/// Reads squeue's `[[days-]hours:]minutes:seconds`. `UNLIMITED` gives `None`.
-fn parse_time_left(text: &str) -> Option<Duration> {
-    let fields = text.rsplit([':', '-']).zip([1, 60, 3600, 86400]);
-    let seconds = fields.map(|(field, unit)| Some(u64::from(field.parse::<u32>().ok()?) * unit));
-    seconds.sum::<Option<u64>>().map(Duration::from_secs)
-}
-
 #[cfg(test)]
 mod tests {
     use super::*;
@@ -156,7 +135,7 @@ mod tests {
 
     #[test]
     fn time_left_takes_each_of_squeues_forms() {
-        let seconds = |text| parse_time_left(text).map(|left| left.as_secs());
+        let seconds = |text| parse_time(text).map(|left| left.as_secs());
         assert_eq!(seconds("0:59"), Some(59));
         assert_eq!(seconds("2:03:04"), Some(7384));
         assert_eq!(seconds("1-00:00:01"), Some(86401));

@@ -50,6 +50,15 @@ impl BatchQueue for Sbatch {
             options.push(words.context("--sbatch: a quote is left open")?);
         }
 
+        // `--exclusive` gives a node's cores, but only the default share of its memory.
+        if !options
+            .iter()
+            .flatten()
+            .any(|word| word.starts_with("--mem"))
+        {
+            options.push(vec!["--mem=0".into()]);
+        }
+
         let mut script = String::new();
         for words in options {
             let words: anyhow::Result<Vec<_>> = words.iter().map(|w| directive_word(w)).collect();
@@ -137,6 +146,7 @@ mod tests {
             "#SBATCH \"--output=/runs/100%% a/slurm-%j.out\"\n",
             "#SBATCH --nodes=3\n",
             "#SBATCH --no-kill\n",
+            "#SBATCH --mem=0\n",
             "#SBATCH --account=physics\n",
             "#SBATCH --time=1:00:00\n",
             "#SBATCH -C ib \"--comment=a #1\"\n",

@@ -112,6 +112,7 @@ mod tests {
                 host: "a".into(),
                 kernel: String::new(),
                 cpus: cpus.into(),
+                node_cores: 1,
                 memory: Bytes(0),
             };
             shared_cores(std::slice::from_ref(&node), &masks.map(info))

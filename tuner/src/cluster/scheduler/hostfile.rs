@@ -11,8 +11,17 @@ use super::Host;
 const MOST_SLOTS: u32 = 1 << 16;
 const FORMS: &str = "write one host a line, as `name`, `name:4` or `name slots=4`";
 
-/// Where the file only lists names, each once, every host gets `usual_slots`.
-pub fn read(path: &Path, usual_slots: u32) -> anyhow::Result<Vec<Host>> {
+/// Where the file only lists names, each once, every host has [`Host::UNCOUNTED`] slots.
+pub fn read(path: &Path) -> anyhow::Result<Vec<Host>> {
+    read_with(path, Host::UNCOUNTED)
+}
+
+/// Reads a scheduler's file, which has a line for each slot.
+pub fn read_slots(path: &Path) -> anyhow::Result<Vec<Host>> {
+    read_with(path, 1)
+}
+
+fn read_with(path: &Path, usual_slots: u32) -> anyhow::Result<Vec<Host>> {
     let text = files::read_text(path)?;
     let path = path.display();
     parse(&text, usual_slots).map_err(|error| anyhow!("{path}:{error}\n  remedy: {FORMS}"))
@@ -27,7 +36,7 @@ struct HostLine<'a> {
 }
 
 /// An error begins with its line number.
-fn parse(text: &str, usual_slots: u32) -> anyhow::Result<Vec<Host>> {
+pub fn parse(text: &str, usual_slots: u32) -> anyhow::Result<Vec<Host>> {
     // With each host, whether the file says how many slots it has.
     let mut hosts: Vec<(Host, bool)> = Vec::new();
     let (mut places, mut has_keywords) = (HashMap::new(), false);
