@@ -40,7 +40,7 @@ static int ascending(const void *a, const void *b) {
 
 static double time_cell(int collective, int count) {
     float *in = malloc(count * sizeof *in), *out = malloc(count * sizeof *out);
-    int calls = count > 8192 ? 3 : count > 1024 ? 9 : MOST_CALLS;
+    int calls = count > 8192 ? 5 : count > 1024 ? 9 : MOST_CALLS;
     double times[MOST_CALLS], margin = 3000, last[2];
     for (int i = 0; i < count; i++) in[i] = rank + i % 7, out[i] = rank ? -1 : i % 7;
     for (int call = -1; call < calls;) {
@@ -59,7 +59,10 @@ static double time_cell(int collective, int count) {
         if (out[i] != (collective == BCAST ? i % 7 : size * (i % 7) + size * (size - 1) / 2)) MPI_Abort(MPI_COMM_WORLD, 1);
     free(in), free(out);
     qsort(times, calls, sizeof *times, ascending);
-    return times[calls / 2];
+    /* The mean of the middle half: a large call's time has several modes, between which a median jumps. */
+    double sum = 0;
+    for (int call = calls / 4; call < calls - calls / 4; call++) sum += times[call];
+    return sum / (calls - calls / 4 * 2);
 }
 
 int main(int argc, char **argv) {

@@ -92,7 +92,7 @@ impl Rig {
     }
 
     /// The referee's times after each of the shell lines in `setups`, which take turns. A time is
-    /// the best of its launches.
+    /// the mean of its launches.
     pub fn referee<const N: usize>(
         &self,
         setups: [&str; N],
@@ -109,10 +109,9 @@ impl Rig {
                     .lines()
                 {
                     if let [collective, bytes, time] = Vec::from_iter(line.split(' '))[..] {
-                        let best = times
+                        *times
                             .entry((collective.into(), procs, bytes.parse()?))
-                            .or_insert(f64::MAX);
-                        *best = best.min(time.parse()?);
+                            .or_default() += time.parse::<f64>()? / LAUNCHES as f64;
                     }
                 }
             }

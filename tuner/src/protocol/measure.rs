@@ -58,8 +58,11 @@ pub enum Role {
     Baseline,
     /// For as long as it is close to the best.
     Rival,
-    /// It cannot be shipped, so it is timed once and drops no other.
+    /// It cannot be shipped, so it drops no other, and is timed on only while it beats them all.
     Barred,
+    /// No collective: each rank passes the cell's bytes to the next. No table changes that, so it
+    /// shows how fast the nodes are at the moment. It is not applicable beside a call of over a millisecond.
+    Reference,
 }
 
 #[derive(Clone, Serialize, Deserialize)]

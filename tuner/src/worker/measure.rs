@@ -18,6 +18,8 @@ use crate::protocol::{
 const WARM_LIMIT: Micros = Micros(500e3);
 /// A call under this time feels the caches that the last candidate left.
 const CACHED_CALL: Micros = Micros(200.0);
+/// A longer call spans the quick changes in a node's speed, and gets no reference.
+const REFERENCED_CALL: Micros = Micros(1000.0);
 /// A candidate this many times slower than the best is not timed again.
 const DROP_RATIO: f64 = 1.5;
 /// The same, after only one or two calls.
@@ -38,10 +40,7 @@ impl Serve for MeasureCell {
         order.sort_by_key(|&index| self.candidates[index].role);
         let mut runners = vec![Err(Failure::NotApplicable); order.len()];
         let best = |runners: &[Result<TimedCandidate, _>]| {
-            let pacing = runners
-                .iter()
-                .flatten()
-                .filter(|it| it.role != Role::Barred);
+            let pacing = runners.iter().flatten().filter(|it| it.role < Role::Barred);
             pacing.map(|it| it.fastest).fold(f64::INFINITY, f64::min)
         };
         for &index in &order {
@@ -81,9 +80,9 @@ impl TimedCandidate {
     fn races_on(&self, best: f64) -> bool {
         self.blocks.is_empty()
             || match self.role {
-                Role::Baseline => true,
+                Role::Baseline | Role::Reference => true,
                 Role::Rival => self.fastest < DROP_RATIO * best,
-                Role::Barred => false,
+                Role::Barred => self.fastest < best,
             }
     }
 }
@@ -94,6 +93,9 @@ struct CellCall {
     buffers: Buffers,
     /// On the two ranks of a ping-pong: the other one, and the message.
     pingpong: Option<(u32, Vec<u8>)>,
+    /// The next and the previous member, and the reference's two messages.
+    neighbours: (u32, u32, [Vec<u8>; 2]),
+    is_reference: bool,
     last_heartbeat: Nanos,
     /// What a heartbeat names as the step under way.
     step: Option<String>,
@@ -105,7 +107,10 @@ impl CellCall {
     }
 
     fn run(&mut self, backend: &mut dyn Backend) -> Result<()> {
-        if self.is_collective() {
+        if self.is_reference {
+            let (next, previous, [out, into]) = &mut self.neighbours;
+            return backend.exchange(*next, out, *previous, into);
+        } else if self.is_collective() {
             let (input, output) = self.buffers.parts();
             return backend.call(&self.call, input, output);
         }
@@ -140,6 +145,12 @@ impl<'a> CellTimer<'a> {
         let call = CellCall {
             buffers: Buffers::new(&call, place, last + 1),
             pingpong: takes_part.then(|| (task.members[last - place], vec![1; call.count])),
+            neighbours: (
+                task.members[(place + 1) % (last + 1)],
+                task.members[(place + last) % (last + 1)],
+                Default::default(),
+            ),
+            is_reference: false,
             last_heartbeat: watch.group.backend.now(),
             step: None,
             call,
@@ -164,6 +175,22 @@ impl<'a> CellTimer<'a> {
         best: f64,
     ) -> Result<Result<TimedCandidate, Failure>> {
         let mut prepared = Prepared(0);
+        self.call.is_reference = candidate.role == Role::Reference;
+        if self.call.is_reference {
+            if best > REFERENCED_CALL.0 {
+                return Ok(Err(Failure::NotApplicable));
+            }
+            let bytes = self.call.call.count * self.call.call.element.size();
+            self.call.neighbours.2 = [vec![1; bytes], vec![0; bytes]];
+            self.watch.interrupt();
+            let fastest = self.call()?.0.min(self.call()?.0);
+            return Ok(Ok(TimedCandidate {
+                prepared,
+                role: Role::Reference,
+                fastest,
+                blocks: Vec::new(),
+            }));
+        }
         if self.call.is_collective() {
             let backend = &mut self.watch.group.backend;
             prepared = backend.prepare(&candidate.switch, &self.call.call.collective)?;
@@ -253,7 +280,8 @@ impl<'a> CellTimer<'a> {
 
     /// Adds the median of a few calls.
     fn add_block(&mut self, runner: &mut TimedCandidate) -> Result<()> {
-        if self.call.is_collective() {
+        self.call.is_reference = runner.role == Role::Reference;
+        if self.call.is_collective() && !self.call.is_reference {
             self.watch.group.backend.activate(runner.prepared)?;
         }
         self.watch.interrupt();

@@ -10,7 +10,7 @@ use std::collections::BTreeSet;
 use anyhow::Result;
 use serde::Serialize;
 
-use crate::cluster::{self, Cluster};
+use crate::cluster::Cluster;
 use crate::protocol::Layout;
 use crate::workflow::shipped_rules::{Rule, Shipped};
 use colltune_libraries::Installation;
@@ -37,17 +37,29 @@ impl Proof {
     }
 }
 
+/// The checks before the proof, which name the likely causes if it would fail.
+#[derive(Clone, Copy)]
+pub struct Preflight<'a> {
+    /// The library as a job under the release finds it. `None` if that has been judged before.
+    pub under_release: Option<&'a Installation>,
+    /// Whether to ask the ranks of an untuned launch if they can read the release.
+    pub asks_ranks: bool,
+}
+
 /// Checks that every rank of `layout` follows the table of `release`.
 pub fn obeyed(
     cluster: &Cluster,
     library: &Installation,
     layout: Layout,
-    shipped: &Shipped,
-    release: &Shipment,
+    (shipped, release): (&Shipped, &Shipment),
+    preflight: Preflight,
 ) -> Result<Proof> {
     let rules = shipped.rules(&library.catalogue, layout);
-    let mut faults = obstacles(library, layout, shipped, &rules)?;
-    if faults.is_empty() {
+    let found = preflight
+        .under_release
+        .map(|it| obstacles(it, layout, shipped, &rules));
+    let mut faults = found.unwrap_or_default();
+    if faults.is_empty() && preflight.asks_ranks {
         faults = environment::unreadable(cluster, layout, &release.folder)?;
     }
     match library.library().proof_method(library) {
@@ -68,17 +80,16 @@ fn obstacles(
     layout: Layout,
     shipped: &Shipped,
     rules: &[Rule],
-) -> Result<Vec<String>> {
+) -> Vec<String> {
     let mut faults: Vec<_> = (library.overridden(shipped.environment).iter())
         .map(|flag| format!("{flag} overrides the shipped setting\n  remedy: remove that flag"))
         .collect();
     if rules.is_empty() || library.target().file_variable().is_none() {
-        return Ok(faults);
+        return faults;
     }
-    let library = cluster::library::under(library, shipped.environment)?;
     let decision = library.inspection.guard_decision.as_deref();
     if let Some(decision) = decision.filter(|decision| !decision.starts_with(TUNED)) {
-        return Ok(vec![format!("the table is ignored: {decision}")]);
+        return vec![format!("the table is ignored: {decision}")];
     }
     let pins = library.site_tuning();
     for collective in rules
@@ -87,7 +98,7 @@ fn obstacles(
         .collect::<BTreeSet<_>>()
     {
         if let Err(cause) = library.algorithms(collective) {
-            return Ok(vec![format!("the table is outranked: {cause}")]);
+            return vec![format!("the table is outranked: {cause}")];
         }
         let mut outranking = library.outranking(collective, layout.spans_nodes());
         outranking.retain(|it| {
@@ -110,5 +121,5 @@ fn obstacles(
             )
         }));
     }
-    Ok(faults)
+    faults
 }

@@ -38,7 +38,7 @@ pub struct LiveSweep {
     pub layouts: Vec<Layout>,
     pub launches: usize,
     pub prices: Prices,
-    /// The candidates that cannot be shipped, and so are timed only once.
+    /// The candidates that cannot be shipped, and so are timed only roughly.
     pub barred: Barred,
     /// Layouts that the surviving hosts cannot hold.
     pub missing: BTreeSet<Layout>,

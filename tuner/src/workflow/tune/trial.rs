@@ -65,11 +65,16 @@ impl Trial<'_> {
         let verifier = Verifier::new(&mut live.cluster, self.rows, live.prices);
         let mut verifier = verifier.pruning(self.folder.progress());
         let mut rounds = 1..;
+        let mut may_be_pinned = true;
         let mut release = |cluster: &Cluster, table| {
             let table = rescored(table, self.fitted, self.rows);
             let files = release_files(cluster, &table, &self.folder.ship())?;
             let folder = scratch.path().join(rounds.next().unwrap_or(0).to_string());
-            let shipped = install(cluster, &files, &folder)?;
+            let shipped = match may_be_pinned {
+                true => install(cluster, &files, &folder)?,
+                false => ShippedTable::new(ship::ship(&files, &folder)?)?,
+            };
+            may_be_pinned = shipped.unpin;
             anyhow::Ok(TrialRelease {
                 table,
                 files,

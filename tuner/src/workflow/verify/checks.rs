@@ -33,6 +33,7 @@ impl Verifier<'_> {
                 .map(|()| proof)
         };
         let proof = self.on_living(prove, |proof| !proof.faults.is_empty())?;
+        self.has_proved = true;
         verification.obeyed = proof.obeyed;
         verification.faults.extend(proof.faults);
         verification.safety_cases = proof.safety_cases;
@@ -53,12 +54,28 @@ impl Verifier<'_> {
                     .faults
                     .push(format!("env.sh sets nothing: {said}"));
             } else if let Some(library) = self.cluster.runtime.library() {
+                // `tune` has itself written its releases on this machine, and side by side.
+                let is_local = self.file.is_some()
+                    && self.cluster.pool.is_this_machine()
+                    && !layout.spans_nodes();
+                let preflight = proof::Preflight {
+                    under_release: (!self.has_proved)
+                        .then(|| shipped.library_under_it(library))
+                        .transpose()?,
+                    asks_ranks: !self.has_proved && !is_local,
+                };
                 let release = &shipped.shipment;
                 let shipped = shipped_rules::Shipped {
                     environment: &environment,
                     table: shipped.table(),
                 };
-                let proof = proof::obeyed(self.cluster, library, layout, &shipped, release)?;
+                let proof = proof::obeyed(
+                    self.cluster,
+                    library,
+                    layout,
+                    (&shipped, release),
+                    preflight,
+                )?;
                 verification
                     .obeyed
                     .extend(Some(proof.evidence).filter(|evidence| !evidence.is_empty()));

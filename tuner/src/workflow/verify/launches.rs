@@ -15,6 +15,8 @@ use crate::cluster::{Job, LaunchLost};
 use crate::protocol::{Candidate, Environment, Layout, MeasureCell, Role, Switch, round_robin};
 use crate::workflow::progress::TaskProgress;
 
+/// References that differ by more than this factor do not show mere drift.
+const MOST_DRIFT: f64 = 4.0;
 /// The blocks that a launch gives a cell.
 pub const BLOCKS: usize = 3;
 
@@ -25,7 +27,30 @@ pub struct LivePairs<'a, 'b> {
 }
 
 /// Each cell's time, or which one failed and how.
-type LaunchTimes = Result<Vec<Micros>, (usize, Failure)>;
+type LaunchTimes = Result<Vec<CellTime>, (usize, Failure)>;
+
+#[derive(Clone, Copy)]
+struct CellTime {
+    time: Micros,
+    /// The reference's time beside it.
+    reference: Option<Micros>,
+}
+
+impl CellTime {
+    /// Each block is held against the reference's block of the same round.
+    fn of(blocks: &[Micros], reference: &[Micros]) -> Self {
+        let time = median(&mut Vec::from_iter(blocks.iter().map(|it| it.0))).unwrap_or_default();
+        let shares = reference
+            .iter()
+            .zip(blocks)
+            .map(|(reference, block)| reference.0 / block.0);
+        let reference = median(&mut Vec::from_iter(shares)).map(|share| Micros(share * time));
+        Self {
+            time: Micros(time),
+            reference,
+        }
+    }
+}
 
 impl PairTimer for LivePairs<'_, '_> {
     fn time_pair(
@@ -87,10 +112,16 @@ impl PairTimer for LivePairs<'_, '_> {
         let pair = earlier.map(|it| it.pair + 1).max().unwrap_or_default();
         for (&index, &default, &table) in itertools::izip!(indices, &times[0], &times[1]) {
             let cell = &mut results.cells[index];
+            let drift = default
+                .reference
+                .zip(table.reference)
+                .map_or(1.0, |(a, b)| a.0 / b.0);
+            let drift = drift.clamp(1.0 / MOST_DRIFT, MOST_DRIFT);
             cell.times.push(PairTimes {
                 pair,
-                default,
-                table,
+                default: default.time,
+                table: table.time,
+                drift,
             });
             cell.oversubscribed |= oversubscribed;
         }
@@ -133,23 +164,28 @@ fn time_cells(
             collective: probe.collective.clone(),
             bytes: probe.cell.bytes,
             root: probe.root,
-            candidates: vec![Candidate {
-                switch: Switch::Untouched,
-                role: Role::Baseline,
-            }],
+            candidates: [Role::Baseline, Role::Reference]
+                .map(|role| Candidate {
+                    switch: Switch::Untouched,
+                    role,
+                })
+                .into(),
             calls_to_settle,
             rounds: BLOCKS,
             seed: 0,
         };
         let outcome = match task.fits(job.rank_infos()).then(|| job.ask(&task)) {
             None => Err(Failure::TooLarge),
-            Some(Ok(mut outcomes)) => outcomes.remove(0),
+            Some(Ok(mut outcomes)) => {
+                let reference = outcomes.remove(1).unwrap_or_default();
+                outcomes
+                    .remove(0)
+                    .map(|blocks| CellTime::of(&blocks, &reference))
+            }
             Some(Err(error)) => Err(error.downcast::<LaunchLost>()?.failure()),
         };
         match outcome {
-            Ok(blocks) => {
-                times.extend(median(&mut Vec::from_iter(blocks.iter().map(|it| it.0))).map(Micros))
-            }
+            Ok(time) => times.push(time),
             Err(failure) => return Ok(Err((times.len(), failure))),
         }
     }

@@ -57,6 +57,8 @@ pub struct Verifier<'a> {
     prices: Prices,
     /// How long pairs have taken for their price.
     pace: f64,
+    /// Whether an earlier table, of which later ones are a part, has been through the proof.
+    has_proved: bool,
     findings: Findings,
     /// Where the findings are kept.
     file: Option<PathBuf>,
@@ -79,6 +81,7 @@ impl<'a> Verifier<'a> {
                 .collect(),
             prices: prices.corrected(rows),
             pace: 1.0,
+            has_proved: false,
             findings: Findings::default(),
             file: None,
         }

@@ -29,6 +29,8 @@ pub struct PairTimes {
     pub pair: u32,
     pub default: Micros,
     pub table: Micros,
+    /// How much slower the nodes were during the default's launch, as point-to-point messages show.
+    pub drift: f64,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -59,7 +61,9 @@ impl CellTimes {
     }
 
     fn log_ratios(&self) -> impl Iterator<Item = f64> {
-        self.times.iter().map(|it| (it.default.0 / it.table.0).ln())
+        self.times
+            .iter()
+            .map(|it| (it.default.0 / it.table.0 / it.drift).ln())
     }
 
     fn mean(&self) -> f64 {

@@ -3,6 +3,7 @@
 use std::collections::BTreeSet;
 
 use anyhow::Result;
+use colltune_models::run::SpeedUp;
 use itertools::Itertools;
 
 use super::paired::{CellTimes, FEWEST_PAIRS, LEAST_RATIO, PairedResults};
@@ -11,6 +12,9 @@ use crate::protocol::Layout;
 
 /// The pairs that an undecided cell gets from one command.
 pub const MOST_PAIRS: usize = 5;
+
+/// A cell that does not seem slower is decided once its interval lies above this.
+const CLEAR_BOUND: f64 = 0.85;
 
 /// What makes the launches.
 pub trait PairTimer {
@@ -69,11 +73,10 @@ impl Stopping {
             let gain = noise.speed_up(cells.iter().copied());
             gain.is_some_and(|it| it.low <= 1.0 && it.high > LEAST_GAIN)
         });
+        let is_clear = |it: SpeedUp| it.ratio >= LEAST_RATIO && it.low >= CLEAR_BOUND;
         let is_undecided = |cell: &CellTimes| match is_lost(cell) {
             true => !self.gives_up_losers,
-            false => {
-                noise.of(cell).low < LEAST_RATIO || undecided_rules.contains_key(&cell.probe.rule)
-            }
+            false => !is_clear(noise.of(cell)) || undecided_rules.contains_key(&cell.probe.rule),
         };
         let is_open = |cell: &CellTimes| {
             !cell.is_timed() || cell.times.len() < self.most_pairs && is_undecided(cell)

@@ -1,5 +1,6 @@
 //! A `ship/` folder, as a job that sources its `env.sh` meets it.
 
+use std::cell::OnceCell;
 use std::collections::BTreeMap;
 use std::fs;
 use std::process::Command;
@@ -31,6 +32,8 @@ pub struct ShippedTable {
     plan: Option<Plan>,
     /// Whether `env.sh` is told to replace the site's own pins and files.
     pub unpin: bool,
+    /// The library under this release, without and with `unpin`. Asking it takes a process.
+    inspected: [OnceCell<Installation>; 2],
 }
 
 impl ShippedTable {
@@ -41,6 +44,7 @@ impl ShippedTable {
             plan: guard::read_plan(&shipment.folder),
             shipment,
             unpin: false,
+            inspected: Default::default(),
         })
     }
 
@@ -59,8 +63,22 @@ impl ShippedTable {
 
     /// What the guard tells a job that it has settings for, about the pins in force.
     pub fn guard_notes(&self, library: Option<&Installation>) -> Result<Vec<String>> {
-        let (Some(library), Some(plan)) = (library, &self.plan) else {
+        let Some(library) = library else {
             return Ok(Vec::new());
+        };
+        let decision = &self.library_under_it(library)?.inspection.guard_decision;
+        let notes = decision.iter().flat_map(|text| text.lines());
+        Ok(notes
+            .filter(|note| *note != TUNED)
+            .map(String::from)
+            .collect())
+    }
+
+    /// The library as a job that the guard has settings for finds it.
+    pub fn library_under_it<'a>(&'a self, library: &'a Installation) -> Result<&'a Installation> {
+        let inspected = &self.inspected[usize::from(self.unpin)];
+        let Some(plan) = self.plan.as_ref().filter(|_| inspected.get().is_none()) else {
+            return Ok(inspected.get().unwrap_or(library));
         };
         let procs = Procs(
             plan.settings
@@ -71,12 +89,8 @@ impl ShippedTable {
         let mut environment = self.environment(procs)?;
         let size = |name: &String| (name.clone(), Some(procs.to_string()));
         environment.extend(plan.size_variables.first().map(size));
-        let decision = under(library, &environment)?.inspection.guard_decision;
-        let notes = decision.iter().flat_map(|text| text.lines());
-        Ok(notes
-            .filter(|note| *note != TUNED)
-            .map(String::from)
-            .collect())
+        let found = under(library, &environment)?;
+        Ok(inspected.get_or_init(|| found))
     }
 
     /// If today's jobs already load this very tuning file, the changes that make them stop. A guard

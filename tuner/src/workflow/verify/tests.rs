@@ -56,6 +56,7 @@ impl PairTimer for MadeUpLibrary {
                 pair: self.pairs,
                 default,
                 table,
+                drift: 1.0,
             });
         }
         Ok(true)

@@ -35,6 +35,7 @@ fn pruned_over(procs: &str, noise: [f64; 4], speed_ups: &[(u32, u64, f64)]) -> O
             pair,
             default: Micros(ratio * noise),
             table: Micros(1.0),
+            drift: 1.0,
         };
         let times = noise.into_iter().zip(4 * procs..).map(pair).collect();
         CellTimes {
