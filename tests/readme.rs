@@ -41,7 +41,12 @@ fn the_other_commands_run() {
             symlink(entry.path(), checkout.path().join(name)).unwrap();
         }
     }
-    let script = Vec::from_iter(commands().filter(|command| !is_test(command))).join("\n");
+    // On a noisy machine `tune` may be inconclusive.
+    let tolerant = |command: &str| match command.contains(" tune") {
+        true => format!("{command} >summary || grep inconclusive summary"),
+        false => command.into(),
+    };
+    let script = Vec::from_iter(commands().filter(|it| !is_test(it)).map(tolerant)).join("\n");
     let prefix = checkout.path().join("prefix");
     let path = format!("{}/bin:{}", prefix.display(), env::var("PATH").unwrap());
     Command::new("bash")

@@ -197,8 +197,13 @@ fn a_real_tune_names_the_variables_and_hides_their_values() -> Result<()> {
     let launcher =
         "mpirun.openmpi -x TOKEN=s3cret -x OMPI_MCA_coll_han_dynamic_rules_filename=/s3cret";
     let tune = format!("tune --runtime openmpi {GRID} --out r");
-    ends_with(0, &mut with_launcher(dir, &tune, launcher)).stderr(contains("filename=(hidden)"));
-    for again in ["tune --resume --out r --json", "verify r", "report r"] {
+    let hidden = |mut tune: Command| {
+        let ended = common::concluded(&mut tune).stdout(contains(SECRET).not());
+        ended.stderr(contains(SECRET).not())
+    };
+    hidden(with_launcher(dir, &tune, launcher)).stderr(contains("filename=(hidden)"));
+    hidden(run(dir, "tune --resume --out r --json"));
+    for again in ["verify r", "report r"] {
         ends_with(0, &mut run(dir, again));
     }
     assert_eq!(private_files(&dir.join("r")), ["launcher.private"]);

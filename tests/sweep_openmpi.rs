@@ -3,26 +3,17 @@
 mod common;
 
 use std::fs;
-use std::os::unix::fs::PermissionsExt;
 use std::path::Path;
 use std::process::Command;
 
 use anyhow::Result;
 use assert_cmd::prelude::*;
 use common::interrupt::{Ending, check_resume_after};
-use common::{json, run};
+use common::{json, run, script};
 use predicates::prelude::*;
 use predicates::str::contains;
 
 const OPEN_MPI: &str = "--runtime openmpi --launcher mpirun.openmpi";
-
-fn script(path: &Path, body: &str) -> Result<()> {
-    fs::write(path, format!("#!/bin/sh\n{body}\n"))?;
-    Ok(fs::set_permissions(
-        path,
-        fs::Permissions::from_mode(0o755),
-    )?)
-}
 
 fn build_faulty_library(dir: &Path) {
     let source = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/faults/faulty_mpi.c");
@@ -49,7 +40,7 @@ fn a_sweep_takes_at_most_three_launches() -> Result<()> {
     script(
         &dir.path().join("counting"),
         r#"echo "$*" >>launches; exec mpirun.openmpi "$@""#,
-    )?;
+    );
     run(
         dir.path(),
         "sweep --runtime openmpi --launcher ./counting --procs 2 --sizes 4:4K --out r",
@@ -116,7 +107,7 @@ fn a_launcher_of_another_mpi_is_named_even_behind_a_wrapper() -> Result<()> {
     script(
         &dir.path().join("wrapper"),
         r#"[ "$1" = --version ] || exec mpiexec.mpich "$@""#,
-    )?;
+    );
     for launcher in ["mpiexec.mpich", "./wrapper"] {
         run(
             dir.path(),

@@ -11,7 +11,7 @@ use assert_cmd::prelude::*;
 use colltune_decision_tables::Collective;
 use common::gain::{make_default_lose, slow_untuned};
 use common::interrupt::{Ending, check_resume_after};
-use common::{json, run};
+use common::{concluded, json, run};
 use predicates::str::contains;
 
 const SMALL: &str = "--runtime builtin --procs 2 --sizes 8,4K --collectives bcast,allreduce";
@@ -63,10 +63,7 @@ fn tune_fills_a_run_folder_that_verify_accepts() -> Result<()> {
 #[ignore = "takes minutes on a machine with many cores"]
 fn without_flags_or_mpi_tune_gives_a_table_that_the_example_loads() -> Result<()> {
     let dir = tempfile::tempdir()?;
-    run(dir.path(), "tune")
-        .env("PATH", dir.path())
-        .assert()
-        .success()
+    concluded(run(dir.path(), "tune").env("PATH", dir.path()))
         .stderr(contains("Using the built-in runtime"));
     slow_untuned(&mut run(dir.path(), "verify colltune-run"), dir.path())
         .assert()
@@ -130,12 +127,10 @@ fn verify_fails_a_table_that_jobs_would_not_load() -> Result<()> {
 #[test]
 fn a_changed_cluster_makes_the_table_stale_and_stops_a_resume() -> Result<()> {
     let dir = tempfile::tempdir()?;
-    run(
+    concluded(&mut run(
         dir.path(),
         &format!("tune {SMALL} --algorithms default,binomial --out r"),
-    )
-    .assert()
-    .success();
+    ));
     for file in ["r/run.yaml", "r/ship/table.yaml"] {
         let text = fs::read_to_string(dir.path().join(file))?;
         common::edit(

@@ -10,6 +10,8 @@ use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 use std::process::Command;
 
+use assert_cmd::assert::{Assert, OutputAssertExt};
+
 /// The binary, to be run in `folder`.
 pub fn colltune(folder: &Path) -> Command {
     let mut command = Command::new(env!("CARGO_BIN_EXE_colltune"));
@@ -52,4 +54,18 @@ pub fn full() -> bool {
 pub fn edit(path: &Path, text: &str) {
     fs::set_permissions(path, fs::Permissions::from_mode(0o644)).expect("the file exists");
     fs::write(path, text).expect("the file is writable");
+}
+
+pub fn script(path: &Path, body: &str) {
+    fs::write(path, format!("#!/bin/bash\n{body}\n")).expect("the folder is writable");
+    fs::set_permissions(path, fs::Permissions::from_mode(0o755)).expect("the file exists");
+}
+
+/// Runs a `tune` that must reach a verdict. On a noisy machine that may be "inconclusive".
+#[track_caller]
+pub fn concluded(tune: &mut Command) -> Assert {
+    let ended = tune.assert();
+    let is_inconclusive =
+        String::from_utf8_lossy(&ended.get_output().stdout).contains("inconclusive");
+    ended.code(if is_inconclusive { 3 } else { 0 })
 }

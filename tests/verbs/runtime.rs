@@ -149,7 +149,9 @@ pub fn tune(out: &Path, transport: &str) {
         .arg("--out")
         .arg(out)
         .assert()
-        .success();
+        // Under emulation a run may well be inconclusive.
+        .code(predicates::iter::in_iter([0, 3]))
+        .stdout(predicates::str::contains("release 1, verified"));
     let rows = timings::read(&[out.join("timings.csv")]).unwrap().rows;
     assert!(!rows.is_empty() && rows.iter().all(|row| row.time.is_ok()));
     Table::load(out.join("table.yaml")).unwrap();

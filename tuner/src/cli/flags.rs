@@ -15,7 +15,7 @@ use crate::cluster::{RuntimeName, RuntimeSettings, TimeSpan};
 use crate::workflow::export::named_library;
 use crate::workflow::fit::{FitSettings, Percent};
 use crate::workflow::sweep::{
-    Counts, GridSettings, Latency, NumberList, Rate, RunOptions, SweepBudget,
+    Counts, GridSettings, Latency, LinkRate, NumberList, RunOptions, SweepBudget,
 };
 use crate::workflow::tuning_file::TuningReader;
 
@@ -142,7 +142,7 @@ pub struct GridFlags {
     latency: Option<Latency>,
     /// The rate of a node's link, such as 200Mbit or 12GB, for the estimate of the time [default: 5GB]
     #[arg(long, visible_alias = "bandwidth", value_name = "RATE")]
-    rate: Option<Rate>,
+    rate: Option<LinkRate>,
     /// Let tune make rules from timings with more ranks than cores
     #[arg(long)]
     allow_oversubscribed: bool,

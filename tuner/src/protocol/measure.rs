@@ -53,7 +53,7 @@ impl Element {
 
 /// How closely a candidate is timed.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
-pub enum Role {
+pub enum RaceRole {
     /// In every round, however slow.
     Baseline,
     /// For as long as it is close to the best.
@@ -68,7 +68,7 @@ pub enum Role {
 #[derive(Clone, Serialize, Deserialize)]
 pub struct Candidate {
     pub switch: Switch,
-    pub role: Role,
+    pub role: RaceRole,
 }
 
 #[derive(Clone, Serialize, Deserialize)]

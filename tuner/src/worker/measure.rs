@@ -11,7 +11,7 @@ use super::clock::Nanos;
 use super::stopwatch::Stopwatch;
 use super::{Backend, CollectiveCall, Prepared, RankGroup, Serve, Worker, step};
 use crate::protocol::{
-    BLOCK, BLOCK_CALLS, Candidate, Element, LONG_CALL, MeasureCell, PINGPONG, Role, WARM_CALLS,
+    BLOCK, BLOCK_CALLS, Candidate, Element, LONG_CALL, MeasureCell, PINGPONG, RaceRole, WARM_CALLS,
 };
 
 /// No warm-up lasts longer, even if the library has yet to settle.
@@ -40,7 +40,10 @@ impl Serve for MeasureCell {
         order.sort_by_key(|&index| self.candidates[index].role);
         let mut runners = vec![Err(Failure::NotApplicable); order.len()];
         let best = |runners: &[Result<TimedCandidate, _>]| {
-            let pacing = runners.iter().flatten().filter(|it| it.role < Role::Barred);
+            let pacing = runners
+                .iter()
+                .flatten()
+                .filter(|it| it.role < RaceRole::Barred);
             pacing.map(|it| it.fastest).fold(f64::INFINITY, f64::min)
         };
         for &index in &order {
@@ -70,7 +73,7 @@ impl Serve for MeasureCell {
 #[derive(Clone)]
 struct TimedCandidate {
     prepared: Prepared,
-    role: Role,
+    role: RaceRole,
     /// Its least block so far, or before the first one its least warm call, in microseconds.
     fastest: f64,
     blocks: Vec<Micros>,
@@ -80,9 +83,9 @@ impl TimedCandidate {
     fn races_on(&self, best: f64) -> bool {
         self.blocks.is_empty()
             || match self.role {
-                Role::Baseline | Role::Reference => true,
-                Role::Rival => self.fastest < DROP_RATIO * best,
-                Role::Barred => self.fastest < best,
+                RaceRole::Baseline | RaceRole::Reference => true,
+                RaceRole::Rival => self.fastest < DROP_RATIO * best,
+                RaceRole::Barred => self.fastest < best,
             }
     }
 }
@@ -175,7 +178,7 @@ impl<'a> CellTimer<'a> {
         best: f64,
     ) -> Result<Result<TimedCandidate, Failure>> {
         let mut prepared = Prepared(0);
-        self.call.is_reference = candidate.role == Role::Reference;
+        self.call.is_reference = candidate.role == RaceRole::Reference;
         if self.call.is_reference {
             if best > REFERENCED_CALL.0 {
                 return Ok(Err(Failure::NotApplicable));
@@ -186,7 +189,7 @@ impl<'a> CellTimer<'a> {
             let fastest = self.call()?.0.min(self.call()?.0);
             return Ok(Ok(TimedCandidate {
                 prepared,
-                role: Role::Reference,
+                role: RaceRole::Reference,
                 fastest,
                 blocks: Vec::new(),
             }));
@@ -204,7 +207,7 @@ impl<'a> CellTimer<'a> {
             blocks,
         };
         let loses = |time: Micros| {
-            role != Role::Baseline && time > LONG_CALL && time.0 > EARLY_DROP_RATIO * best
+            role != RaceRole::Baseline && time > LONG_CALL && time.0 > EARLY_DROP_RATIO * best
         };
         let first = match self.checked_call()? {
             Ok(first) => first,
@@ -214,7 +217,7 @@ impl<'a> CellTimer<'a> {
         if loses(first) && best > 2.0 * LONG_CALL.0 {
             return Ok(Ok(runner(first, vec![first])));
         }
-        let needed = if role == Role::Baseline {
+        let needed = if role == RaceRole::Baseline {
             self.calls_to_settle
         } else {
             1
@@ -280,7 +283,7 @@ impl<'a> CellTimer<'a> {
 
     /// Adds the median of a few calls.
     fn add_block(&mut self, runner: &mut TimedCandidate) -> Result<()> {
-        self.call.is_reference = runner.role == Role::Reference;
+        self.call.is_reference = runner.role == RaceRole::Reference;
         if self.call.is_collective() && !self.call.is_reference {
             self.watch.group.backend.activate(runner.prepared)?;
         }

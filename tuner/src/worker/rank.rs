@@ -6,7 +6,7 @@ use std::path::Path;
 
 use anyhow::Result;
 use colltune_decision_tables::Bytes;
-use nix::sched::{CpuSet, sched_setaffinity};
+use nix::sched::{CpuSet, sched_getcpu, sched_setaffinity};
 use nix::unistd::Pid;
 
 use crate::protocol::{RankInfo, allowed_cpus, local_name, one_thread_a_core};
@@ -49,11 +49,12 @@ pub fn places_on_shared_cpus(rank_infos: &[RankInfo]) -> Vec<(usize, usize)> {
     places.into_iter().zip(sharing).collect()
 }
 
-/// Pins this rank, if the `sharing` ranks on its processors can have a core each.
+/// Pins this rank, if the `sharing` ranks on its processors can have a core each. Alone, it stays where it is.
 pub fn bind(place: usize, sharing: usize) -> Result<()> {
-    match sharing <= one_thread_a_core(allowed_cpus()?).len() {
-        true => pin(place),
-        false => Ok(()),
+    match sharing {
+        1 => allow(&[sched_getcpu()?]),
+        _ if sharing <= one_thread_a_core(allowed_cpus()?).len() => pin(place),
+        _ => Ok(()),
     }
 }
 

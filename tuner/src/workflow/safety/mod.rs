@@ -54,25 +54,25 @@ impl Safety {
 }
 
 #[derive(Clone, Copy, Default)]
-pub struct Limits {
+pub struct SafetyLimits {
     pub deadline: Option<Instant>,
     /// The time for repeating across nodes what has passed on one.
     pub repeating: Duration,
 }
 
-pub struct Checker<'a> {
+pub struct MatrixRunner<'a> {
     pub cluster: &'a Cluster,
     pub library: &'a Installation,
     pub shipped: &'a Shipped<'a>,
     /// What the shipped file chooses, which may reach further than the table.
     pub picks: &'a dyn Fn(&Collective, Cell) -> Choice,
-    pub limits: Limits,
+    pub limits: SafetyLimits,
 }
 
 /// Cases, each with its entry in [`PassedCases`].
 type KeyedBatch = (Batch, Vec<u64>);
 
-impl Checker<'_> {
+impl MatrixRunner<'_> {
     /// Runs the cases on `layout`, and on smaller communicators of its ranks. Those that one node
     /// can hold run there first, where a case costs least.
     pub fn check(

@@ -13,7 +13,7 @@ use itertools::Itertools;
 
 use super::Prices;
 use crate::cluster::{Cluster, Job, LaunchLost, Stop};
-use crate::protocol::{Candidate, Environment, Layout, MeasureCell, Role, Switch, by_host};
+use crate::protocol::{Candidate, Environment, Layout, MeasureCell, RaceRole, Switch, by_host};
 use crate::workflow::proof;
 
 /// The part of a [`CellRequest`] that one launch can measure.
@@ -234,15 +234,15 @@ impl LiveSweep {
         let candidate = |&index: &usize| Candidate {
             switch: item.switches[index].clone(),
             role: match &item.ask.choices[index] {
-                choice if choice.is_default() => Role::Baseline,
+                choice if choice.is_default() => RaceRole::Baseline,
                 choice
                     if self
                         .barred
                         .contains(&(item.ask.collective.clone(), choice.clone())) =>
                 {
-                    Role::Barred
+                    RaceRole::Barred
                 }
-                _ => Role::Rival,
+                _ => RaceRole::Rival,
             },
         };
         let task = MeasureCell {

@@ -36,7 +36,7 @@ pub use folder::RunFolder;
 pub use layouts::Capacity;
 pub use lists::{Counts, NumberList, SweepBudget};
 pub use live::LiveSweep;
-pub use prices::{Latency, Prices, Rate};
+pub use prices::{Latency, LinkRate, Prices};
 pub use settings::{GridSettings, RunSettings};
 
 /// Under a deadline, a pass is measured in so many parts, the coarsest first.

@@ -34,7 +34,7 @@ pub struct Latency(f64);
 
 /// The value of `--rate`, in bytes a second.
 #[derive(Clone, Copy, Debug)]
-pub struct Rate(f64);
+pub struct LinkRate(f64);
 
 /// Reads a number above zero and one of `units`, which are in lower case.
 fn quantity(text: &str, units: &[(&str, f64)]) -> Option<f64> {
@@ -63,7 +63,7 @@ impl FromStr for Latency {
     }
 }
 
-impl FromStr for Rate {
+impl FromStr for LinkRate {
     type Err = &'static str;
 
     fn from_str(text: &str) -> Result<Self, Self::Err> {
@@ -90,7 +90,7 @@ impl Serialize for Latency {
     }
 }
 
-impl Serialize for Rate {
+impl Serialize for LinkRate {
     fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
         serializer.collect_str(&format_args!("{}MB", (self.0 / 1e6) as f32))
     }
@@ -99,7 +99,7 @@ impl Serialize for Rate {
 #[derive(Clone, Copy)]
 struct Link {
     latency: Latency,
-    rate: Rate,
+    rate: LinkRate,
 }
 
 #[derive(Clone, Copy)]
@@ -145,10 +145,10 @@ fn seconds(seconds: f64) -> Duration {
 
 impl Prices {
     /// The figures are for the link between nodes, or for the only one of a run on one node.
-    pub fn given(latency: Option<Latency>, rate: Option<Rate>, spans_nodes: bool) -> Self {
+    pub fn given(latency: Option<Latency>, rate: Option<LinkRate>, spans_nodes: bool) -> Self {
         let usual = Link {
             latency: Latency(2e-6),
-            rate: Rate(5e9),
+            rate: LinkRate(5e9),
         };
         let mut links = [usual; 2];
         links[usize::from(spans_nodes)] = Link {
@@ -189,7 +189,7 @@ impl Prices {
             link.latency = median(&mut Vec::from_iter(small)).map_or(link.latency, Latency);
             let large = steps.filter(|it| it.0 >= 16.0 * SMALL as f64);
             let rates = large.map(|(bytes, time)| bytes / (time - link.latency.0).max(time / 2.0));
-            link.rate = median(&mut Vec::from_iter(rates)).map_or(link.rate, Rate);
+            link.rate = median(&mut Vec::from_iter(rates)).map_or(link.rate, LinkRate);
         }
         self
     }
@@ -276,7 +276,7 @@ mod tests {
 
     #[test]
     fn a_rate_counts_bits_or_bytes_as_it_is_written() {
-        let rate = |text: &str| text.parse::<Rate>().map(|it| it.0).ok();
+        let rate = |text: &str| text.parse::<LinkRate>().map(|it| it.0).ok();
         for text in [
             "200Mbit",
             "200 Mbit/s",

@@ -13,7 +13,7 @@ use serde::Serialize;
 use serde_json::{Map, Value};
 
 use super::lists::{Counts, NumberList, SweepBudget};
-use super::{Latency, Rate};
+use super::{Latency, LinkRate};
 use crate::cluster::{RuntimeSettings, secrets};
 use crate::workflow::fit::FitSettings;
 
@@ -33,7 +33,7 @@ pub struct GridSettings {
     pub sizes: Option<NumberList>,
     pub budget: Option<SweepBudget>,
     pub latency: Option<Latency>,
-    pub rate: Option<Rate>,
+    pub rate: Option<LinkRate>,
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     pub allow_oversubscribed: bool,
 }

@@ -17,7 +17,7 @@ use colltune_models::output::{PROGRESS, TABLE};
 use colltune_models::run::Sensitivity;
 use colltune_models::timings::Row;
 
-use self::trial::{Trial, TuneOutcome};
+use self::trial::{TableTrial, TuneOutcome};
 use crate::cluster::Stop;
 use crate::protocol::Layout;
 use crate::workflow::fit::{Fitting, fit_rows};
@@ -74,7 +74,7 @@ pub fn tune(run: &mut SweepRun) -> Result<TuneSummary> {
                 );
             }
             let (folder, rows) = (&run.folder, run.journal.rows());
-            let trial = Trial {
+            let trial = TableTrial {
                 folder,
                 rows,
                 fitted: &fitting.table,

@@ -36,7 +36,7 @@ pub struct TuneOutcome {
 }
 
 /// A fitted table, and what the sweep could see.
-pub struct Trial<'a> {
+pub struct TableTrial<'a> {
     pub folder: &'a RunFolder,
     pub rows: &'a [Row],
     pub fitted: &'a Table,
@@ -53,7 +53,7 @@ struct TrialRelease {
     shipped: ShippedTable,
 }
 
-impl Trial<'_> {
+impl TableTrial<'_> {
     /// `ship/` gets a new release only if the verification has no fault, and it gets the very
     /// files that were last checked.
     pub fn ship_what_holds(&self, live: &mut LiveSweep) -> Result<TuneOutcome> {
@@ -102,10 +102,7 @@ impl Trial<'_> {
                 (pruned.table, pruned.reasons)
             } else {
                 // The first checks leave the timing at least a third of the time.
-                let now = Instant::now();
-                let first_end = verifier
-                    .deadline
-                    .map(|end| now + end.saturating_duration_since(now) * 2 / 3);
+                let first_end = share_of_the_time(verifier.deadline, 2.0 / 3.0);
                 let mut safety = verifier.check_safety(
                     &tried.shipped,
                     &results,
@@ -180,12 +177,22 @@ impl Trial<'_> {
         tried: &TrialRelease,
         results: &mut PairedResults,
     ) -> Result<Option<Pruned>> {
+        // Pruning can change what other cells run, so some time is kept for those.
+        let end = verifier.deadline;
+        verifier.deadline = share_of_the_time(end, 0.85);
         verifier.time(&tried.shipped, results)?;
+        verifier.deadline = end;
         results
             .cells
             .retain(|it| it.is_timed() && (self.allow_oversubscribed || !it.oversubscribed));
         Ok(prune(&tried.table, results))
     }
+}
+
+/// When this share of the time up to `end` will have passed.
+fn share_of_the_time(end: Option<Instant>, share: f64) -> Option<Instant> {
+    let now = Instant::now();
+    Some(now + end?.saturating_duration_since(now).mul_f64(share))
 }
 
 /// Also removes what a killed `tune` left. The journal's lock keeps a second one out of the run.

@@ -52,12 +52,12 @@ pub fn fault(
         environment: &packed.environment(layout.procs)?,
         table: &table,
     };
-    let checker = safety::Checker {
+    let checker = safety::MatrixRunner {
         cluster,
         library,
         shipped: &shipped,
         picks: &|collective, cell| packed.picks(collective, cell),
-        limits: safety::Limits::default(),
+        limits: safety::SafetyLimits::default(),
     };
     let mut found = Safety::default();
     checker.check(layout, &mut Default::default(), &mut found)?;

@@ -12,7 +12,7 @@ use super::{InForce, PairedResults, ShippedTable, Verifier};
 use crate::cluster::{Job, LaunchLost};
 use crate::protocol::{CheckBuiltin, Layout};
 use crate::workflow::proof;
-use crate::workflow::safety::{self, Limits, Safety};
+use crate::workflow::safety::{self, Safety, SafetyLimits};
 use crate::workflow::shipped_rules;
 
 /// The most time for repeating across nodes the safety cases that passed on one.
@@ -116,12 +116,12 @@ impl Verifier<'_> {
                     environment: &shipped.environment(layout.procs)?,
                     table: shipped.table(),
                 };
-                let checker = safety::Checker {
+                let checker = safety::MatrixRunner {
                     cluster: verifier.cluster,
                     library,
                     shipped: &in_force,
                     picks: &|collective, cell| shipped.picks(collective, cell),
-                    limits: Limits {
+                    limits: SafetyLimits {
                         deadline,
                         repeating: repeating / layouts.len() as u32,
                     },

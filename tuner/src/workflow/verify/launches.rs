@@ -12,7 +12,7 @@ use super::probes::Probe;
 use super::sequence::PairTimer;
 use super::{ShippedTable, Verifier};
 use crate::cluster::{Job, LaunchLost};
-use crate::protocol::{Candidate, Environment, Layout, MeasureCell, Role, Switch, round_robin};
+use crate::protocol::{Candidate, Environment, Layout, MeasureCell, RaceRole, Switch, round_robin};
 use crate::workflow::progress::TaskProgress;
 
 /// References that differ by more than this factor do not show mere drift.
@@ -164,7 +164,7 @@ fn time_cells(
             collective: probe.collective.clone(),
             bytes: probe.cell.bytes,
             root: probe.root,
-            candidates: [Role::Baseline, Role::Reference]
+            candidates: [RaceRole::Baseline, RaceRole::Reference]
                 .map(|role| Candidate {
                     switch: Switch::Untouched,
                     role,

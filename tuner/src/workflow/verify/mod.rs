@@ -216,7 +216,9 @@ impl PairedResults {
 
     /// These results under a table that has been pruned since.
     pub fn under(&self, shipped: &impl InForce) -> Self {
+        let still = |(probe, failure): &(Probe, _)| Some((shipped.relabel(probe)?, *failure));
         Self {
+            failed: self.failed.iter().filter_map(still).collect(),
             skipped: self.skipped.clone(),
             ..Self::of(shipped, self.cells.iter().map(|it| &it.probe), &self.cells)
         }
