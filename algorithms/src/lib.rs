@@ -23,13 +23,18 @@
 //! [`relaunch`]. `colltune tune --runtime builtin` writes a table for it: see [`Options`].
 //!
 //! It runs on Linux. Items hidden from these docs serve the other colltune crates and may change
-//! in any release. Without the default feature `runtime`, the crate holds only the algorithms
-//! and their executor, and uses no sockets or threads.
+//! in any release. Without its default features, the crate holds only the algorithms, their
+//! executor and the rings, and needs neither `std` nor any other crate.
+#![cfg_attr(not(feature = "std"), no_std)]
+
+extern crate alloc;
 
 #[doc(hidden)]
 pub mod algo;
 #[doc(hidden)]
 pub mod executor;
+#[doc(hidden)]
+pub mod ring;
 #[cfg(feature = "runtime")]
 mod runtime;
 #[doc(hidden)]
@@ -37,10 +42,15 @@ pub mod steps;
 
 /// What an element must be: plain data, such as a number, an array of numbers, or a struct that
 /// derives this trait.
-pub use bytemuck::Pod;
+pub use executor::Pod;
 pub use executor::operation::{BitAnd, BitOr, BitXor, Custom, Max, Min, Operation, Product, Sum};
 #[cfg(feature = "runtime")]
 pub use runtime::{Communicator, Error, Options, Transport, relaunch};
 #[cfg(feature = "runtime")]
 #[doc(hidden)]
 pub use runtime::{Forced, LocalJob};
+
+/// Where this crate lies, for the build of the shared object.
+#[cfg(not(shared_object))]
+#[doc(hidden)]
+pub const SOURCE: &str = env!("CARGO_MANIFEST_DIR");

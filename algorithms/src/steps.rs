@@ -3,6 +3,9 @@
 //! The executor and the recorder both implement [`Steps`], so the code that is checked and
 //! priced is the code that runs.
 
+use alloc::collections::BTreeMap;
+use alloc::vec::Vec;
+
 /// A process's number in its job.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct Rank(pub u32);
@@ -49,10 +52,28 @@ pub enum Step {
         order: Order,
     },
     Wait,
+    WaitAllBut(usize),
     Copy {
         from: Span,
         into: Span,
     },
+    Reduce {
+        from: Span,
+        into: Span,
+        order: Order,
+    },
+}
+
+impl Step {
+    /// The elements that the step starts to send or receive.
+    pub fn message(self) -> Option<Span> {
+        match self {
+            Self::Send { data, .. }
+            | Self::Recv { data, .. }
+            | Self::RecvReduce { into: data, .. } => Some(data),
+            Self::Wait | Self::WaitAllBut(_) | Self::Copy { .. } | Self::Reduce { .. } => None,
+        }
+    }
 }
 
 /// One rank's steps. Messages between two ranks match in the order posted.
@@ -60,19 +81,19 @@ pub trait Steps {
     /// The one method to implement. Inlined into the others, its `match` costs nothing.
     fn step(&mut self, step: Step) -> Result<(), StepError>;
 
-    /// Starts a send. `data` must stay unchanged until the next `wait`.
+    /// Starts a send. `data` must stay unchanged until a wait completes it.
     fn send(&mut self, to: Rank, data: Span) -> Result<(), StepError> {
         self.step(Step::Send { to, data })
     }
 
-    /// Starts a receive. `data` must stay untouched until the next `wait`.
+    /// Starts a receive. `data` must stay untouched until a wait completes it.
     fn recv(&mut self, from: Rank, data: Span) -> Result<(), StepError> {
         self.step(Step::Recv { from, data })
     }
 
     /// Starts a receive that sets `into` to `own ∘ message`, or to `message ∘ own`, so that a
     /// transport can reduce straight out of its own buffers. `own` is `into` or lies apart
-    /// from it. Until the next `wait`, `into` must stay untouched and `own` unchanged.
+    /// from it. Until a wait completes it, `into` must stay untouched and `own` unchanged.
     fn recv_reduce(
         &mut self,
         from: Rank,
@@ -91,6 +112,16 @@ pub trait Steps {
     /// Completes all that was started, or fails at the deadline.
     fn wait(&mut self) -> Result<(), StepError> {
         self.step(Step::Wait)
+    }
+
+    /// Completes all messages but the `latest` that were started, which stay in flight.
+    fn wait_all_but(&mut self, latest: usize) -> Result<(), StepError> {
+        self.step(Step::WaitAllBut(latest))
+    }
+
+    /// Sets `into` to `into ∘ from`, or with [`Order::MessageFirst`] to `from ∘ into`.
+    fn reduce(&mut self, from: Span, into: Span, order: Order) -> Result<(), StepError> {
+        self.step(Step::Reduce { from, into, order })
     }
 
     fn copy(&mut self, from: Span, into: Span) -> Result<(), StepError> {
@@ -143,7 +174,7 @@ pub struct Placement {
 impl Placement {
     /// Takes each rank's host, in rank order. Nodes are numbered by their lowest rank.
     pub fn new<H: Ord>(hosts: impl IntoIterator<Item = H>) -> Self {
-        let mut numbers = std::collections::BTreeMap::new();
+        let mut numbers = BTreeMap::new();
         let (mut node_of, mut members) = (Vec::new(), Vec::new());
         for (rank, host) in (0..).zip(hosts) {
             let next = members.len() as u32;

@@ -6,15 +6,19 @@ use std::str::FromStr;
 use colltune_decision_tables::table::{Caveat, Source};
 use serde::{Serialize, Serializer};
 
-use crate::{LIBRARIES, Library, Target};
+use crate::{Delivery, LIBRARIES, Library, Target};
 
 #[derive(Debug, PartialEq, Eq)]
 pub struct Product {
-    /// Its name in flags. Its version text starts with it, spaces and letter case aside.
+    /// Its name in flags. Its title starts with it, spaces and letter case aside.
     pub name: &'static str,
     pub title: &'static str,
     /// What other tools call it.
     pub aliases: &'static [&'static str],
+    /// How its version text begins, up to the version.
+    pub banner: &'static str,
+    /// Whether it reads the library's tuning file. If not, only the preload can tune it, and no flag names it.
+    pub reads_tuning_file: bool,
 }
 
 impl Product {
@@ -32,6 +36,10 @@ impl Product {
 }
 
 fn products() -> impl Iterator<Item = (&'static dyn Library, &'static Product)> {
+    all_products().filter(|(_, product)| product.reads_tuning_file)
+}
+
+fn all_products() -> impl Iterator<Item = (&'static dyn Library, &'static Product)> {
     let of = |&library: &&'static dyn Library| {
         library
             .description()
@@ -59,7 +67,9 @@ impl LibraryVersion {
     /// Reads the start of `MPI_Get_library_version`, or what `Display` writes.
     pub fn parse(text: &str) -> Option<Self> {
         let plain = squeezed(text);
-        let (library, product) = products().find(|(_, product)| plain.starts_with(product.name))?;
+        let (library, product) = all_products().find(|(_, product)| {
+            plain.starts_with(product.name) || text.starts_with(product.banner)
+        })?;
         let mut numbers = text
             .split(|c: char| !c.is_ascii_digit())
             .flat_map(str::parse);
@@ -77,7 +87,22 @@ impl LibraryVersion {
 
     /// The target that writes tables for it, or why there is none.
     pub fn target(self) -> Result<Target, &'static str> {
-        self.library.target_for(self.version)
+        match self.product.reads_tuning_file {
+            true => self.library.target_for(self.version),
+            false => Err("it reads no tuning file that colltune can write"),
+        }
+    }
+
+    /// Whether a table for `target` can reach it.
+    pub fn takes(self, target: Target) -> bool {
+        target == Target::PRELOAD || self.target() == Ok(target)
+    }
+
+    /// Its own way to take a table. A version that is too new for any is treated as the newest one is.
+    pub(crate) fn nearest_delivery(self) -> &'static dyn Delivery {
+        let all = self.library.description().deliveries;
+        let own = all.iter().find(|it| self.target() == Ok(it.target()));
+        *own.unwrap_or(&all[all.len() - 1])
     }
 }
 
@@ -150,7 +175,7 @@ impl TargetName {
 
     pub fn covers(self, version: LibraryVersion) -> bool {
         match self {
-            Self::Target(target) => version.target() == Ok(target),
+            Self::Target(target) => version.takes(target),
             Self::Product(_, product) => version.product == product,
         }
     }
@@ -227,8 +252,7 @@ impl Identity {
             name.targets().contains(&target) && installed.is_none_or(|it| name.covers(it))
         };
         let version_suits = |measured: LibraryVersion| {
-            measured.target() == Ok(target)
-                && installed.is_none_or(|it| it.product == measured.product)
+            measured.takes(target) && installed.is_none_or(|it| it.product == measured.product)
         };
         self.name
             .as_ref()

@@ -71,21 +71,7 @@ impl Installation {
             let titles = Vec::from_iter(products.map(|product| product.title));
             format!("`{title}` is none of {}", titles.join(", "))
         })?;
-        if let Some(cause) = version.library.untunable(&inspection) {
-            bail!("`{title}` {cause}");
-        }
-        // A version that is too new for any target is swept as the newest one is.
-        let newest = version
-            .library
-            .description()
-            .deliveries
-            .last()
-            .map(|way| way.target());
-        let target = version
-            .target()
-            .ok()
-            .or(newest)
-            .context("the library has no target")?;
+        let target = version.nearest_delivery().target();
         Ok(Self {
             path: path.into(),
             version,
@@ -93,6 +79,25 @@ impl Installation {
             inspection,
             launcher_settings,
         })
+    }
+
+    /// This library with colltune's algorithms inside it, in place of its own.
+    pub fn via_preload(self) -> Self {
+        Self {
+            catalogue: Catalogue::new(Target::PRELOAD, Some(self.version)),
+            ..self
+        }
+    }
+
+    pub fn is_via_preload(&self) -> bool {
+        self.target() == Target::PRELOAD
+    }
+
+    /// Why its own algorithms cannot be tuned at all.
+    pub fn untunable(&self) -> Option<&'static str> {
+        let has_no_file = (!self.version.product.reads_tuning_file)
+            .then_some("reads no tuning file that colltune can write");
+        has_no_file.or(self.library().untunable(&self.inspection))
     }
 
     pub fn library(&self) -> &'static dyn Library {

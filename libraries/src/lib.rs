@@ -12,6 +12,7 @@ mod identity;
 mod installation;
 pub mod launcher;
 mod library;
+pub mod preload;
 pub mod proof;
 mod registry;
 pub mod ship;

@@ -65,7 +65,7 @@ pub trait Library: Sync {
     /// Corrects the values that the library gives before a job has started.
     fn complete(&self, _inspection: &mut Inspection) {}
 
-    /// Why this build cannot be tuned at all.
+    /// Why this build's own algorithms cannot be tuned at all.
     fn untunable(&self, _inspection: &Inspection) -> Option<&'static str> {
         None
     }

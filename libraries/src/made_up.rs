@@ -27,6 +27,7 @@ use crate::proof::{ForcingCheck, ProofMethod};
 use crate::ship::guard::{Guard, UNPINNED};
 use crate::ship::{ReleaseFiles, ship};
 use crate::*;
+use colltune_preload::plan::Plan;
 
 const EXAMPLE: Target = Target("example");
 
@@ -40,6 +41,8 @@ impl Library for MadeUp {
                 name: "example",
                 title: "Example MPI",
                 aliases: &[],
+                banner: "Example MPI",
+                reads_tuning_file: true,
             }],
             deliveries: &[&MadeUp],
             file_names: &["libexample.so"],
@@ -140,10 +143,11 @@ impl Delivery for MadeUp {
     }
 
     fn guard(&self, _: &Exported, _: Option<LibraryVersion>) -> Option<Guard> {
-        let mut guard = Guard::default();
-        guard.plan.banner = "Example MPI".into();
-        guard.plan.unpinned = UNPINNED.into();
-        Some(guard)
+        Some(Guard::of(Plan {
+            banner: "Example MPI".into(),
+            unpinned: UNPINNED.into(),
+            ..Plan::default()
+        }))
     }
 }
 

@@ -13,6 +13,8 @@ pub enum Sign {
     Prints(Vec<(String, String)>),
     /// The lengths of the operands that a reduction hands to the user's operation.
     Operands,
+    /// colltune's shared object names this algorithm as the one that it ran.
+    Names(String),
 }
 
 /// How to show that forcing has an effect. Reading the setting back would not.

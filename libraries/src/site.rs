@@ -175,7 +175,10 @@ impl Installation {
 
     /// The components that take `collective` before a table is asked.
     pub fn outranking(&self, collective: &Collective, spans_nodes: bool) -> BTreeSet<String> {
-        self.library().outranking(self, collective, spans_nodes)
+        match self.is_via_preload() {
+            true => BTreeSet::new(),
+            false => self.library().outranking(self, collective, spans_nodes),
+        }
     }
 
     /// The launcher's flags that set one of these variables to something else.

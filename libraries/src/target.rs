@@ -15,6 +15,7 @@ use crate::builtin::Builtin;
 use crate::catalogue::{Abilities, Entry};
 use crate::formats::export::{ExportError, Exported};
 use crate::formats::{FileKind, Format};
+use crate::preload::Preload;
 use crate::ship::guard::Guard;
 use crate::{LIBRARIES, Library, LibraryVersion};
 
@@ -48,7 +49,7 @@ pub trait Delivery: Sync {
     /// The file's reader and writer, or `None` where the runtime reads the table itself.
     fn format(&self, library_file: Option<&Path>) -> Result<Option<Box<dyn Format>>, ReadError>;
 
-    /// Adds the switches that the rules need besides their file, and notes on how far they reach.
+    /// Adds what the rules need besides their file, such as switches, and notes on how far those reach.
     fn add_switches(&self, _table: &Table, _exported: &mut Exported) -> Result<(), ExportError> {
         Ok(())
     }
@@ -118,13 +119,19 @@ fn deliveries() -> impl Iterator<Item = &'static dyn Delivery> {
     let of_libraries = LIBRARIES
         .iter()
         .flat_map(|library| library.description().deliveries);
-    [&Builtin as &dyn Delivery]
+    [&Builtin as &dyn Delivery, &Preload]
         .into_iter()
         .chain(of_libraries.copied())
 }
 
 impl Target {
     pub const BUILTIN: Self = Self("builtin");
+    pub const PRELOAD: Self = Self("preload");
+
+    /// Whether its tables name the built-in algorithms, and not a library's.
+    pub fn has_own_algorithms(self) -> bool {
+        [Self::BUILTIN, Self::PRELOAD].contains(&self)
+    }
 
     pub fn all() -> impl Iterator<Item = Self> {
         deliveries().map(Delivery::target)
@@ -144,7 +151,7 @@ impl Target {
         off.filter(move |it| self.reach_of(it) == Some(SwitchReach::Everywhere))
     }
 
-    /// `None` for the built-in runtime.
+    /// `None` for a target that is bound to no one library.
     pub fn library(self) -> Option<&'static dyn Library> {
         let serves = |library: &&dyn Library| {
             library

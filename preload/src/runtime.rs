@@ -7,6 +7,7 @@ use core::ffi::c_int;
 unsafe extern "C" {
     fn posix_memalign(memory: *mut *mut u8, align: usize, size: usize) -> c_int;
     fn free(memory: *mut u8);
+    fn memmove(into: *mut u8, from: *const u8, len: usize) -> *mut u8;
     safe fn abort() -> !;
 }
 
@@ -40,6 +41,14 @@ fn panic(_: &core::panic::PanicInfo) -> ! {
 extern "C" fn never_unwinds() -> ! {
     abort()
 }
+
+/// Without a version, `memcpy` is glibc's oldest, which does not pick code for the processor.
+unsafe extern "C" fn copy(into: *mut u8, from: *const u8, len: usize) -> *mut u8 {
+    // SAFETY: it asks for less than `memcpy` does.
+    unsafe { memmove(into, from, len) }
+}
+
+core::arch::global_asm!(".globl memcpy", ".hidden memcpy", ".set memcpy, {0}", sym copy);
 
 // The precompiled `alloc` names two routines of the unwinder. Ours are hidden, so that the
 // program keeps its own.

@@ -4,7 +4,7 @@
 use std::fs;
 use std::process::Command;
 
-use colltune_preload::plan::{Abi, Handle, Pin, PinEffect, PinSource, Plan, Setting, Value};
+use colltune_preload::plan::{Pin, PinEffect, PinSource, Plan, Setting, Value};
 use colltune_preload::{FILE, SHARED_OBJECT};
 
 fn random_plan(rng: &mut fastrand::Rng) -> Plan {
@@ -51,12 +51,7 @@ fn random_plan(rng: &mut fastrand::Rng) -> Plan {
             })
             .collect(),
         pins,
-        abi: Abi {
-            symbol: word(),
-            world: Handle::AddressOf(word()),
-            byte: Handle::Int(0x4c00_010d),
-            ..Abi::default()
-        },
+        rules: Some(word()),
         files: vec![(word(), rng.u64(..))],
         version: (0..rng.usize(..4)).map(|_| rng.u32(..)).collect(),
     }

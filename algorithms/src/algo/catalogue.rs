@@ -1,8 +1,6 @@
 //! Every built-in algorithm, with what it needs and what it promises.
 
-use std::ops::RangeInclusive;
-
-use colltune_decision_tables::{Choice, Collective};
+use core::ops::RangeInclusive;
 
 use super::family::*;
 use crate::steps::{Call, StepError, Steps};
@@ -22,6 +20,8 @@ pub static ENTRIES: &[&Entry] = &[
     &bine::BCAST,
     &circulant::BCAST,
     &node_leader::BCAST,
+    &direct_scatter::BCAST,
+    &hierarchical_direct::SCATTER_BCAST,
     &linear::REDUCE,
     &chain::REDUCE,
     &pipeline::REDUCE,
@@ -34,6 +34,8 @@ pub static ENTRIES: &[&Entry] = &[
     &bine::REDUCE,
     &circulant::REDUCE,
     &node_leader::REDUCE,
+    &direct_scatter::REDUCE,
+    &hierarchical_direct::SCATTER_REDUCE,
     &reduce_bcast::ALLREDUCE,
     &recursive_doubling::ALLREDUCE,
     &ring::ALLREDUCE,
@@ -42,6 +44,10 @@ pub static ENTRIES: &[&Entry] = &[
     &swing::ALLREDUCE,
     &hierarchical::ALLREDUCE,
     &hierarchical_rabenseifner::ALLREDUCE,
+    &direct::ALLREDUCE,
+    &direct_scatter::ALLREDUCE,
+    &hierarchical_direct::ALLREDUCE,
+    &hierarchical_direct::SCATTER_ALLREDUCE,
 ];
 
 /// A collective that the built-in runtime has.
@@ -55,18 +61,8 @@ pub enum Kind {
 impl Kind {
     pub const ALL: [Self; 3] = [Self::Bcast, Self::Reduce, Self::Allreduce];
 
-    pub fn of(collective: &Collective) -> Option<Self> {
-        Self::ALL
-            .into_iter()
-            .find(|kind| kind.collective() == *collective)
-    }
-
-    pub fn collective(self) -> Collective {
-        match self {
-            Self::Bcast => Collective::Bcast,
-            Self::Reduce => Collective::Reduce,
-            Self::Allreduce => Collective::Allreduce,
-        }
+    pub fn name(self) -> &'static str {
+        ["bcast", "reduce", "allreduce"][self as usize]
     }
 
     pub fn entries(self) -> impl Iterator<Item = &'static Entry> {
@@ -84,8 +80,8 @@ pub struct Entry {
     /// Whether operands are combined in rank order at every root, as an operation that does
     /// not commute requires.
     pub keeps_order: bool,
-    /// Whether it needs a scratch buffer as long as the vector, from three ranks up.
-    pub scratch: bool,
+    /// The elements of scratch that it needs.
+    pub(super) scratch: fn(&Call, ParamValues) -> usize,
     pub(super) run: RunFn,
 }
 
@@ -100,39 +96,20 @@ impl Entry {
             params: &[],
             needs: &[],
             keeps_order: matches!(kind, Kind::Bcast),
-            scratch: false,
+            scratch: |_, _| 0,
             run,
         }
     }
-
-    /// Every combination of the parameters' swept values.
-    pub fn candidates(&self) -> Vec<Choice> {
-        let mut choices = vec![Choice::named(self.name)];
-        for &param in self.params {
-            let set = |choice: Choice| {
-                param.swept().iter().map(move |&value| match value {
-                    0 => choice.clone(),
-                    _ => choice.clone().with(param.name(), value),
-                })
-            };
-            choices = choices.into_iter().flat_map(set).collect();
-        }
-        choices
-    }
 }
 
-/// What a sweep of `collective` measures besides `default`.
-pub fn candidates(collective: &Collective) -> Vec<Choice> {
-    let entries = Kind::of(collective).into_iter().flat_map(Kind::entries);
-    entries.flat_map(Entry::candidates).collect()
-}
-
-/// What an algorithm needs to live up to its name. Without it the result is still right, but
-/// the schedule is that of a simpler algorithm, so a sweep does not credit the timing.
+/// What an algorithm needs to be worth a timing. Without it the result is still right, but the
+/// schedule is that of a simpler algorithm, or has too many messages.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Need {
     /// At least this many ranks.
     Procs(u32),
+    AtMostProcs(u32),
+    AtMostNodes(u32),
     /// At least this many elements.
     Elements(u64),
     /// An element for each rank.
@@ -142,14 +119,13 @@ pub enum Need {
 }
 
 /// A parameter with the values that a sweep tries. The first holds where a choice sets none.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, strum::IntoStaticStr)]
-#[strum(serialize_all = "lowercase")]
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Param {
     /// The most bytes in one message, or 0 for no limit. A message holds whole elements.
     Segment(&'static [u32]),
     /// The number of chains.
     Fanout(&'static [u32]),
-    /// The base of a k-nomial tree.
+    /// The base of a k-nomial tree, or the ranks in one exchange.
     Radix(&'static [u32]),
 }
 
@@ -158,11 +134,18 @@ impl Param {
     pub(super) const WHOLE_OR_SEGMENTS: Self = Self::Segment(&[0, 64 << 10]);
     /// For algorithms that live by pipelining.
     pub(super) const SEGMENTS: Self = Self::Segment(&[128 << 10, 16 << 10]);
+    /// Messages that an MPI library sends without first asking the receiver. Its limit lies between
+    /// 4 and 64 KiB, with the header, and depends on the transport.
+    pub(super) const EAGER_SEGMENTS: Self = Self::Segment(&[8000, 4000, 32000]);
     /// For trees that suit short vectors: a table may set a segment size, but no sweep does.
     pub(super) const WHOLE: Self = Self::Segment(&[0]);
 
     pub fn name(self) -> &'static str {
-        self.into()
+        match self {
+            Self::Segment(_) => "segment",
+            Self::Fanout(_) => "fanout",
+            Self::Radix(_) => "radix",
+        }
     }
 
     pub fn swept(self) -> &'static [u32] {

@@ -7,12 +7,19 @@
 
 mod algorithm;
 pub mod catalogue;
+#[cfg(feature = "std")]
 pub mod check;
+#[cfg(feature = "std")]
+mod choices;
 mod defaults;
 mod family;
 mod parts;
+#[cfg(feature = "std")]
 pub mod schedule;
+#[cfg(feature = "std")]
 pub mod trace;
 
-pub use algorithm::{Algorithm, ChoiceError};
-pub use catalogue::{Kind, candidates};
+pub use algorithm::Algorithm;
+pub use catalogue::Kind;
+#[cfg(feature = "std")]
+pub use choices::{ChoiceError, candidates};

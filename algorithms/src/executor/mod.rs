@@ -1,10 +1,11 @@
 //! Runs an algorithm's steps on real buffers, over any point-to-point layer.
 //!
-//! A message in flight is only a span, and becomes a slice for the moment that it makes progress.
-//! So no pointer outlives a call, and the compiler checks all of it.
+//! A message in flight is only a span, and becomes a slice for the moment that a layer asks.
 
 pub mod operation;
 mod simd;
+
+pub use self::simd::Pod;
 
 use self::operation::Kernel;
 use crate::steps::{Buffer, Order, PostedReceive, Rank, Span, Step, StepError, Steps};
@@ -12,7 +13,7 @@ use crate::steps::{Buffer, Order, PostedReceive, Rank, Span, Step, StepError, St
 /// Carries one call's messages. Those between two ranks match in the order posted, and both
 /// ends know each one's length. Spans count bytes. The layer keeps the cause of a failure.
 pub trait PointToPoint {
-    /// Starts to send `buffers.read(data)`, which stays unchanged until the next `wait`.
+    /// Starts to send `buffers.read(data)`, which stays unchanged until it is complete.
     fn send(&mut self, to: Rank, data: Span, buffers: &CallBuffers) -> Result<(), StepError>;
     /// Starts a receive into `buffers.destination(&receive)`.
     fn recv(
@@ -21,8 +22,8 @@ pub trait PointToPoint {
         receive: PostedReceive,
         buffers: &mut CallBuffers,
     ) -> Result<(), StepError>;
-    /// Completes all that was started.
-    fn wait(&mut self, buffers: &mut CallBuffers) -> Result<(), StepError>;
+    /// Completes all messages but the `latest` that were started.
+    fn wait(&mut self, latest: usize, buffers: &mut CallBuffers) -> Result<(), StepError>;
 }
 
 /// One call's buffers. Here a span counts bytes.
@@ -35,7 +36,7 @@ pub struct CallBuffers<'a> {
     pub kernel: Option<&'a dyn Kernel>,
 }
 
-fn range(span: Span) -> std::ops::Range<usize> {
+fn range(span: Span) -> core::ops::Range<usize> {
     span.start..span.start + span.len
 }
 
@@ -89,7 +90,7 @@ pub struct ReceiveBuffer<'a> {
     /// A layer may write here itself, unless the message is an operand.
     pub into: &'a mut [u8],
     /// The other operand, unless that is `into`.
-    own: Option<&'a [u8]>,
+    pub own: Option<&'a [u8]>,
     /// Set if the message is an operand.
     pub reduction: Option<(&'a dyn Kernel, Order)>,
 }
@@ -148,7 +149,16 @@ impl<P: PointToPoint> Steps for Executor<'_, P> {
                 into,
                 order,
             } => self.receive(from, into, Some((self.in_bytes(own), order))),
-            Step::Wait => self.layer.wait(&mut self.buffers),
+            Step::Wait => self.layer.wait(0, &mut self.buffers),
+            Step::WaitAllBut(latest) => self.layer.wait(latest, &mut self.buffers),
+            Step::Reduce { from, into, order } => {
+                let (from, into) = (self.in_bytes(from), self.in_bytes(into));
+                let kernel = self.buffers.kernel.expect("only reductions reduce");
+                if let (Some(from), into) = self.buffers.split(Some(from), into) {
+                    kernel.combine(None, from, into, order);
+                }
+                Ok(())
+            }
             Step::Copy { from, into } => {
                 let (from, into) = (self.in_bytes(from), self.in_bytes(into));
                 if let (Some(from), into) = self.buffers.split(Some(from), into) {

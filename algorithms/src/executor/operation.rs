@@ -1,10 +1,8 @@
 //! Reduction operations, and the loops that apply them.
 
-use std::marker::PhantomData;
+use core::marker::PhantomData;
 
-use bytemuck::{Pod, Zeroable, cast_slice, cast_slice_mut};
-
-use super::simd;
+use super::simd::{self, Pod, Unaligned};
 use crate::steps::Order;
 
 /// How a reduction combines two elements. It must be associative.
@@ -117,7 +115,7 @@ pub trait Kernel {
 pub struct Elementwise<T, O>(O, PhantomData<T>);
 
 impl<T: Pod, O: Operation<T>> Elementwise<T, O> {
-    pub fn new(operation: O) -> Self {
+    pub const fn new(operation: O) -> Self {
         const { assert!(size_of::<T>() > 0, "elements must not be empty") };
         Self(operation, PhantomData)
     }
@@ -144,20 +142,15 @@ impl<T: Pod, O: Operation<T>> Kernel for Elementwise<T, O> {
     }
 }
 
-/// An element at any address.
-#[derive(Clone, Copy, Pod, Zeroable)]
-#[repr(C, packed)]
-struct Unaligned<T>(T);
-
 /// Plain indexing keeps this loop quick in a program built with little optimisation.
 #[inline(always)]
 fn each<T: Pod>(own: Option<&[u8]>, other: &[u8], into: &mut [u8], apply: impl Fn(T, T) -> T) {
-    let into: &mut [Unaligned<T>] = cast_slice_mut(into);
+    let into: &mut [Unaligned<T>] = simd::elements_mut(into);
     let len = into.len();
-    let other: &[Unaligned<T>] = &cast_slice(other)[..len];
+    let other: &[Unaligned<T>] = &simd::elements(other)[..len];
     match own {
         Some(own) => {
-            let own: &[Unaligned<T>] = &cast_slice(own)[..len];
+            let own: &[Unaligned<T>] = &simd::elements(own)[..len];
             for i in 0..len {
                 into[i].0 = apply(own[i].0, other[i].0);
             }

@@ -197,7 +197,7 @@ impl Communicator {
                 let from = Rank(((own + size - distance) % size) as u32);
                 links.send(Rank(((own + distance) % size) as u32), into, buffers)?;
                 links.recv(from, PostedReceive { into, operand }, buffers)?;
-                links.wait(buffers)?;
+                links.wait(0, buffers)?;
             }
             Ok(())
         })

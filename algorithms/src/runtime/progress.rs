@@ -22,14 +22,16 @@ const FIRST_SLEEP: Duration = Duration::from_millis(1);
 /// From this many peers at once, a sender's copies take longer than the receivers' own would.
 const WIDE: usize = 3;
 
+/// No algorithm has more messages in flight to or from one peer, so a warm call finds room for all.
+const QUEUED: usize = 32;
+
 /// A link with its queues. Only the first message each way moves.
 struct PeerQueues {
     peer: u32,
     link: Box<dyn PeerLink>,
-    sends: VecDeque<(Envelope, Span)>,
-    /// The wait that the latest send followed, and the number of sends since.
-    burst: (u64, usize),
-    receives: VecDeque<(Envelope, PostedReceive)>,
+    /// Each with its number among all messages that the rank has started.
+    sends: VecDeque<(Envelope, Span, u64)>,
+    receives: VecDeque<(Envelope, PostedReceive, u64)>,
     partial: Vec<u8>,
 }
 
@@ -38,13 +40,19 @@ impl PeerQueues {
         self.sends.is_empty() && self.receives.is_empty()
     }
 
+    /// Whether a message up to this number is in flight.
+    fn holds(&self, last: u64) -> bool {
+        self.sends.front().is_some_and(|it| it.2 <= last)
+            || self.receives.front().is_some_and(|it| it.2 <= last)
+    }
+
     #[inline]
     fn push(
         &mut self,
         buffers: &CallBuffers,
         single_copy: SingleCopy,
     ) -> Result<LinkProgress, LinkError> {
-        let Some(&(envelope, span)) = self.sends.front() else {
+        let Some(&(envelope, span, _)) = self.sends.front() else {
             return Ok(LinkProgress::Blocked);
         };
         let data = buffers.read(span);
@@ -61,7 +69,7 @@ impl PeerQueues {
 
     #[inline]
     fn pull(&mut self, buffers: &mut CallBuffers) -> Result<LinkProgress, LinkError> {
-        let Some((envelope, receive)) = self.receives.front() else {
+        let Some((envelope, receive, _)) = self.receives.front() else {
             return Ok(LinkProgress::Blocked);
         };
         let progress = self.link.recv(&mut InMessage {
@@ -84,8 +92,8 @@ pub(super) struct ProgressEngine {
     channel_of: Vec<Option<u32>>,
     /// The channels that have messages in flight.
     busy: Vec<usize>,
-    /// The number of waits so far.
-    waits: u64,
+    /// The number of messages so far.
+    started: u64,
     pub mesh: Mesh,
     pub deadline: Duration,
     /// Whether the ranks at work on this node have a core each.
@@ -100,7 +108,7 @@ impl ProgressEngine {
             channels: Vec::new(),
             channel_of: vec![None; mesh.peers.len()],
             busy: Vec::new(),
-            waits: 0,
+            started: 0,
             mesh,
             deadline,
             may_spin: false,
@@ -123,13 +131,14 @@ impl ProgressEngine {
         Err(self.failure.clone().expect("only `fail` makes a StepError"))
     }
 
-    /// The channel to `peer`, listed as busy.
+    /// The channel to `peer`, listed as busy with a new message.
     #[inline]
     fn activate(&mut self, peer: u32) -> Result<usize, StepError> {
         let index = match self.channel_of[peer as usize] {
             Some(index) => index as usize,
             None => self.open(peer)?,
         };
+        self.started += 1;
         if self.channels[index].is_idle() {
             self.busy.push(index);
         }
@@ -146,9 +155,8 @@ impl ProgressEngine {
         self.channels.push(PeerQueues {
             peer,
             link,
-            sends: VecDeque::new(),
-            burst: (0, 0),
-            receives: VecDeque::new(),
+            sends: VecDeque::with_capacity(QUEUED),
+            receives: VecDeque::with_capacity(QUEUED),
             partial: Vec::new(),
         });
         Ok(index)
@@ -181,13 +189,7 @@ impl ProgressEngine {
         let channel = &mut self.channels[index];
         let was_idle = channel.is_idle();
         envelope.len = data.len as u64;
-        // How many sends leave at once is chance, so a warm call finds room for them all.
-        if channel.burst.0 != self.waits {
-            channel.burst = (self.waits, 0);
-        }
-        channel.burst.1 += 1;
-        channel.sends.reserve(channel.burst.1 - channel.sends.len());
-        channel.sends.push_back((envelope, data));
+        channel.sends.push_back((envelope, data, self.started));
         if channel.sends.len() == 1
             && let Err(fault) = channel.push(buffers, single_copy)
         {
@@ -202,27 +204,33 @@ impl ProgressEngine {
     /// Completes all that was started, or fails when nothing has moved for the deadline.
     #[inline]
     pub fn wait(&mut self, buffers: &mut CallBuffers) -> Result<(), StepError> {
-        self.complete(buffers, self.may_spin, self.deadline)
+        self.complete(0, buffers, self.may_spin, self.deadline)
     }
 
     /// The same, but asleep, and for as long as the peers live.
     pub fn wait_idle(&mut self, buffers: &mut CallBuffers) -> Result<(), StepError> {
-        self.complete(buffers, false, LONGEST_DEADLINE)
+        self.complete(0, buffers, false, LONGEST_DEADLINE)
     }
 
     fn complete(
         &mut self,
+        latest: usize,
         buffers: &mut CallBuffers,
         may_spin: bool,
         deadline: Duration,
     ) -> Result<(), StepError> {
-        self.waits += 1;
+        let last = self.started.saturating_sub(latest as u64);
         let mut backoff = Backoff::new(may_spin);
-        while !self.busy.is_empty() {
+        while let Some(&index) = self
+            .busy
+            .iter()
+            .find(|&&index| self.channels[index].holds(last))
+        {
+            let awaited = self.channels[index].peer;
             if self.advance(buffers)? {
                 backoff = Backoff::new(may_spin);
             } else if !backoff.spin() {
-                self.sleep_until_progress(buffers, backoff.since(), deadline)?;
+                self.sleep_until_progress(buffers, awaited, backoff.since(), deadline)?;
                 backoff = Backoff::new(may_spin);
             }
         }
@@ -257,10 +265,10 @@ impl ProgressEngine {
     fn sleep_until_progress(
         &mut self,
         buffers: &mut CallBuffers,
+        awaited: u32,
         since: Instant,
         deadline: Duration,
     ) -> Result<(), StepError> {
-        let awaited = self.channels[self.busy[0]].peer;
         self.mesh.set_waiting_for(Some(awaited));
         // The search for the lost rank starts early, so as to end by the deadline.
         let until = since + deadline;
@@ -389,12 +397,15 @@ impl PointToPoint for CallLinks<'_> {
         let index = self.engine.activate(self.members[from.0 as usize])?;
         let (mut envelope, channel) = (self.envelope, &mut self.engine.channels[index]);
         envelope.len = receive.into.len as u64;
-        channel.receives.push_back((envelope, receive));
+        channel
+            .receives
+            .push_back((envelope, receive, self.engine.started));
         Ok(())
     }
 
     #[inline]
-    fn wait(&mut self, buffers: &mut CallBuffers) -> Result<(), StepError> {
-        self.engine.wait(buffers)
+    fn wait(&mut self, latest: usize, buffers: &mut CallBuffers) -> Result<(), StepError> {
+        let engine = &mut *self.engine;
+        engine.complete(latest, buffers, engine.may_spin, engine.deadline)
     }
 }

@@ -17,12 +17,14 @@ use super::*;
 struct Queues {
     to: Vec<Sender<Vec<u8>>>,
     from: Vec<Receiver<Vec<u8>>>,
-    posted: Vec<(Rank, PostedReceive)>,
+    /// `None` for a send.
+    posted: Vec<Option<(Rank, PostedReceive)>>,
 }
 
 impl PointToPoint for Queues {
     fn send(&mut self, to: Rank, data: Span, buffers: &CallBuffers) -> Result<(), StepError> {
         let sent = self.to[to.0 as usize].send(buffers.read(data).to_vec());
+        self.posted.push(None);
         sent.or(Err(StepError))
     }
 
@@ -32,12 +34,12 @@ impl PointToPoint for Queues {
         receive: PostedReceive,
         _: &mut CallBuffers,
     ) -> Result<(), StepError> {
-        self.posted.push((from, receive));
+        self.posted.push(Some((from, receive)));
         Ok(())
     }
 
-    fn wait(&mut self, buffers: &mut CallBuffers) -> Result<(), StepError> {
-        for (from, receive) in self.posted.drain(..) {
+    fn wait(&mut self, latest: usize, buffers: &mut CallBuffers) -> Result<(), StepError> {
+        for (from, receive) in self.posted.drain(..self.posted.len() - latest).flatten() {
             let message = self.from[from.0 as usize].recv_timeout(Duration::from_secs(120));
             let message = message.or(Err(StepError))?;
             assert_eq!(message.len(), receive.into.len);

@@ -191,12 +191,34 @@ fn each_misuse_of_memory_is_found() {
 }
 
 #[test]
+fn a_wait_that_leaves_a_needed_message_in_flight_is_found() {
+    let fault = verdict("bcast direct_scatter segment=1", 3, |steps| {
+        let wait = steps[1]
+            .iter_mut()
+            .find(|it| matches!(it, Step::WaitAllBut(_)));
+        *wait.unwrap() = Step::WaitAllBut(4);
+    });
+    assert!(
+        matches!(
+            fault,
+            CheckError::Misuse {
+                misuse: Misuse::Overlap,
+                ..
+            }
+        ),
+        "{fault}"
+    );
+}
+
+#[test]
 fn no_message_of_any_algorithm_can_be_lost_unnoticed() {
     let placement = Placement::new([0, 0, 1, 1, 1, 2]);
     for algorithm in candidates() {
         let schedule = record(algorithm, &placement, 0, 7);
         for (rank, program) in schedule.programs.iter().enumerate() {
-            for index in (0..program.steps.len()).filter(|&it| program.steps[it] != Step::Wait) {
+            for index in (0..program.steps.len())
+                .filter(|&it| !matches!(program.steps[it], Step::Wait | Step::WaitAllBut(_)))
+            {
                 let mut broken = schedule.clone();
                 broken.programs[rank].steps.remove(index);
                 assert!(check(&broken, false).is_err(), "{algorithm:?}");

@@ -36,35 +36,58 @@ fn interpret<T: Copy + Default>(
     let mut mail: HashMap<(Rank, Rank), VecDeque<Vec<T>>> = HashMap::new();
     let zip = |a: &[T], b: &[T]| Vec::from_iter(a.iter().zip(b).map(|(&a, &b)| op(a, b)));
 
+    let mut flights = vec![VecDeque::new(); inputs.len()];
     let mut turns: Vec<_> = (0..inputs.len()).collect();
     while left.iter().any(|steps| !steps.is_empty()) {
         rng.shuffle(&mut turns);
         let mut take_turn = |index: usize| {
             let (me, memory) = (Rank(index as u32), &mut memories[index]);
             let mut take = |from| mail.get_mut(&(from, me))?.pop_front();
-            let written = match *left[index].first()? {
-                Step::Wait => None,
-                Step::Send { to, data } => {
-                    let message = memory.get(data).to_vec();
-                    mail.entry((me, to)).or_default().push_back(message);
-                    None
-                }
-                Step::Recv { from, data } => Some((data, take(from)?)),
-                Step::RecvReduce {
-                    from,
-                    own,
-                    into,
-                    order,
-                } => match order {
-                    Order::OwnFirst => Some((into, zip(memory.get(own), &take(from)?))),
-                    Order::MessageFirst => Some((into, zip(&take(from)?, memory.get(own)))),
-                },
-                Step::Copy { from, into } => Some((into, memory.get(from).to_vec())),
+            let (step, flight) = (*left[index].first()?, &mut flights[index]);
+            let latest = match step {
+                Step::Wait => 0,
+                Step::WaitAllBut(latest) => latest,
+                _ => usize::MAX,
             };
-            if let Some((span, values)) = written {
-                memory.get(span).copy_from_slice(&values);
+            let combine = |own: Vec<T>, other: Vec<T>, order| match order {
+                Order::OwnFirst => zip(&own, &other),
+                Order::MessageFirst => zip(&other, &own),
+            };
+            // A receive takes effect as late as it may.
+            if flight.len() > latest {
+                match flight[0] {
+                    Step::Recv { from, data } => memory.get(data).copy_from_slice(&take(from)?),
+                    Step::RecvReduce {
+                        from,
+                        own,
+                        into,
+                        order,
+                    } => {
+                        let values = combine(memory.get(own).to_vec(), take(from)?, order);
+                        memory.get(into).copy_from_slice(&values);
+                    }
+                    _ => {}
+                }
+                return flight.pop_front();
             }
-            left[index].split_off_first()
+            flight.extend(step.message().map(|_| step));
+            match step {
+                Step::Send { to, data } => mail
+                    .entry((me, to))
+                    .or_default()
+                    .push_back(memory.get(data).to_vec()),
+                Step::Copy { from, into } => {
+                    let values = memory.get(from).to_vec();
+                    memory.get(into).copy_from_slice(&values);
+                }
+                Step::Reduce { from, into, order } => {
+                    let values =
+                        combine(memory.get(into).to_vec(), memory.get(from).to_vec(), order);
+                    memory.get(into).copy_from_slice(&values);
+                }
+                _ => {}
+            }
+            left[index].split_off_first().copied()
         };
         let moved = turns.iter().filter_map(|&index| take_turn(index)).count();
         assert!(moved > 0, "deadlock");

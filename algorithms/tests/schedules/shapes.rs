@@ -76,11 +76,44 @@ fn in_two_trees_no_rank_sends_more_than_the_vector() {
 }
 
 #[test]
+fn the_direct_family_sends_no_more_than_the_wire_needs() {
+    for (name, most) in [("bcast", 84), ("reduce", 84), ("allreduce", 2 * 72)] {
+        let schedule = record(
+            algorithm(&format!("{name} direct_scatter segment=1")),
+            &one_node(7),
+            0,
+            84,
+        );
+        assert_eq!(
+            (0..7).map(|rank| receivers(&schedule, rank).len()).max(),
+            Some(most),
+            "{name}"
+        );
+        assert_eq!(
+            rounds(&schedule),
+            1,
+            "only the last wait lets the links run empty"
+        );
+    }
+    for (radix, exchanges) in [(27, 1), (6, 2), (3, 3)] {
+        let schedule = record(
+            algorithm(&format!("allreduce direct radix={radix}")),
+            &one_node(27),
+            0,
+            1,
+        );
+        assert_eq!(rounds(&schedule), exchanges);
+    }
+}
+
+#[test]
 fn only_leaders_use_the_network() {
     let placement = Placement::new((0..12).map(|rank| rank % 3));
     for (name, root, expected) in [
         ("bcast node_leader", 7, vec![7]),
         ("reduce node_leader", 7, vec![0, 2]),
+        ("bcast hierarchical_direct_scatter", 7, vec![0, 2, 7]),
+        ("allreduce hierarchical_direct", 0, vec![0, 1, 2]),
         ("allreduce hierarchical", 0, vec![0, 1, 2]),
         ("allreduce hierarchical_rabenseifner", 0, vec![0, 1, 2]),
     ] {

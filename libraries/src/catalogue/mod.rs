@@ -87,7 +87,7 @@ impl Abilities {
 impl Catalogue {
     /// Without a version of the target's library, it is the catalogue of the newest one.
     pub fn new(target: Target, version: Option<LibraryVersion>) -> Self {
-        let version = version.filter(|version| version.target() == Ok(target));
+        let version = version.filter(|version| version.takes(target));
         let entries = Collective::SWEPT.map(|it| (it.clone(), target.entries(&it, version)));
         Self {
             target,
@@ -163,7 +163,7 @@ impl Catalogue {
     ) -> Result<(), Refusal> {
         if choice.is_default() {
             return Ok(());
-        } else if self.target == Target::BUILTIN {
+        } else if self.target.has_own_algorithms() {
             let resolved = Algorithm::resolve(collective, choice).map(drop);
             return resolved.map_err(|why| Refusal::Parameter(why.to_string()));
         }

@@ -52,6 +52,8 @@ pub struct Exported {
     pub tuned: BTreeSet<Collective>,
     /// The file that goes beside the tuning file, with its text. Jobs need its variable set too.
     pub component_file: Option<(ComponentFile, String)>,
+    /// The table as the shared object reads it, if that runs the algorithms.
+    pub rules: Option<String>,
     /// The variables that switch components off. Jobs need them besides the file.
     pub switches: BTreeMap<String, String>,
     /// Where the file chooses otherwise than the table, and why.
@@ -62,7 +64,7 @@ pub struct Exported {
 
 #[derive(Debug, thiserror::Error)]
 pub enum ExportError {
-    #[error("{0}\n  cause: {1}\n  remedy: keep the defaults there, or tune an earlier version")]
+    #[error("{0}\n  cause: {1}\n  remedy: keep the defaults there, or tune it with --via preload")]
     NoTarget(String, &'static str),
     #[error(
         "the table was fitted to timings of {measured}, not of {wanted}\n  cause: one runtime's timings say nothing about another's algorithms\n  remedy: sweep {wanted} itself, and fit those timings"
@@ -115,11 +117,14 @@ pub fn export(table: &Table, to: Destination) -> Result<Exported, ExportError> {
         existing
             .iter()
             .try_for_each(|old| check_origin(old.source(), to))?;
-        exported.text = existing.map_or_else(|| table.to_yaml(), |old| table.over(&old).to_yaml());
+        let merged = existing.map(|old| table.over(&old));
+        let table = merged.as_ref().unwrap_or(table);
+        exported.text = table.to_yaml();
         exported.tuned = table
             .rules()
             .map(|(collective, _)| collective.clone())
             .collect();
+        target.add_switches(table, &mut exported)?;
         return Ok(exported);
     };
     let mut plans = Plans::new();
@@ -236,16 +241,23 @@ pub fn check_origin(source: &Source, to: Destination) -> Result<(), ExportError>
         (measured.version, "the table comes from"),
         (to.library, "the library is"),
     ] {
-        if let Some((library, Err(cause))) = library.map(|library| (library, library.target())) {
+        if let Some((library, Err(cause))) = library
+            .filter(|it| !it.takes(target))
+            .map(|library| (library, library.target()))
+        {
             return Err(ExportError::NoTarget(format!("{role} {library}"), cause));
         }
     }
-    if let Some(library) = to.library.filter(|library| library.target() != Ok(target)) {
+    if let Some(library) = to.library.filter(|library| !library.takes(target)) {
         return Err(ExportError::OtherLibrary {
             library: library.to_string(),
             target,
         });
-    } else if measured.suits(target, to.library) {
+    }
+    // A table that names an unknown library must not serve every known one.
+    let is_unknown =
+        target == Target::PRELOAD && source.library.is_some() && measured.version.is_none();
+    if measured.suits(target, to.library) && !is_unknown {
         return Ok(());
     }
     Err(ExportError::OtherRuntime {

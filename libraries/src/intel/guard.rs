@@ -1,12 +1,13 @@
 //! What the guard does for Intel MPI.
 
+use std::collections::BTreeSet;
+
 use colltune_preload::plan::PinEffect::{LeavesOut, Stops};
 use colltune_preload::plan::PinSource::Environment;
 use colltune_preload::plan::{Plan, Setting, Value};
 
 use super::adjust::{AdjustValues, PREFIX};
 use crate::formats::export::Exported;
-use crate::mpich;
 use crate::ship::guard::{Guard, UNPINNED, pin};
 
 /// The variables that load a tuning file or start the library's own tuner, under both their names.
@@ -28,8 +29,7 @@ const OTHER_TUNING: [&str; 11] = [
 /// launcher turns its configuration files into variables.
 pub fn guard(exported: &Exported) -> Guard {
     let mut plan = Plan {
-        banner: "Intel(R) MPI Library".into(),
-        abi: mpich::guard::abi(),
+        banner: super::DESCRIPTION.products[0].banner.into(),
         unpinned: UNPINNED.into(),
         size_variables: vec!["PMI_SIZE".into(), "SLURM_STEP_NUM_TASKS".into()],
         pins: (OTHER_TUNING.map(|name| pin(Environment, name, &["0", "none"], Stops))).into(),
@@ -42,23 +42,30 @@ pub fn guard(exported: &Exported) -> Guard {
     };
     let settings = AdjustValues::parse(&exported.text);
     let settings = settings.iter().flat_map(AdjustValues::iter);
-    for setting in settings.filter(|it| plain(&it.variable) && plain(&it.value)) {
-        let variable = &setting.variable;
-        if plan.settings.iter().all(|it| it.variable != *variable) {
-            let names = ["", "_LIST", "_COMPOSITION", "_NETWORK", "_NODE"]
-                .map(|suffix| format!("{variable}{suffix}"));
-            let alias = variable.replace(PREFIX, "MPIR_CVAR_USE_");
-            let leaves_out = |name| pin(Environment, name, &[], LeavesOut(variable.clone()));
-            (plan.pins).extend(names.iter().chain([&alias]).map(|name| leaves_out(name)));
-        }
-        plan.settings.push(Setting {
-            procs: setting.procs.clone(),
-            variable: variable.clone(),
-            value: Value::Text(setting.value.clone()),
-        });
+    plan.settings.extend(
+        settings
+            .filter(|it| plain(&it.variable) && plain(&it.value))
+            .map(|it| Setting {
+                procs: it.procs.clone(),
+                variable: it.variable.clone(),
+                value: Value::Text(it.value.clone()),
+            }),
+    );
+    let tuned = exported
+        .tuned
+        .iter()
+        .map(|it| format!("{PREFIX}{}", it.name().to_uppercase()));
+    for variable in BTreeSet::from_iter(
+        plan.settings
+            .iter()
+            .map(|it| it.variable.clone())
+            .chain(tuned),
+    ) {
+        let names = ["", "_LIST", "_COMPOSITION", "_NETWORK", "_NODE"]
+            .map(|suffix| format!("{variable}{suffix}"));
+        let alias = variable.replace(PREFIX, "MPIR_CVAR_USE_");
+        let leaves_out = |name| pin(Environment, name, &[], LeavesOut(variable.clone()));
+        (plan.pins).extend(names.iter().chain([&alias]).map(|name| leaves_out(name)));
     }
-    Guard {
-        plan,
-        ..Guard::default()
-    }
+    Guard::of(plan)
 }

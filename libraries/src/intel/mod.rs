@@ -28,6 +28,8 @@ static DESCRIPTION: Description = Description {
         name: "intel",
         title: "Intel MPI",
         aliases: &["impi"],
+        banner: "Intel(R) MPI Library",
+        reads_tuning_file: true,
     }],
     deliveries: &[&delivery::AdjustScript],
     file_names: &["libmpi.so.12", "libmpi.so"],

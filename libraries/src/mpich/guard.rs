@@ -2,36 +2,20 @@
 
 use colltune_preload::plan::PinEffect::Stops;
 use colltune_preload::plan::PinSource::{Control, Environment};
-use colltune_preload::plan::{Abi, Handle, Pin, Plan};
+use colltune_preload::plan::{Pin, Plan};
 
-use super::{DEVICE_COLLECTIVES, DEVICE_FILE, PREFIX, TREE_FILE, control};
+use super::{DEVICE_COLLECTIVES, DEVICE_FILE, PREFIX, PRODUCT, TREE_FILE, control};
 use crate::LibraryVersion;
 use crate::formats::export::Exported;
 use crate::ship::guard::{Guard, UNPINNED, pin};
 
-/// MPICH's own ABI, which Intel MPI shares. Under the standard's ABI the symbol is missing.
-pub fn abi() -> Abi {
-    Abi {
-        symbol: "MPIR_Dup_fn".into(),
-        world: Handle::Int(0x4400_0000),
-        null: Handle::Int(0x0400_0000),
-        byte: Handle::Int(0x4c00_010d),
-        bit_or: Handle::Int(0x5800_0008),
-    }
-}
-
 pub fn guard(exported: &Exported, version: Option<LibraryVersion>) -> Guard {
-    let product = version.map_or("MPICH", |version| version.product.title);
-    Guard {
-        plan: Plan {
-            banner: format!("{product} Version:"),
-            abi: abi(),
-            unpinned: UNPINNED.into(),
-            pins: pins(exported),
-            ..Plan::default()
-        },
-        ..Guard::default()
-    }
+    Guard::of(Plan {
+        banner: version.map_or(&PRODUCT, |it| it.product).banner.into(),
+        unpinned: UNPINNED.into(),
+        pins: pins(exported),
+        ..Plan::default()
+    })
 }
 
 /// MPI_T cannot tell a value that was given from the same one by default, but the library copies

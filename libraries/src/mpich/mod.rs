@@ -3,7 +3,7 @@
 mod catalogue;
 mod delivery;
 mod files;
-pub(crate) mod guard;
+mod guard;
 mod tree;
 
 use std::collections::{BTreeMap, BTreeSet};
@@ -23,10 +23,25 @@ use crate::{
 
 pub const MPICH: Target = Target("mpich");
 
+const PRODUCT: Product = Product {
+    name: "mpich",
+    title: "MPICH",
+    aliases: &[],
+    banner: "MPICH Version:",
+    reads_tuning_file: true,
+};
 const MVAPICH: Product = Product {
     name: "mvapich",
     title: "MVAPICH",
-    aliases: &[],
+    banner: "MVAPICH Version:",
+    ..PRODUCT
+};
+const CRAY: Product = Product {
+    name: "craympich",
+    title: "Cray MPICH",
+    banner: "MPI VERSION    : CRAY MPICH version",
+    reads_tuning_file: false,
+    ..PRODUCT
 };
 const PREFIX: &str = "MPIR_CVAR_";
 const TREE_FILE: &str = "MPIR_CVAR_COLL_SELECTION_TUNING_JSON_FILE";
@@ -41,17 +56,17 @@ const SCHEDULE_DUMP: &str = "MPIR_CVAR_COLL_SCHED_DUMP";
 
 static DESCRIPTION: Description = Description {
     title: "MPICH",
-    products: &[
-        Product {
-            name: "mpich",
-            title: "MPICH",
-            aliases: &[],
-        },
-        MVAPICH,
-    ],
+    products: &[PRODUCT, MVAPICH, CRAY],
     deliveries: &[&delivery::TreeFile],
-    file_names: &["libmpich.so.12", "libmpi.so.12", "libmpi.so.0", "libmpi.so"],
-    module_roots: &["MPICH_ROOT", "EBROOTMPICH"],
+    file_names: &[
+        "libmpich.so.12",
+        "libmpi.so.12",
+        "libmpi.so.0",
+        "libmpi.so",
+        "libmpi_gnu.so.12",
+        "libmpi_cray.so.12",
+    ],
+    module_roots: &["MPICH_ROOT", "EBROOTMPICH", "CRAY_MPICH_DIR"],
     launchers: &["mpiexec.mpich", "mpiexec"],
     launcher_banners: &["HYDRA"],
     process_manager: "Hydra",

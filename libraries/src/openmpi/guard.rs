@@ -2,7 +2,7 @@
 
 use colltune_preload::plan::PinEffect::{Outranks, SkipsBarrier, Sleeps, Stops};
 use colltune_preload::plan::PinSource::{Control, GivenControl};
-use colltune_preload::plan::{Abi, Handle, Pin, Plan, Value};
+use colltune_preload::plan::{Pin, Plan, Value};
 
 use super::components::han_module;
 use super::{DYNAMIC_RULES, OPENMPI5, PREFIX, RULES_FILE};
@@ -34,19 +34,11 @@ const FORWARDED: &str = "COLLTUNE_FORWARDED";
 
 pub fn guard(target: Target, exported: &Exported) -> Guard {
     let is_5 = target == OPENMPI5;
-    let handle = |name: &str| Handle::AddressOf(format!("ompi_mpi_{name}"));
     let enable = format!("{PREFIX}{DYNAMIC_RULES}");
     Guard {
-        plan: Plan {
-            banner: "Open MPI v".into(),
+        plans: vec![Plan {
+            banner: super::DESCRIPTION.products[0].banner.into(),
             version: vec![if is_5 { 5 } else { 4 }],
-            abi: Abi {
-                symbol: "ompi_mpi_comm_world".into(),
-                world: handle("comm_world"),
-                null: handle("comm_null"),
-                byte: handle("byte"),
-                bit_or: handle("op_bor"),
-            },
             origin: Some("mca_base_var_get_value".into()),
             // Only variables with this prefix reach other nodes unasked.
             unpinned: format!("OMPI_{UNPINNED}"),
@@ -54,7 +46,7 @@ pub fn guard(target: Target, exported: &Exported) -> Guard {
             settings: vec![for_every_job(&enable, Value::Text("1".into()))],
             pins: pins(is_5, exported),
             ..Plan::default()
-        },
+        }],
         forwarding: if is_5 { forwarding_5() } else { forwarding_4() },
     }
 }

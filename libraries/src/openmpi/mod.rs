@@ -40,6 +40,8 @@ static DESCRIPTION: Description = Description {
         name: "openmpi",
         title: "Open MPI",
         aliases: &["ompi"],
+        banner: "Open MPI v",
+        reads_tuning_file: true,
     }],
     deliveries: &[&RulesFile(OPENMPI4), &RulesFile(OPENMPI5)],
     file_names: &["libmpi.so.40", "libmpi.so.80", "libmpi.so"],

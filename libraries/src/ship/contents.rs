@@ -88,6 +88,9 @@ impl ReleaseFiles {
         if let Some((file, text)) = &exported.component_file {
             files.add(file.name(to.target), text.clone());
         }
+        if let Some(text) = &exported.rules {
+            files.add(colltune_preload::rules::FILE, text.clone());
+        }
         for (name, content) in scripts.files() {
             if let Some(extension) = name.strip_prefix(&format!("{MODULES}/{MODULE}")) {
                 let named = format!("{MODULES}/{}{extension}", manifest.module());

@@ -4,6 +4,7 @@ use std::path::{Path, PathBuf};
 
 use colltune_decision_tables::table::Source;
 use colltune_preload::plan::{self, Pin, PinEffect, PinSource, Plan, Setting, Value, digest};
+use colltune_preload::rules;
 
 use super::ENV;
 use crate::formats::export::{Destination, Exported};
@@ -15,9 +16,9 @@ pub const UNPINNED: &str = "COLLTUNE_UNPINNED";
 /// What a library's folder says about guarding its tables.
 #[derive(Default)]
 pub struct Guard {
-    /// Without the files, and without the variables that the export or
-    /// [`crate::Delivery::file_variable`] names: [`Guard::new`] adds those.
-    pub plan: Plan,
+    /// One for each library that is served. They lack the files, and the variables that the export
+    /// or [`crate::Delivery::file_variable`] names: [`Guard::new`] adds those.
+    pub plans: Vec<Plan>,
     /// What makes the library's launcher hand `LD_PRELOAD` to other nodes, if it does not anyway.
     pub forwarding: Forwarding,
 }
@@ -32,6 +33,40 @@ pub struct Forwarding {
     pub files: Vec<(&'static str, String)>,
 }
 
+impl Forwarding {
+    pub(crate) fn add(&mut self, other: Self) {
+        self.plain_path.extend(other.plain_path);
+        self.other_path.extend(other.other_path);
+        self.files.extend(other.files);
+    }
+
+    /// All that makes ranks preload `file`, from a folder with a plain path or from another.
+    pub fn items(&self, file: &str, is_plain: bool) -> Vec<ListItem> {
+        let item = |variable, in_release, text: &str| ListItem {
+            variable,
+            separator: ':',
+            in_release,
+            text: text.into(),
+        };
+        match is_plain {
+            true => [
+                &[item("LD_PRELOAD", true, &format!("/{file}"))],
+                &self.plain_path[..],
+            ]
+            .concat(),
+            // The loader splits LD_PRELOAD at spaces, but not its search path.
+            false => [
+                &[
+                    item("LD_LIBRARY_PATH", true, ""),
+                    item("LD_PRELOAD", false, file),
+                ],
+                &self.other_path[..],
+            ]
+            .concat(),
+        }
+    }
+}
+
 /// An item that the scripts put first in a variable's list. The other items stay.
 #[derive(Clone)]
 pub struct ListItem {
@@ -44,17 +79,18 @@ pub struct ListItem {
 }
 
 impl Guard {
+    /// For a library whose launcher passes the whole environment on.
+    pub fn of(plan: Plan) -> Self {
+        Self {
+            plans: vec![plan],
+            ..Self::default()
+        }
+    }
+
     /// `None` if the target's runtime is colltune's own, which checks a table itself.
     pub fn new(source: &Source, to: Destination, exported: &Exported) -> Option<Self> {
         let (target, version) = (to.target, to.library.or(Identity::of(source).version));
         let mut guard = target.guard(exported, version)?;
-        let plan = &mut guard.plan;
-        if let Some(LibraryVersion { version, .. }) = version {
-            // Without the library at hand, a table's `Open MPI 5` stands for any 5.x.
-            let given = version.iter().rposition(|&part| part != 0);
-            let parts = to.library.map_or(given.unwrap_or(0) + 1, |_| version.len());
-            plan.version = version[..parts].into();
-        }
         let main = (
             target.file_variable(),
             target.file_name().into(),
@@ -62,14 +98,28 @@ impl Guard {
         );
         let beside = (exported.component_file.iter())
             .map(|(file, text)| (Some(file.variable), file.name(target), text));
-        for (variable, name, text) in [main].into_iter().chain(beside) {
-            plan.files.push((name.clone(), digest(text.as_bytes())));
-            let path = |variable| for_every_job(variable, Value::File(name));
-            plan.settings.extend(variable.map(path));
+        let rules = exported
+            .rules
+            .iter()
+            .map(|text| (None, rules::FILE.into(), text));
+        let files = Vec::from_iter([main].into_iter().chain(beside).chain(rules));
+        for plan in &mut guard.plans {
+            if let Some(LibraryVersion { version, .. }) = version {
+                // Without the library at hand, a table's `Open MPI 5` stands for any 5.x.
+                let given = version.iter().rposition(|&part| part != 0);
+                let parts = to.library.map_or(given.unwrap_or(0) + 1, |_| version.len());
+                plan.version = version[..parts].into();
+            }
+            for (variable, name, text) in &files {
+                plan.files.push((name.clone(), digest(text.as_bytes())));
+                plan.settings
+                    .extend(variable.map(|it| for_every_job(it, Value::File(name.clone()))));
+            }
+            let switches = exported.switches.iter();
+            plan.settings.extend(
+                switches.map(|(name, value)| for_every_job(name, Value::Text(value.clone()))),
+            );
         }
-        let switches = exported.switches.iter();
-        (plan.settings)
-            .extend(switches.map(|(name, value)| for_every_job(name, Value::Text(value.clone()))));
         Some(guard)
     }
 
@@ -80,7 +130,14 @@ impl Guard {
                 colltune_preload::FILE,
                 colltune_preload::SHARED_OBJECT.into(),
             ),
-            (plan::FILE, self.plan.to_text().into_bytes()),
+            (
+                plan::FILE,
+                self.plans
+                    .iter()
+                    .map(Plan::to_text)
+                    .collect::<String>()
+                    .into_bytes(),
+            ),
         ];
         let forwarding =
             (self.forwarding.files.iter()).map(|(name, text)| (*name, text.clone().into()));
@@ -108,9 +165,11 @@ pub fn pin(source: PinSource, name: &str, harmless: &[&str], effect: PinEffect) 
     }
 }
 
-/// The plan of the release in `folder`, if it is whole.
+/// The first plan of the release in `folder`, if all are whole. They all name the same files.
 pub fn read_plan(folder: &Path) -> Option<Plan> {
-    Plan::from_text(&std::fs::read_to_string(folder.join(plan::FILE)).ok()?)
+    Plan::read_all(&std::fs::read_to_string(folder.join(plan::FILE)).ok()?)?
+        .into_iter()
+        .next()
 }
 
 /// The files that every rank must be able to read. Empty for a release without a guard.

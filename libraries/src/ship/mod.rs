@@ -32,8 +32,8 @@ pub use self::disk::create_folder;
 pub use self::history::{roll_back, ship};
 pub use self::release::ReleaseNumber;
 use self::release::{RECORD, ReleaseRecord};
-pub use self::scripts::CHECK_NODES;
 use self::scripts::Scripts;
+pub use self::scripts::{CHECK_NODES, is_plain};
 use crate::formats::Tuning;
 use crate::formats::export::ExportError;
 use crate::formats::lint::{self, LintOptions};
@@ -74,7 +74,12 @@ impl Manifest {
         let library = match self.library.as_deref().and_then(LibraryVersion::parse) {
             Some(library) => {
                 let [major, minor, patch] = library.version;
-                format!("{}-{major}.{minor}.{patch}", library.product.name)
+                let via = if self.target == Target::PRELOAD {
+                    "preload-"
+                } else {
+                    ""
+                };
+                format!("{via}{}-{major}.{minor}.{patch}", library.product.name)
             }
             None => self.target.name().into(),
         };

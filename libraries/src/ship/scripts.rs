@@ -3,6 +3,7 @@
 //! All but the last find the release from their own path, so no path is ever quoted into them.
 //! They resolve every link in it, so that a job stays with the release that it started under.
 
+use std::collections::BTreeSet;
 use std::path::Path;
 
 use colltune_decision_tables::table::Source;
@@ -19,6 +20,14 @@ pub const CHECK_NODES: &str = "COLLTUNE_CHECK_NODES";
 
 /// The characters that neither the dynamic loader nor a launcher's remote shell treats specially.
 const PLAIN: &str = "A-Za-z0-9_./+@-";
+
+/// Whether a path has only those characters.
+pub fn is_plain(path: &Path) -> bool {
+    path.as_os_str()
+        .as_encoded_bytes()
+        .iter()
+        .all(|c| c.is_ascii_alphanumeric() || b"_./+@-".contains(c))
+}
 
 /// What the scripts are written from.
 pub struct Scripts<'a> {
@@ -141,30 +150,20 @@ impl<'a> Scripts<'a> {
             let set = |variable| (language.set)(variable, &path);
             return self.target.file_variable().map(set).unwrap_or_default();
         };
-        let item = |variable, in_release, text: &str| ListItem {
-            variable,
-            separator: ':',
-            in_release,
-            text: text.into(),
-        };
-        let prepend = |own: &[ListItem], forwarding: &[ListItem]| {
+        let prepend = |is_plain| {
             let line = |item: &ListItem| {
                 let value = (language.value)(item.in_release, &item.text);
                 (language.prepend)(item.variable, &value, item.separator)
             };
-            indented(&own.iter().chain(forwarding).map(line).collect::<String>())
+            let items = guard.forwarding.items(colltune_preload::FILE, is_plain);
+            indented(&items.iter().map(line).collect::<String>())
         };
-        let (file, forwarding) = (colltune_preload::FILE, &guard.forwarding);
-        let by_full_path = [item("LD_PRELOAD", true, &format!("/{file}"))];
-        // The loader splits LD_PRELOAD at spaces, but not its search path.
-        let by_search = [
-            item("LD_LIBRARY_PATH", true, ""),
-            item("LD_PRELOAD", false, file),
-        ];
-        (language.by_path)(
-            &prepend(&by_full_path, &forwarding.plain_path),
-            &prepend(&by_search, &forwarding.other_path),
-        ) + &(language.record_unpin)(&guard.plan.unpinned)
+        let unpinned = BTreeSet::from_iter(guard.plans.iter().map(|plan| &*plan.unpinned));
+        (language.by_path)(&prepend(true), &prepend(false))
+            + &unpinned
+                .into_iter()
+                .map(language.record_unpin)
+                .collect::<String>()
     }
 
     fn check(&self) -> String {
@@ -172,7 +171,7 @@ impl<'a> Scripts<'a> {
         let checks = match (&self.guard, self.target.file_variable()) {
             (Some(guard), _) => {
                 let own = guard.files().into_iter().map(|(name, _)| name);
-                let tuning = guard.plan.files.iter().map(|(name, _)| name.clone());
+                let tuning = guard.plans[0].files.iter().map(|(name, _)| name.clone());
                 let names = Vec::from_iter(tuning.chain(own)).join(" ");
                 format!("preloadable\nreadable {names}\nreadable_on_every_node {names}\n")
             }

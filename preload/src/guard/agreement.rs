@@ -7,7 +7,9 @@
 use alloc::format;
 use core::time::Duration;
 
-use crate::library::{Comm, Handles, Library};
+use colltune_mpi::abi::Handle;
+
+use crate::library::Library;
 use crate::system;
 
 /// The variable that sets the timeout, in seconds.
@@ -17,14 +19,13 @@ const POLL: Duration = Duration::from_micros(200);
 
 pub struct Check {
     pub library: Library,
-    pub handles: Handles,
     pub choices: u64,
     pub init_is_barrier: bool,
 }
 
 impl Check {
     /// Ends the job unless every rank of `comm` makes this check with the same choices.
-    pub fn run(&self, comm: Comm) {
+    pub fn run(&self, comm: Handle) {
         let Some((rank, size @ 2..)) = self.library.rank_and_size(comm) else {
             return;
         };
@@ -40,7 +41,7 @@ impl Check {
             waited < timeout
         };
         let mine = [self.choices, !self.choices];
-        let cause = match self.library.or_of_all(&self.handles, comm, mine, wait) {
+        let cause = match self.library.or_of_all(comm, mine, wait) {
             Some(all) if all == mine => return,
             Some(_) => "another rank has another table".into(),
             None => format!(
@@ -53,7 +54,7 @@ impl Check {
              cause: a node cannot read the release, or its ranks got another LD_PRELOAD or other pins\n  \
              remedy: put ship/ where every node reads it, or run without the table; \
              {}=1 makes each rank say what it decided",
-            super::VERBOSE
+            crate::VERBOSE
         ));
         // Hydra drops the output that it has not yet read when a job aborts.
         system::sleep(Duration::from_millis(500));

@@ -1,12 +1,15 @@
 //! Whether this rank gets the table.
 
+use alloc::boxed::Box;
 use alloc::format;
 use alloc::string::String;
 use alloc::vec::Vec;
 
+use colltune_mpi::abi::Handle;
+
 use super::agreement::Check;
 use super::{SERVED, pins};
-use crate::library::{Comm, Handles, Library};
+use crate::library::Library;
 use crate::loader::Object;
 use crate::plan::{self, PinEffect, Plan, Value, digest};
 use crate::{SUBSTITUTE, TUNED, UNPIN_REMEDY, system};
@@ -14,15 +17,16 @@ use crate::{SUBSTITUTE, TUNED, UNPIN_REMEDY, system};
 pub enum Decision {
     /// The release is not for this process, for this reason. That is usual, so nothing is printed.
     Passed(String),
-    Served(Served),
+    Served(Box<Served>),
 }
 
 /// The decision of a rank that runs the release's own library.
 pub struct Served {
     pub library: Library,
-    pub handles: Handles,
-    /// Empty if the rank runs untuned.
+    /// Without these and without rules, the rank runs untuned.
     pub variables: Vec<(String, Vec<u8>)>,
+    /// The text of the rules for our own algorithms.
+    pub rules: Option<String>,
     /// Equal on ranks that make the same choices, wherever their releases lie.
     choices: u64,
     init_is_barrier: bool,
@@ -33,24 +37,22 @@ pub struct Served {
 
 impl Decision {
     pub fn make() -> Self {
-        Self::for_own_library().map_or_else(Self::Passed, Self::Served)
+        Self::for_own_library().map_or_else(Self::Passed, |it| Self::Served(it.into()))
     }
 
     fn for_own_library() -> Result<Served, String> {
         let this = Object::this().ok_or("the guard cannot find itself")?;
-        let path = this.0.as_bytes();
-        let folder = &path[..path.iter().rposition(|&c| c == b'/').map_or(0, |at| at + 1)];
-        let plan = system::read_file(&[folder, plan::FILE.as_bytes()].concat())
-            .and_then(|text| Plan::from_text(str::from_utf8(&text).ok()?))
+        let folder = this.folder();
+        let plans = system::read_file(&[folder, plan::FILE.as_bytes()].concat())
+            .and_then(|text| Plan::read_all(str::from_utf8(&text).ok()?))
             .ok_or_else(|| lacks(folder, plan::FILE))?;
-        let library = Library::find().ok_or("the process has no MPI library")?;
+        let library = Library::find()?;
         let banner = library.banner().unwrap_or_default();
-        if !plan.serves(&banner) {
+        let Some(plan) = plans.iter().find(|plan| plan.serves(&banner)) else {
             let banner = banner.split([',', '\n']).next().unwrap_or_default();
             let banner: Vec<_> = banner.split_whitespace().collect();
             return Err(format!("the table is not for {}", banner.join(" ")));
-        }
-        let handles = (library.handles(&plan.abi)).ok_or("the library has an unknown ABI")?;
+        };
         if system::variable(SERVED).is_some() {
             return Err("a release earlier in LD_PRELOAD serves this library".into());
         }
@@ -59,14 +61,14 @@ impl Decision {
         }
         let mut served = Served {
             library,
-            handles,
+            rules: None,
             variables: Vec::new(),
             choices: 0,
             init_is_barrier: true,
             notes: Vec::new(),
             reported: false,
         };
-        if let Err(cause) = served.choose(&plan, folder) {
+        if let Err(cause) = served.choose(plan, folder) {
             served.variables.clear();
             served.notes = [format!("this job runs untuned, since {cause}")].into();
         }
@@ -77,7 +79,7 @@ impl Decision {
         match self {
             Self::Passed(cause) => format!("this job runs untuned, since {cause}"),
             Self::Served(served) => {
-                let first = match (served.variables.is_empty(), served.notes.is_empty()) {
+                let first = match (!served.is_tuned(), served.notes.is_empty()) {
                     (false, _) => Some(TUNED.into()),
                     (true, true) => Some("the table has nothing for a job of this size".into()),
                     (true, false) => None,
@@ -105,7 +107,12 @@ impl Served {
         }
         let procs = (plan.size_variables.iter()).find_map(|name| system::number(name));
         let mut settings: Vec<_> = plan.settings.iter().filter(|s| s.is_for(procs)).collect();
-        if settings.is_empty() {
+        let rules = plan
+            .rules
+            .as_ref()
+            .and_then(|name| String::from_utf8(system::read_file(&path(name))?).ok());
+        let rules = rules.filter(|text| !text.is_empty());
+        if settings.is_empty() && rules.is_none() {
             return Ok(());
         }
 
@@ -157,12 +164,25 @@ impl Served {
             };
             self.variables.push((setting.variable.clone(), value));
         }
-        self.choices = digest(&choices);
+        (self.choices, self.rules) = (digest(&choices), rules);
         Ok(())
     }
 
+    fn is_tuned(&self) -> bool {
+        !self.variables.is_empty() || self.rules.is_some()
+    }
+
+    /// All ranks call it together, once they are known to have the same rules.
+    pub fn start_rules(&mut self) {
+        if let Some(Err(cause)) = self.rules.as_deref().map(crate::run::start) {
+            self.rules = None;
+            self.notes
+                .push(format!("this job runs untuned, since {cause}"));
+        }
+    }
+
     /// Prints the notes, once and on the first rank alone.
-    pub fn report(&mut self, comm: Comm) {
+    pub fn report(&mut self, comm: Handle) {
         let is_first = || matches!(self.library.rank_and_size(comm), Some((0, _)));
         if !self.reported && !self.notes.is_empty() && is_first() {
             self.notes.iter().for_each(|note| system::say(note));
@@ -172,9 +192,8 @@ impl Served {
 
     /// The check that the other ranks have the table too, if this one has.
     pub fn check(&self) -> Option<Check> {
-        (!self.variables.is_empty()).then(|| Check {
+        self.is_tuned().then(|| Check {
             library: self.library.clone(),
-            handles: self.handles,
             choices: self.choices,
             init_is_barrier: self.init_is_barrier,
         })

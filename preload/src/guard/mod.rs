@@ -11,12 +11,12 @@ use alloc::ffi::CString;
 use alloc::vec::Vec;
 use core::ffi::c_int;
 
-use self::decision::Decision;
-use crate::library::{Comm, Handles};
-use crate::system::{self, Lock};
+use colltune_mpi::abi::Handle;
 
-/// With 1, every rank prints what its guard decided.
-const VERBOSE: &str = "COLLTUNE_VERBOSE";
+use self::decision::Decision;
+use crate::VERBOSE;
+use crate::library::Library;
+use crate::system::{self, Lock};
 
 /// Set while the library starts under a guard that serves it. Of several releases for one library,
 /// the first in `LD_PRELOAD` thus decides alone.
@@ -42,10 +42,12 @@ pub fn start_world(call: impl Fn() -> c_int) -> c_int {
             && code == 0
             && served.library.is_initialized()
         {
-            served.report(served.handles.world);
+            let world = served.library.abi.comm_world;
             if let Some(check) = served.check() {
-                check.run(served.handles.world);
+                check.run(world);
             }
+            served.start_rules();
+            served.report(world);
             state.world_agrees = true;
         }
         code
@@ -56,15 +58,19 @@ pub fn start_world(call: impl Fn() -> c_int) -> c_int {
 
 /// Runs a call that starts MPI, or its tools interface, on this rank alone.
 pub fn start_locally(call: impl Fn() -> c_int) -> c_int {
-    (STATE.with(|state| under_decision(state, &call))).unwrap_or_else(&call)
+    let guarded = || STATE.with(|state| under_decision(state, &call));
+    (!cfg!(profiler))
+        .then(guarded)
+        .flatten()
+        .unwrap_or_else(&call)
 }
 
 /// A program that uses sessions may have no world, so its ranks compare their decisions on each
-/// communicator that they make from a group.
-pub fn check_session(made: impl FnOnce(&Handles) -> Option<Comm>) {
+/// communicator that they make from a group. Our own algorithms run only where there is a world.
+pub fn check_session(made: impl FnOnce(&Library) -> Option<Handle>) {
     let prepare = |state: &mut State| match &mut state.decision {
-        Some(Decision::Served(served)) if !state.world_agrees => {
-            let comm = made(&served.handles)?;
+        Some(Decision::Served(served)) if !state.world_agrees && served.rules.is_none() => {
+            let comm = made(&served.library)?;
             served.report(comm);
             Some((served.check()?, comm))
         }

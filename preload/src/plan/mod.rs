@@ -7,7 +7,7 @@ use alloc::string::String;
 use alloc::vec::Vec;
 use core::ops::RangeInclusive;
 
-/// The plan's name in a release.
+/// The file of a release that holds a plan for each library that it serves.
 pub const FILE: &str = "guard.txt";
 
 #[derive(Clone, Debug, Default, PartialEq)]
@@ -16,7 +16,6 @@ pub struct Plan {
     pub banner: String,
     /// The leading parts of the version. With none, any version is served.
     pub version: Vec<u32>,
-    pub abi: Abi,
     /// A function `int f(int index, void *, int *origin, void *)` of the library, which stores an
     /// origin other than 0 for a control variable that anybody has set.
     pub origin: Option<String>,
@@ -29,32 +28,10 @@ pub struct Plan {
     pub size_variables: Vec<String>,
     /// The files that must lie beside the plan, each with the [`digest`] of its content.
     pub files: Vec<(String, u64)>,
+    /// The one of them that holds [`crate::rules`], for a table of colltune's own algorithms.
+    pub rules: Option<String>,
     pub settings: Vec<Setting>,
     pub pins: Vec<Pin>,
-}
-
-/// How to recognise an ABI, and the few of its handles that the guard needs.
-#[derive(Clone, Debug, Default, PartialEq)]
-pub struct Abi {
-    /// A symbol that the library has under this ABI alone.
-    pub symbol: String,
-    pub world: Handle,
-    /// `MPI_COMM_NULL`.
-    pub null: Handle,
-    pub byte: Handle,
-    pub bit_or: Handle,
-}
-
-#[derive(Clone, Debug, PartialEq)]
-pub enum Handle {
-    Int(u32),
-    AddressOf(String),
-}
-
-impl Default for Handle {
-    fn default() -> Self {
-        Self::Int(0)
-    }
 }
 
 /// A variable that the library gets while it starts.

@@ -6,9 +6,8 @@
 use alloc::string::{String, ToString};
 use alloc::vec::Vec;
 use alloc::{format, vec};
-use core::fmt;
 
-use super::{Abi, Handle, Pin, PinEffect, PinSource, Plan, Setting, Value, digest};
+use super::{Pin, PinEffect, PinSource, Plan, Setting, Value, digest};
 
 const TITLE: &str = "colltune guard plan, version 1";
 
@@ -21,28 +20,29 @@ const SOURCES: [(PinSource, &str); 3] = [
 impl Plan {
     /// No field may hold a tab or a line break.
     pub fn to_text(&self) -> String {
-        let Abi {
-            symbol,
-            world,
-            null,
-            byte,
-            bit_or,
-        } = &self.abi;
         let version: Vec<_> = self.version.iter().map(u32::to_string).collect();
         let mut lines = vec![
             TITLE.into(),
             format!("serves\t{}\t{}", self.banner, version.join(".")),
-            format!("abi\t{symbol}\t{world}\t{null}\t{byte}\t{bit_or}"),
             format!("unpinned\t{}", self.unpinned),
         ];
         lines.extend(self.origin.iter().map(|name| format!("origin\t{name}")));
         lines.extend((self.forwarded.iter()).map(|(by, mark)| format!("forwarded\t{by}\t{mark}")));
         lines.extend((self.size_variables.iter()).map(|name| format!("size\t{name}")));
         lines.extend((self.files.iter()).map(|(name, digest)| format!("file\t{name}\t{digest:x}")));
+        lines.extend(self.rules.iter().map(|name| format!("rules\t{name}")));
         lines.extend(self.settings.iter().map(setting_line));
         lines.extend(self.pins.iter().map(pin_line));
         let body = lines.join("\n");
         format!("{body}\nend\t{:x}\n", digest(body.as_bytes()))
+    }
+
+    /// Plans that follow each other.
+    pub fn read_all(text: &str) -> Option<Vec<Self>> {
+        let plans = text.strip_prefix(TITLE)?.split(TITLE);
+        plans
+            .map(|rest| Self::from_text(&format!("{TITLE}{rest}")))
+            .collect()
     }
 
     /// `None` unless `text` is just as [`Self::to_text`] wrote it.
@@ -64,15 +64,7 @@ impl Plan {
                 self.version = parts.map(|part| part.parse().ok()).collect::<Option<_>>()?;
                 self.banner = banner.into();
             }
-            ["abi", symbol, world, null, byte, bit_or] => {
-                self.abi = Abi {
-                    symbol: symbol.into(),
-                    world: handle(world)?,
-                    null: handle(null)?,
-                    byte: handle(byte)?,
-                    bit_or: handle(bit_or)?,
-                }
-            }
+            ["rules", name] => self.rules = Some(name.into()),
             ["unpinned", name] => self.unpinned = name.into(),
             ["origin", name] => self.origin = Some(name.into()),
             ["forwarded", by, mark] => self.forwarded = Some((by.into(), mark.into())),
@@ -99,22 +91,6 @@ impl Plan {
         }
         Some(())
     }
-}
-
-impl fmt::Display for Handle {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        match self {
-            Self::Int(value) => write!(f, "{value:#x}"),
-            Self::AddressOf(symbol) => write!(f, "&{symbol}"),
-        }
-    }
-}
-
-fn handle(text: &str) -> Option<Handle> {
-    Some(match text.strip_prefix('&') {
-        Some(symbol) => Handle::AddressOf(symbol.into()),
-        None => Handle::Int(u32::from_str_radix(text.strip_prefix("0x")?, 16).ok()?),
-    })
 }
 
 fn setting_line(setting: &Setting) -> String {

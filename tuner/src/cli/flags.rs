@@ -11,7 +11,7 @@ use colltune_libraries::TargetName;
 use colltune_models::fit::Model;
 
 use crate::cluster::scheduler::BatchOptions;
-use crate::cluster::{RuntimeName, RuntimeSettings, TimeSpan};
+use crate::cluster::{RuntimeName, RuntimeSettings, TimeSpan, Via};
 use crate::workflow::export::named_library;
 use crate::workflow::fit::{FitSettings, Percent};
 use crate::workflow::sweep::{
@@ -38,6 +38,9 @@ pub struct RuntimeFlags {
     /// simgrid:PLATFORM.xml [default: auto, the MPI whose launcher is on PATH, else builtin]
     #[arg(long, value_name = "NAME")]
     runtime: Option<RuntimeName>,
+    /// Whose algorithms an MPI library runs: native, its own, or preload, colltune's [default: native]
+    #[arg(long, value_name = "WAY")]
+    via: Option<Via>,
     /// The launcher with any flags of its own, such as "mpirun --mca btl tcp,self" or srun;
     /// colltune adds the rank counts
     #[arg(long, value_name = "CMD")]
@@ -60,7 +63,7 @@ pub struct RuntimeFlags {
     timeout: Option<TimeSpan>,
 }
 
-into_settings!(RuntimeFlags => RuntimeSettings: runtime launcher library transport hostfile timeout);
+into_settings!(RuntimeFlags => RuntimeSettings: runtime via launcher library transport hostfile timeout);
 
 /// The flags that name an installed library, for a command that starts no ranks.
 #[derive(clap::Args, Clone)]
@@ -91,7 +94,7 @@ impl From<LibraryFlags> for RuntimeSettings {
 /// The flags that say how to read a library's own tuning file.
 #[derive(clap::Args)]
 pub struct TuningFileFlags {
-    /// Whose file it is: builtin, openmpi, openmpi4, openmpi5, mpich, mvapich or intel [default: told from its content]
+    /// Whose file it is: builtin, preload, openmpi, openmpi4, openmpi5, mpich, mvapich or intel [default: told from its content]
     #[arg(long = "for", value_name = "TARGET")]
     target: Option<TargetName>,
     #[command(flatten)]
@@ -169,7 +172,7 @@ pub struct FitFlags {
     /// [default: follows the noise]
     #[arg(long, value_name = "PERCENT")]
     min_gain: Option<Percent>,
-    /// Choose only what this target can run safely and its format can say: builtin, openmpi,
+    /// Choose only what this target can run safely and its format can say: builtin, preload, openmpi,
     /// openmpi4, openmpi5, mpich, mvapich or intel [default: the timings' runtime]
     #[arg(long = "for", value_name = "TARGET")]
     target: Option<TargetName>,

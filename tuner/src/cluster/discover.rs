@@ -5,10 +5,12 @@ use std::time::Duration;
 
 use anyhow::{Context, Result, bail, ensure};
 use colltune_algorithms::Transport;
-use colltune_libraries::TargetName;
+use colltune_libraries::{Target, TargetName};
 use colltune_models::run::HIDDEN;
 
-use super::{Cluster, Launcher, Runtime, RuntimeName, RuntimeSettings, WrongLauncher, library};
+use super::{
+    Cluster, Launcher, Runtime, RuntimeName, RuntimeSettings, Via, WrongLauncher, library,
+};
 use crate::cluster::hosts::{NamedHosts, Pool};
 
 const DEFAULT_TIMEOUT: Duration = Duration::from_secs(20);
@@ -55,7 +57,8 @@ impl Cluster {
             .as_deref()
             .map(launcher_words)
             .transpose()?;
-        let runtime = Runtime::find(settings, given.as_deref().unwrap_or_default())?;
+        let runtime = Runtime::find(settings, given.as_deref().unwrap_or_default())?
+            .via(settings.via.unwrap_or_default())?;
         let mut given = given.map(Launcher::new);
         let in_launcher = Vec::from_iter(std::iter::from_fn(|| given.as_mut()?.take_hosts()));
         // A list picks from a file, as it does for the launchers.
@@ -95,6 +98,22 @@ impl Cluster {
 }
 
 impl Runtime {
+    fn via(self, via: Via) -> Result<Self> {
+        match (self, via) {
+            (Self::Mpi(library), Via::Preload) => Ok(Self::Mpi(library.via_preload().into())),
+            (Self::Mpi(library), Via::Native) => match library.untunable() {
+                Some(cause) => bail!("{library} {cause}\n  remedy: tune it with --via preload"),
+                None => Ok(Self::Mpi(library)),
+            },
+            (Self::Builtin { .. }, Via::Preload) => {
+                bail!(
+                    "--via preload needs an MPI library\n  remedy: load its module, or name it with --runtime or --library"
+                )
+            }
+            (builtin, Via::Native) => Ok(builtin),
+        }
+    }
+
     /// `launcher` may be empty.
     fn find(settings: &RuntimeSettings, launcher: &[String]) -> Result<Self> {
         let builtin = Self::Builtin {
@@ -106,6 +125,9 @@ impl Runtime {
         };
         match settings.runtime.clone().unwrap_or_default() {
             RuntimeName::Target(name) if name == TargetName::BUILTIN => Ok(builtin),
+            RuntimeName::Target(TargetName::Target(Target::PRELOAD)) => bail!(
+                "preload is no runtime\n  remedy: give --via preload, and name the MPI library with --runtime"
+            ),
             RuntimeName::Target(name) => {
                 if !matches!(settings.transport, None | Some(Transport::Tcp)) {
                     log::warn!(

@@ -3,8 +3,8 @@
 use std::fmt;
 use std::process::Command;
 
+use colltune_libraries::Library;
 use colltune_libraries::launcher::LaunchRequest;
-use colltune_libraries::{Library, Target};
 
 use crate::cluster::hosts::{NamedHosts, Pool};
 use crate::cluster::scheduler::{Host, JobStep, SchedulerLauncher, launcher_named};
@@ -52,7 +52,7 @@ impl Launcher {
     pub fn command(
         &self,
         pool: &Pool,
-        target: Target,
+        library: Option<&'static dyn Library>,
         placement: &[Host],
         environment: &Environment,
     ) -> Command {
@@ -61,7 +61,7 @@ impl Launcher {
         apply(environment, &mut command);
         if let Dialect::Scheduler(own) = self.dialect {
             let step = JobStep {
-                target,
+                library,
                 placement,
                 names_hosts: !pool.is_this_machine() && self.takes_hosts(),
                 oversubscribed: pool.is_oversubscribed(placement),

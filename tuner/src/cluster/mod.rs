@@ -20,6 +20,7 @@ use std::time::Duration;
 use anyhow::{Context, Result, ensure};
 use colltune_algorithms::LocalJob;
 use colltune_decision_tables::Nodes;
+use colltune_libraries::Installation;
 use itertools::{Itertools, chain};
 
 use crate::cluster::hosts::Pool;
@@ -31,7 +32,7 @@ pub use job::{Job, LaunchLost};
 pub use launcher::{Launcher, apply};
 pub use process::Processes;
 pub use runtime::Runtime;
-pub use settings::{RuntimeName, RuntimeSettings, TimeSpan};
+pub use settings::{RuntimeName, RuntimeSettings, TimeSpan, Via};
 pub use signals::Stop;
 
 /// A launcher that starts many jobs of one rank, where one job of many was asked for.
@@ -177,9 +178,12 @@ impl Cluster {
         let (Some(launcher), Some(suspects)) = (&self.launcher, self.placement(layout)) else {
             return Ok(DeadHosts::default());
         };
-        let (pool, target) = (&self.pool, self.runtime.target());
+        let (pool, library) = (
+            &self.pool,
+            self.runtime.library().map(Installation::library),
+        );
         let dead = pool.clone().remove_dead(&suspects, |hosts| {
-            launcher.command(pool, target, hosts, &Environment::new())
+            launcher.command(pool, library, hosts, &Environment::new())
         });
         signals::check()?;
         Ok(DeadHosts(dead))
@@ -248,8 +252,12 @@ impl Cluster {
             };
         };
         if let Some(launcher) = &self.launcher {
-            let mut command =
-                launcher.command(&self.pool, self.runtime.target(), &placement, environment);
+            let mut command = launcher.command(
+                &self.pool,
+                self.runtime.library().map(Installation::library),
+                &placement,
+                environment,
+            );
             as_worker(command.arg(program));
             command.args((!launcher.binds()).then_some("--bind"));
             return Ok(vec![command]);

@@ -25,6 +25,11 @@ impl Runtime {
         }
     }
 
+    /// The library, if it runs its own algorithms.
+    pub fn native(&self) -> Option<&Installation> {
+        self.library().filter(|it| !it.is_via_preload())
+    }
+
     pub fn target(&self) -> Target {
         self.library().map_or(Target::BUILTIN, Installation::target)
     }
@@ -41,12 +46,13 @@ impl Runtime {
             let known = Collective::SWEPT.map(String::from).join(", ");
             bail!("colltune cannot sweep `{collective}`; the collectives are {known}");
         }
-        match self {
-            Self::Mpi(library) => library.candidates(collective),
-            Self::Builtin { .. } if Kind::of(collective).is_some() => {
-                Ok(algo::candidates(collective))
+        match self.native() {
+            Some(library) => library.candidates(collective),
+            None if Kind::of(collective).is_some() => Ok(algo::candidates(collective)),
+            None if self.library().is_some() => {
+                bail!("--via preload has bcast, reduce and allreduce, but no {collective}")
             }
-            Self::Builtin { .. } => {
+            None => {
                 bail!("the built-in runtime has bcast, reduce and allreduce, but no {collective}")
             }
         }
@@ -55,13 +61,13 @@ impl Runtime {
     /// Whether forcing `choice` in `cell` runs it, rather than a substitute or an error.
     pub fn runs_as_named(&self, collective: &Collective, choice: &Choice, cell: Cell) -> bool {
         let element = Element::of(collective, cell.bytes).size();
-        match self {
+        match self.native() {
             _ if choice.is_default() => true,
-            Self::Mpi(library) => library
+            Some(library) => library
                 .catalogue
                 .fallback(collective, choice, cell, Bytes(element as u64))
                 .is_none(),
-            Self::Builtin { .. } => Algorithm::resolve(collective, choice)
+            None => Algorithm::resolve(collective, choice)
                 .is_ok_and(|algorithm| algorithm.runs_as_named(cell, element)),
         }
     }
@@ -114,7 +120,7 @@ impl Runtime {
         swept: &[Collective],
         layout: Layout,
     ) -> Result<Forcing> {
-        let Self::Mpi(library) = self else {
+        let Some(library) = self.native() else {
             return Ok(Forcing {
                 switch: Switch::Builtin(choice.clone()),
                 ..Forcing::default()
@@ -142,6 +148,7 @@ impl fmt::Display for Runtime {
             Self::Builtin {
                 transport: Some(transport),
             } => write!(f, "the built-in runtime over {transport}"),
+            Self::Mpi(library) if library.is_via_preload() => write!(f, "{library} via preload"),
             Self::Mpi(library) => library.fmt(f),
         }
     }

@@ -14,11 +14,34 @@ use serde::{Serialize, Serializer};
 #[serde(rename_all = "kebab-case")]
 pub struct RuntimeSettings {
     pub runtime: Option<RuntimeName>,
+    pub via: Option<Via>,
     pub launcher: Option<String>,
     pub library: Option<PathBuf>,
     pub transport: Option<Transport>,
     pub hostfile: Option<PathBuf>,
     pub timeout: Option<TimeSpan>,
+}
+
+/// The value of `--via`: whose algorithms an MPI library runs.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, strum::Display)]
+#[serde(rename_all = "lowercase")]
+#[strum(serialize_all = "lowercase")]
+pub enum Via {
+    #[default]
+    Native,
+    Preload,
+}
+
+impl FromStr for Via {
+    type Err = &'static str;
+
+    fn from_str(text: &str) -> Result<Self, Self::Err> {
+        let named = |via: &Self| via.to_string().eq_ignore_ascii_case(text.trim());
+        [Self::Native, Self::Preload]
+            .into_iter()
+            .find(named)
+            .ok_or("it is native or preload")
+    }
 }
 
 /// The value of `--runtime`.

@@ -34,6 +34,6 @@ pub enum Switch {
     Untouched,
     /// MPI_T control variables with their values as text. All others keep the launch's values.
     Variables(Vec<(String, String)>),
-    /// One of the built-in runtime's algorithms.
+    /// One of colltune's own algorithms, in the built-in runtime or inside a library.
     Builtin(Choice),
 }

@@ -64,6 +64,11 @@ pub trait Backend {
     /// Sends and receives at once.
     fn exchange(&mut self, to: u32, out: &[u8], from: u32, into: &mut [u8]) -> Result<()>;
 
+    /// Sets up what a candidate needs of the whole launch. Every rank calls it.
+    fn provide_for(&mut self, _switch: &Switch) -> Result<()> {
+        Ok(())
+    }
+
     /// Makes collectives run on `members`, in their order, of which rank 0 is first, and forgets what was
     /// prepared. Every rank of the launch calls it. Only members call the methods below.
     fn select(&mut self, members: &[u32]) -> Result<()>;

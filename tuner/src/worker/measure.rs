@@ -29,6 +29,9 @@ const HEARTBEAT: Nanos = 500_000_000;
 impl Serve for MeasureCell {
     fn run(self, worker: &mut Worker) -> Result<Option<Self::Reply>> {
         let (backend, clock) = worker.backend_and_clock();
+        for candidate in &self.candidates {
+            backend.provide_for(&candidate.switch)?;
+        }
         backend.select(&self.members)?;
         let Some(group) = RankGroup::of(backend, &self.members) else {
             return Ok(None);

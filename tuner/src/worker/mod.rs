@@ -12,6 +12,7 @@ mod group;
 mod measure;
 mod mpi;
 mod observe;
+mod own_algorithms;
 mod rank;
 mod safety;
 pub mod simulator;

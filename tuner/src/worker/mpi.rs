@@ -3,13 +3,17 @@
 use std::ffi::c_int;
 use std::path::Path;
 
-use anyhow::{Context, Result, bail};
+use anyhow::{Context, Result, bail, ensure};
 use colltune_decision_tables::Collective;
 
+use super::own_algorithms::{OwnAlgorithms, forcing_rules};
 use super::yielding::YieldTimer;
 use super::{Backend, CollectiveCall, Prepared, Worker, WorkerRuntime};
 use crate::protocol::{Element, Switch};
-use colltune_mpi::{Comm, Exchange, Loaded, Mpi, Reduction, Tools, to_int};
+use colltune_mpi::{
+    Comm, Exchange, Loaded, Mpi, Reduction, Tools, ask_object, ask_preload, to_int,
+};
+use colltune_preload::LAST_CHOICE;
 
 type Controls = Vec<(String, i32)>;
 
@@ -18,6 +22,8 @@ type Controls = Vec<(String, i32)>;
 struct CandidateComm {
     comm: Comm,
     controls: Controls,
+    /// For one of colltune's own algorithms.
+    rules: Option<String>,
     /// A refused call may leave messages behind, which must not reach the communicator that
     /// would take this one's place.
     tainted: bool,
@@ -28,6 +34,7 @@ pub struct MpiBackend {
     /// Opened on first use: it slows a start, and unmodified jobs run without it.
     tools: Option<Tools>,
     timer: Option<YieldTimer>,
+    own: Option<OwnAlgorithms>,
     /// The selected ranks, on a communicator that no forcing has touched.
     members: Option<Comm>,
     candidates: Vec<CandidateComm>,
@@ -45,6 +52,7 @@ impl MpiBackend {
             mpi: Loaded::open(library)?.init()?,
             tools: None,
             timer: None,
+            own: None,
             members: None,
             candidates: Vec::new(),
             active: 0,
@@ -62,10 +70,16 @@ impl MpiBackend {
     }
 
     /// Makes `switch` the active candidate on `members`, and says whether this rank is one.
-    pub fn enter(&mut self, members: &[u32], switch: &Switch) -> Result<bool> {
+    pub fn enter(
+        &mut self,
+        members: &[u32],
+        switch: &Switch,
+        collective: &Collective,
+    ) -> Result<bool> {
+        self.provide_for(switch)?;
         self.select(members)?;
         if self.members.is_some() {
-            let candidate = self.add(switch)?;
+            let candidate = self.prepare(switch, collective)?;
             self.activate(candidate)?;
         }
         Ok(self.members.is_some())
@@ -85,6 +99,14 @@ impl MpiBackend {
     /// The active candidate's communicator.
     pub fn comm(&self) -> &Comm {
         &self.candidates[self.active].comm
+    }
+
+    /// The algorithm that colltune's shared object ran in this rank's latest collective.
+    pub fn last_choice(&self) -> Option<String> {
+        match &self.own {
+            Some(own) => ask_object(&own.path, LAST_CHOICE),
+            None => ask_preload(LAST_CHOICE),
+        }
     }
 
     /// Says that a call on the active candidate went wrong.
@@ -109,12 +131,11 @@ impl MpiBackend {
         Ok(())
     }
 
-    fn add(&mut self, switch: &Switch) -> Result<Prepared> {
+    fn add(&mut self, switch: &Switch, rules: Option<String>) -> Result<Prepared> {
         let number = |(name, value): &(String, String)| anyhow::Ok((name.clone(), value.parse()?));
         let controls = match switch {
-            Switch::Untouched => Controls::new(),
+            Switch::Untouched | Switch::Builtin(_) => Controls::new(),
             Switch::Variables(variables) => variables.iter().map(number).collect::<Result<_>>()?,
-            Switch::Builtin(choice) => bail!("{choice} belongs to the built-in runtime"),
         };
         // MPICH makes a communicator with its own collectives, which must not be the forced ones.
         let at_creation = self
@@ -127,8 +148,13 @@ impl MpiBackend {
         let comm = members
             .subset(&everyone)?
             .context("a member was left out")?;
+        let comm = match self.own.as_ref().filter(|_| rules.is_some()) {
+            Some(own) => own.object.take(comm),
+            None => comm,
+        };
         self.candidates.push(CandidateComm {
             comm,
+            rules,
             controls,
             tainted: false,
         });
@@ -236,22 +262,48 @@ impl Backend for MpiBackend {
             .swap(to as usize, out, from as usize, into)?)
     }
 
+    fn provide_for(&mut self, switch: &Switch) -> Result<()> {
+        if matches!(switch, Switch::Builtin(_)) && self.own.is_none() {
+            self.own = Some(OwnAlgorithms::load(&self.mpi)?);
+        }
+        Ok(())
+    }
+
     fn select(&mut self, members: &[u32]) -> Result<()> {
         self.forget()?;
         self.members = self.mpi.world().subset(members)?;
         Ok(())
     }
 
-    fn prepare(&mut self, switch: &Switch, _: &Collective) -> Result<Prepared> {
-        self.add(switch)
+    fn prepare(&mut self, switch: &Switch, collective: &Collective) -> Result<Prepared> {
+        let rules = match switch {
+            Switch::Builtin(choice) if !choice.is_default() => {
+                Some(forcing_rules(collective, choice)?)
+            }
+            _ => None,
+        };
+        self.add(switch, rules)
     }
 
     fn activate(&mut self, Prepared(index): Prepared) -> Result<()> {
         self.active = index;
+        if let Some((own, rules)) = self
+            .own
+            .as_ref()
+            .filter(|it| it.can_run)
+            .zip(self.candidates[index].rules.as_ref())
+        {
+            own.object.set_rules(rules);
+        }
         self.set(&self.candidates[index].controls.clone())
     }
 
     fn call(&mut self, call: &CollectiveCall, input: &[u8], output: &mut [u8]) -> Result<()> {
+        ensure!(
+            self.candidates[self.active].rules.is_none()
+                || self.own.as_ref().is_some_and(|it| it.can_run),
+            "the shared object passes every call on"
+        );
         if call.collective == Collective::ReduceScatter {
             self.update_shares(call.count)?;
         }

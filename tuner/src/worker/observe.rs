@@ -46,16 +46,20 @@ impl Serve for ObserveCall {
                 Switch::Variables([&forced[..], more].concat())
             }
             (Sign::Prints(controls), _) => Switch::Variables(controls.clone()),
-            (Sign::Refusal(_) | Sign::Operands, switch) => switch.clone(),
+            (Sign::Refusal(_) | Sign::Operands | Sign::Names(_), switch) => switch.clone(),
         };
-        if !backend.enter(&self.members, &switch)? {
+        if !backend.enter(&self.members, &switch, &self.collective)? {
             return Ok(None);
         }
         let blocks = key_factor(&self.collective, Procs(self.members.len() as u32));
         let input = vec![0u32; (self.bytes.0 * blocks).div_ceil(4) as usize];
         let mut output = input.clone();
         let mut marked = true;
-        for _ in 0..CALLS {
+        for _ in 0..if matches!(self.sign, Sign::Names(_)) {
+            1
+        } else {
+            CALLS
+        } {
             OPERANDS.take();
             marked &= self.shows_sign(backend, cast_slice(&input), cast_slice_mut(&mut output))?;
         }
@@ -84,6 +88,8 @@ impl ObserveCall {
                         class, .. }) if *class == wanted
                 ))
             }
+            Sign::Names(ref wanted) => Ok(backend.call(&call, input, output).is_ok()
+                && backend.last_choice().as_ref() == Some(wanted)),
             Sign::Prints(_) => prints(|| backend.call(&call, input, output)),
             Sign::Operands => {
                 let (comm, count) = (backend.comm(), input.len() / 4);

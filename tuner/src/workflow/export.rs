@@ -48,9 +48,9 @@ pub fn resolve(
         measured.version.is_some() || matches!(measured.name, Some(Ok(TargetName::Target(_))));
     let needed =
         to.target(None).needs_library_file() || to.targets().len() > 1 && !version_is_known;
-    let library = match to.library() {
-        Some(_) => named_library(settings, needed.then_some(to))?,
-        None => None,
+    let library = match to == TargetName::BUILTIN {
+        false => named_library(settings, needed.then_some(to))?,
+        true => None,
     };
     check_product(to, library.as_ref())?;
     let likely = library.as_ref().map(Installation::target);
@@ -75,7 +75,7 @@ pub fn write_file(
     library: Option<&Installation>,
     out: &Path,
 ) -> Result<Exported> {
-    let kind = match target == Target::BUILTIN {
+    let kind = match target.has_own_algorithms() {
         true => &TABLE,
         false => &TUNING_FILE,
     };

@@ -1,5 +1,7 @@
 //! The rules about memory that an executor relies on.
 
+use std::collections::VecDeque;
+
 use super::{CheckError, Misuse};
 use crate::algo::Kind;
 use crate::algo::schedule::Schedule;
@@ -8,28 +10,32 @@ use crate::steps::{Buffer, Rank, Span, Step};
 pub fn check(schedule: &Schedule) -> Result<(), CheckError> {
     for (rank, program) in (0..).map(Rank).zip(&schedule.programs) {
         let fault = |step, misuse| CheckError::Misuse { rank, step, misuse };
-        let mut flight = InFlight::default();
+        let mut flight = VecDeque::<(usize, Access)>::new();
         for (index, &step) in program.steps.iter().enumerate() {
-            let Some(access) = Access::of(step) else {
-                flight = InFlight::default();
-                continue;
+            let access = match Access::of(step) {
+                Ok(access) => access,
+                Err(latest) => {
+                    flight.drain(..flight.len().saturating_sub(latest));
+                    continue;
+                }
             };
-            let checked = access
+            access
                 .check(schedule, rank)
-                .and_then(|()| flight.add(&access));
-            checked.map_err(|misuse| fault(index, misuse))?;
-            if access.peer.is_some() {
-                flight.since.get_or_insert(index);
+                .map_err(|misuse| fault(index, misuse))?;
+            if flight.iter().any(|(_, other)| access.meets(other)) {
+                return Err(fault(index, Misuse::Overlap));
             }
+            flight.extend(access.peer.map(|_| (index, access)));
         }
-        if let Some(index) = flight.since {
+        if let Some(&(index, _)) = flight.front() {
             return Err(fault(index, Misuse::Unfinished));
         }
     }
     Ok(())
 }
 
-/// What one step touches. A step with a peer goes on until the next wait.
+/// What one step touches. A step with a peer goes on until a wait completes it.
+#[derive(Clone, Copy)]
 struct Access {
     peer: Option<Rank>,
     reads: Option<Span>,
@@ -37,17 +43,21 @@ struct Access {
 }
 
 impl Access {
-    fn of(step: Step) -> Option<Self> {
+    /// A wait gives the number of messages that it leaves in flight.
+    fn of(step: Step) -> Result<Self, usize> {
         let (peer, reads, writes) = match step {
-            Step::Wait => return None,
+            Step::Wait => return Err(0),
+            Step::WaitAllBut(latest) => return Err(latest),
             Step::Send { to, data } => (Some(to), Some(data), None),
             Step::Recv { from, data } => (Some(from), None, Some(data)),
             Step::RecvReduce {
                 from, own, into, ..
             } => (Some(from), (own != into).then_some(own), Some(into)),
-            Step::Copy { from, into } => (None, Some(from), Some(into)),
+            Step::Copy { from, into } | Step::Reduce { from, into, .. } => {
+                (None, Some(from), Some(into))
+            }
         };
-        Some(Self {
+        Ok(Self {
             peer,
             reads,
             writes,
@@ -80,33 +90,18 @@ impl Access {
             _ => Ok(()),
         }
     }
-}
 
-/// The steps started since the last wait.
-#[derive(Default)]
-struct InFlight {
-    /// The first one's index.
-    since: Option<usize>,
-    reads: Vec<Span>,
-    writes: Vec<Span>,
-}
-
-impl InFlight {
-    fn add(&mut self, access: &Access) -> Result<(), Misuse> {
-        let meets = |span: Option<Span>, others: &[Span]| {
-            span.is_some_and(|span| others.iter().any(|&other| overlap(span, other)))
-        };
-        if meets(access.reads, &self.writes)
-            || meets(access.writes, &self.writes)
-            || meets(access.writes, &self.reads)
-        {
-            return Err(Misuse::Overlap);
-        }
-        if access.peer.is_some() {
-            self.reads.extend(access.reads);
-            self.writes.extend(access.writes);
-        }
-        Ok(())
+    /// Whether one of the two writes what the other touches.
+    fn meets(&self, other: &Self) -> bool {
+        let pairs = [
+            (self.reads, other.writes),
+            (self.writes, other.writes),
+            (self.writes, other.reads),
+        ];
+        pairs
+            .into_iter()
+            .filter_map(|(a, b)| a.zip(b))
+            .any(|(a, b)| overlap(a, b))
     }
 }
 

@@ -17,7 +17,8 @@ pub fn replay(
     let start = |rank: Rank| ReplayedRank {
         steps: &schedule.programs[rank.0 as usize].steps,
         memory: memory_at_start(schedule, rank),
-        awaited: Vec::new(),
+        started: 0,
+        awaited: BTreeMap::new(),
     };
     let mut replay = SymbolicRun {
         processes: ranks.clone().map(start).collect(),
@@ -50,7 +51,7 @@ fn memory_at_start(schedule: &Schedule, rank: Rank) -> SymbolicMemory {
 fn deadlock(processes: &[ReplayedRank]) -> Option<Vec<Rank>> {
     let stuck = processes.iter().position(|it| !it.awaited.is_empty())?;
     let (mut chain, mut last) = (Vec::new(), Rank(stuck as u32));
-    while let Some(&next) = processes[last.0 as usize].awaited.first() {
+    while let Some((_, &next)) = processes[last.0 as usize].awaited.first_key_value() {
         if chain.contains(&last) {
             break;
         }
@@ -64,15 +65,37 @@ struct ReplayedRank<'a> {
     /// Those still to come.
     steps: &'a [Step],
     memory: SymbolicMemory,
-    /// The peer of each message in flight.
-    awaited: Vec<Rank>,
+    started: usize,
+    /// The peer of each message in flight, by the message's number.
+    awaited: BTreeMap<usize, Rank>,
+}
+
+impl ReplayedRank<'_> {
+    /// Numbers a message.
+    fn start(&mut self, peer: Rank) -> usize {
+        self.started += 1;
+        self.awaited.insert(self.started, peer);
+        self.started
+    }
+
+    fn must_wait(&self) -> bool {
+        let latest = match self.steps.first() {
+            Some(Step::Wait) => 0,
+            Some(&Step::WaitAllBut(latest)) => latest,
+            _ => return false,
+        };
+        self.awaited
+            .keys()
+            .next()
+            .is_some_and(|oldest| oldest + latest <= self.started)
+    }
 }
 
 /// The steps from one rank to another that have no match yet.
 #[derive(Default)]
 struct Unmatched {
-    sends: VecDeque<Span>,
-    receives: VecDeque<PostedReceive>,
+    sends: VecDeque<(usize, Span)>,
+    receives: VecDeque<(usize, PostedReceive)>,
 }
 
 struct SymbolicRun<'a> {
@@ -89,7 +112,7 @@ impl SymbolicRun<'_> {
             let process = &mut self.processes[rank.0 as usize];
             let step = match process.steps {
                 [] => return Ok(()),
-                [Step::Wait, ..] if !process.awaited.is_empty() => return Ok(()),
+                _ if process.must_wait() => return Ok(()),
                 [step, rest @ ..] => {
                     process.steps = rest;
                     *step
@@ -97,11 +120,15 @@ impl SymbolicRun<'_> {
             };
             let memory = &mut process.memory;
             match step {
-                Step::Wait => {}
+                Step::Wait | Step::WaitAllBut(_) => {}
+                Step::Reduce { from, into, order } => {
+                    let (message, operand) = (memory.read(from), Some((into, order)));
+                    self.store(rank, &PostedReceive { into, operand }, message);
+                }
                 Step::Copy { from, into } => memory.write(into, &memory.read(from)),
                 Step::Send { to, data } => {
-                    process.awaited.push(to);
-                    self.channel(rank, to).sends.push_back(data);
+                    let number = process.start(to);
+                    self.channel(rank, to).sends.push_back((number, data));
                     self.deliver(rank, to)?;
                 }
                 Step::Recv { from, data } => self.receive(from, rank, data, None)?,
@@ -126,9 +153,9 @@ impl SymbolicRun<'_> {
         into: Span,
         operand: Option<(Span, Order)>,
     ) -> Result<(), CheckError> {
-        self.processes[to.0 as usize].awaited.push(from);
+        let number = self.processes[to.0 as usize].start(from);
         let receive = PostedReceive { into, operand };
-        self.channel(from, to).receives.push_back(receive);
+        self.channel(from, to).receives.push_back((number, receive));
         self.deliver(from, to)
     }
 
@@ -136,7 +163,8 @@ impl SymbolicRun<'_> {
     fn deliver(&mut self, from: Rank, to: Rank) -> Result<(), CheckError> {
         let Unmatched { sends, receives } = self.channel(from, to);
         let matched = sends.len().min(receives.len());
-        let Some((data, receive)) = sends.drain(..matched).zip(receives.drain(..matched)).next()
+        let Some(((sent, data), (received, receive))) =
+            sends.drain(..matched).zip(receives.drain(..matched)).next()
         else {
             return Ok(());
         };
@@ -150,12 +178,11 @@ impl SymbolicRun<'_> {
         }
         let message = self.processes[from.0 as usize].memory.read(data);
         self.store(to, &receive, message);
-        for (rank, peer) in [(from, to), (to, from)] {
-            let awaited = &mut self.processes[rank.0 as usize].awaited;
-            if let Some(index) = awaited.iter().position(|&other| other == peer) {
-                awaited.swap_remove(index);
-            }
-            if awaited.is_empty() {
+        for (rank, number) in [(from, sent), (to, received)] {
+            let process = &mut self.processes[rank.0 as usize];
+            let waited = process.must_wait();
+            process.awaited.remove(&number);
+            if waited && !process.must_wait() {
                 self.runnable.push(rank);
             }
         }

@@ -64,7 +64,7 @@ impl TreeShape {
             let child = self.children(parent)[usize::from(place > parent)];
             child.filter(|_| parent != place).map(|it| (parent, it))
         };
-        std::iter::successors(down(0), move |&(_, child)| down(child))
+        core::iter::successors(down(0), move |&(_, child)| down(child))
     }
 
     /// Whether the edge into `place` works in odd rounds. Siblings differ, and the mirrored

@@ -12,7 +12,7 @@ use crate::steps::{Call, Span, StepError, Steps};
 
 pub static ALLREDUCE: Entry = Entry {
     needs: &[Need::Hierarchy],
-    scratch: true,
+    scratch: recursive_doubling::scratch,
     ..Entry::new(Kind::Allreduce, "hierarchical", |steps, call, _| {
         allreduce(steps, call, recursive_doubling::allreduce)
     })

@@ -5,7 +5,7 @@
 //! Cost: 2(k + ⌈log₂ p⌉ − 1)(α + n(β + γ)/k).
 //! Restrictions: none. It keeps rank order, without an extra message to the root.
 
-use std::ops::Range;
+use core::ops::Range;
 
 use crate::algo::catalogue::{Entry, Kind, Param, ParamValues};
 use crate::algo::parts::tree;

@@ -22,5 +22,5 @@ pub static REDUCE: Entry = Entry {
 };
 
 fn links(group: Group) -> Links<impl Children> {
-    group.links(group.me.checked_sub(1), std::iter::once(group.me + 1))
+    group.links(group.me.checked_sub(1), core::iter::once(group.me + 1))
 }

@@ -4,18 +4,26 @@
 //! Cost: (α + nβ + nγ) log₂ p, and 2α + 2nβ + nγ more unless p is a power of two.
 //! Restrictions: none. It keeps rank order.
 
-use crate::algo::catalogue::{Entry, Kind};
+use crate::algo::catalogue::{Entry, Kind, ParamValues};
 use crate::algo::parts::butterfly;
 use crate::algo::parts::group::{Group, VirtualRanks};
-use crate::steps::{Buffer, Order, Span, StepError, Steps};
+use crate::steps::{Buffer, Call, Order, Span, StepError, Steps};
 
 pub static ALLREDUCE: Entry = Entry {
     keeps_order: true,
-    scratch: true,
+    scratch,
     ..Entry::new(Kind::Allreduce, "recursive_doubling", |steps, call, _| {
         allreduce(steps, Group::everyone(call), call.input())
     })
 };
+
+pub(super) fn scratch(call: &Call, _: ParamValues) -> usize {
+    if call.placement.procs() > 2 {
+        call.count
+    } else {
+        0
+    }
+}
 
 /// Reduces each member's `own` into its output.
 pub fn allreduce(steps: &mut dyn Steps, group: Group, own: Span) -> Result<(), StepError> {

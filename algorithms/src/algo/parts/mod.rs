@@ -5,3 +5,4 @@ pub mod group;
 pub mod rounds;
 pub mod spans;
 pub mod tree;
+pub mod window;

@@ -1,6 +1,6 @@
 //! Cutting vectors into pieces.
 
-use std::ops::Range;
+use core::ops::Range;
 
 use crate::steps::{Buffer, Call, Span};
 
@@ -19,6 +19,11 @@ impl Call<'_> {
 impl Span {
     pub(crate) fn whole(buffer: Buffer, len: usize) -> Self {
         let start = 0;
+        Self { buffer, start, len }
+    }
+
+    pub(crate) fn scratch(start: usize, len: usize) -> Self {
+        let buffer = Buffer::Scratch;
         Self { buffer, start, len }
     }
 

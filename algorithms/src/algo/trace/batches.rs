@@ -4,7 +4,7 @@ use std::ops::Range;
 
 use super::TooLong;
 use crate::algo::Algorithm;
-use crate::steps::{Call, Rank, Span, Step, StepError};
+use crate::steps::{Buffer, Call, Rank, Span, Step, StepError};
 
 /// Admits a ring over 4,096 ranks, which takes a few seconds to follow.
 const MOST_STEPS: usize = 1 << 27;
@@ -32,8 +32,9 @@ pub struct Post {
 #[derive(Default)]
 pub struct Batches {
     posts: Vec<Post>,
-    /// Each batch's place in `posts`, and how often it comes in a row.
-    batches: Vec<(Range<usize>, usize)>,
+    /// Each batch's place in `posts`, the messages that its wait leaves in flight, and how often
+    /// it comes in a row.
+    batches: Vec<(Range<usize>, usize, usize)>,
 }
 
 impl Batches {
@@ -57,7 +58,7 @@ impl Batches {
         call.on_every_rank().map(record).collect()
     }
 
-    /// Work within a rank is left out: the algorithms reduce as they receive.
+    /// Work within a rank is left out. A message that goes into scratch is reduced from there.
     fn add(&mut self, step: Step, element: usize) {
         let mut push = |kind, peer, data: Span| {
             let bytes = data.len as u64 * element as u64;
@@ -65,29 +66,35 @@ impl Batches {
         };
         match step {
             Step::Send { to, data } => push(PostKind::Send, to, data),
+            Step::Recv { from, data } if data.buffer == Buffer::Scratch => {
+                push(PostKind::Reduce, from, data)
+            }
             Step::Recv { from, data } => push(PostKind::Receive, from, data),
             Step::RecvReduce { from, into, .. } => push(PostKind::Reduce, from, into),
-            Step::Wait => self.end_batch(),
-            Step::Copy { .. } => {}
+            Step::Wait => self.end_batch(0),
+            Step::WaitAllBut(latest) => self.end_batch(latest),
+            Step::Copy { .. } | Step::Reduce { .. } => {}
         }
     }
 
-    fn end_batch(&mut self) {
+    fn end_batch(&mut self, latest: usize) {
         match self.batches.last_mut() {
-            Some((last, repeats)) if self.posts[last.clone()] == self.posts[last.end..] => {
+            Some((last, left, repeats))
+                if *left == latest && self.posts[last.clone()] == self.posts[last.end..] =>
+            {
                 *repeats += 1;
                 self.posts.truncate(last.end);
             }
             last => {
-                let start = last.map_or(0, |(last, _)| last.end);
-                self.batches.push((start..self.posts.len(), 1));
+                let start = last.map_or(0, |(last, ..)| last.end);
+                self.batches.push((start..self.posts.len(), latest, 1));
             }
         }
     }
 
-    pub fn batches(&self) -> impl Iterator<Item = &[Post]> {
-        let repeated = |(posts, repeats): &(Range<usize>, usize)| {
-            std::iter::repeat_n(&self.posts[posts.clone()], *repeats)
+    pub fn batches(&self) -> impl Iterator<Item = (&[Post], usize)> {
+        let repeated = |(posts, latest, repeats): &(Range<usize>, usize, usize)| {
+            std::iter::repeat_n((&self.posts[posts.clone()], *latest), *repeats)
         };
         self.batches.iter().flat_map(repeated)
     }

@@ -15,12 +15,18 @@ pub struct Delivery {
     pub received: u64,
 }
 
+struct InFlight {
+    post: Post,
+    /// The number of the send's event. A receive learns it from its match.
+    sent: u64,
+    is_matched: bool,
+}
+
 struct TracedRank<'a> {
-    batches: Box<dyn Iterator<Item = &'a [Post]> + 'a>,
-    /// The current batch's unmatched sends, each with its event's number.
-    sends: VecDeque<(Rank, u64)>,
-    /// Its receives, each with the number of the send that matched it.
-    receives: Vec<(Post, Option<u64>)>,
+    batches: Box<dyn Iterator<Item = (&'a [Post], usize)> + 'a>,
+    flight: VecDeque<InFlight>,
+    /// How many of those the current wait completes, and how many of these have no match yet.
+    due: usize,
     unmatched: usize,
 }
 
@@ -36,8 +42,8 @@ impl<'a> Lockstep<'a> {
     pub fn new(ranks: &'a [Batches]) -> Self {
         let process = |recorded: &'a Batches| TracedRank {
             batches: Box::new(recorded.batches()),
-            sends: VecDeque::new(),
-            receives: Vec::new(),
+            flight: VecDeque::new(),
+            due: 0,
             unmatched: 0,
         };
         Self {
@@ -57,7 +63,14 @@ impl<'a> Lockstep<'a> {
         self.ready.sort_unstable();
         self.deliveries.clear();
         for &to in &self.ready {
-            for (receive, sent) in self.processes[to.0 as usize].receives.drain(..) {
+            let process = &mut self.processes[to.0 as usize];
+            let done = process.flight.drain(..std::mem::take(&mut process.due));
+            for InFlight {
+                post: receive,
+                sent,
+                ..
+            } in done.filter(|it| it.post.kind != PostKind::Send)
+            {
                 self.events += 1;
                 let message = Message {
                     from: receive.peer,
@@ -67,7 +80,7 @@ impl<'a> Lockstep<'a> {
                 };
                 self.deliveries.push(Delivery {
                     message,
-                    sent: sent.expect("a batch is over only when every post has its match"),
+                    sent,
                     received: self.events,
                 });
             }
@@ -76,36 +89,42 @@ impl<'a> Lockstep<'a> {
     }
 
     fn start_batch(&mut self, rank: Rank) {
+        let Some((batch, latest)) = self.processes[rank.0 as usize].batches.next() else {
+            return;
+        };
+        for &post in batch {
+            let is_send = post.kind == PostKind::Send;
+            self.events += u64::from(is_send);
+            let mut new = InFlight {
+                post,
+                sent: self.events,
+                is_matched: false,
+            };
+            let peer = &mut self.processes[post.peer.0 as usize];
+            let fits = |it: &InFlight| {
+                !it.is_matched
+                    && it.post.peer == rank
+                    && (it.post.kind == PostKind::Send) != is_send
+            };
+            if let Some(index) = peer.flight.iter().position(fits) {
+                let other = &mut peer.flight[index];
+                let sent = if is_send { new.sent } else { other.sent };
+                (new.sent, new.is_matched, other.sent, other.is_matched) = (sent, true, sent, true);
+                if index < peer.due {
+                    peer.unmatched -= 1;
+                    self.ready
+                        .extend((peer.unmatched == 0).then_some(post.peer));
+                }
+            }
+            self.processes[rank.0 as usize].flight.push_back(new);
+        }
         let process = &mut self.processes[rank.0 as usize];
-        let batch = process.batches.next().unwrap_or_default();
-        process.unmatched = batch.len();
-        for &started in batch {
-            let process = &mut self.processes[rank.0 as usize];
-            if started.kind == PostKind::Send {
-                self.events += 1;
-                process.sends.push_back((started.peer, self.events));
-                self.pair(rank, started.peer);
-            } else {
-                process.receives.push((started, None));
-                self.pair(started.peer, rank);
-            }
-        }
-    }
-
-    /// Matches the oldest send and receive between two ranks, if there are both.
-    fn pair(&mut self, from: Rank, to: Rank) -> Option<()> {
-        let ends = [from, to].map(|rank| rank.0 as usize);
-        let [sender, receiver] = self.processes.get_disjoint_mut(ends).ok()?;
-        let mut receives = receiver.receives.iter_mut();
-        let (_, sent) = receives.find(|(it, sent)| it.peer == from && sent.is_none())?;
-        let index = sender.sends.iter().position(|&(peer, _)| peer == to)?;
-        *sent = Some(sender.sends.remove(index)?.1);
-        for (rank, process) in [(from, sender), (to, receiver)] {
-            process.unmatched -= 1;
-            if process.unmatched == 0 {
-                self.ready.push(rank);
-            }
-        }
-        Some(())
+        process.due = process.flight.len().saturating_sub(latest);
+        process.unmatched = process
+            .flight
+            .range(..process.due)
+            .filter(|it| !it.is_matched)
+            .count();
+        self.ready.extend((process.unmatched == 0).then_some(rank));
     }
 }

@@ -15,7 +15,7 @@ use std::process::Command;
 use std::time::Duration;
 
 use anyhow::{Result, bail};
-use colltune_libraries::Target;
+use colltune_libraries::Library;
 use serde::Serialize;
 
 use crate::cluster::command::capture;
@@ -91,7 +91,8 @@ pub trait SchedulerLauncher: Debug + Sync {
 
 /// One launch by a scheduler's launcher.
 pub struct JobStep<'a> {
-    pub target: Target,
+    /// `None` for the built-in runtime.
+    pub library: Option<&'static dyn Library>,
     /// Each host's `slots` is its rank count.
     pub placement: &'a [Host],
     /// If false, the scheduler chooses the hosts.

@@ -15,7 +15,7 @@ use crate::protocol::safety::Trial;
 impl Serve for Trial {
     fn run(self, worker: &mut Worker) -> Result<Option<Self::Reply>> {
         let backend = MpiBackend::of(worker)?;
-        if !backend.enter(&self.members, &Switch::Untouched)? {
+        if !backend.enter(&self.members, &Switch::Untouched, &self.collective)? {
             return Ok(None);
         }
         let mut checker = Checker::default();

@@ -1,11 +1,11 @@
 //! Proof that forcing an algorithm reaches the library. Reading the setting back would be none.
 
 use anyhow::Result;
-use colltune_decision_tables::Collective;
+use colltune_decision_tables::{Bytes, Choice, Collective};
 use colltune_libraries::proof::{ForcedCall, ForcingCheck};
 
 use crate::cluster::{Cluster, Job, Stop};
-use crate::protocol::{Environment, Forcing, Layout, ObserveCall};
+use crate::protocol::{Environment, Forcing, Layout, ObserveCall, Switch};
 
 /// Fails unless forcing changes what the library does. `job` is a launch of `layout` under
 /// `environment`. It serves if that is the candidates' own, and is otherwise ended. Once a sweep is enough.
@@ -18,6 +18,18 @@ pub fn forcing_works(
     let Some(library) = cluster.runtime.library().filter(|_| layout.procs.0 > 1) else {
         return Ok(());
     };
+    if let Some(job) = job.as_mut().filter(|_| library.is_via_preload()) {
+        let (collective, choice) = (Collective::Bcast, Choice::named("binomial"));
+        let switch = Switch::Builtin(choice.clone());
+        return match super::preload::disobeying(job, &collective, layout.cell(Bytes(8)), &choice, switch)?[..] {
+            [] => Ok(()),
+            _ => Err(Stop::Failed(format!(
+                "colltune's algorithms do not run inside {library} here\n  \
+                 cause: most likely its ranks load a GPU runtime, and then keep the library's collectives\n  \
+                 remedy: turn the library's GPU support off for jobs that use no GPU, or leave out --via preload"
+            )).into()),
+        };
+    }
     let calls = match library
         .library()
         .forcing_check(library, collectives, layout.procs.0)

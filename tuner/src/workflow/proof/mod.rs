@@ -4,15 +4,17 @@ mod canary;
 mod environment;
 mod fingerprints;
 mod forcing;
+mod preload;
 
 use std::collections::BTreeSet;
 
 use anyhow::Result;
 use serde::Serialize;
 
-use crate::cluster::Cluster;
+use crate::cluster::{Cluster, Job, LaunchLost};
 use crate::protocol::Layout;
 use crate::workflow::shipped_rules::{Rule, Shipped};
+use colltune_decision_tables::{Cell, Choice, Collective};
 use colltune_libraries::Installation;
 use colltune_libraries::proof::ProofMethod;
 use colltune_libraries::ship::Shipment;
@@ -46,12 +48,14 @@ pub struct Preflight<'a> {
     pub asks_ranks: bool,
 }
 
-/// Checks that every rank of `layout` follows the table of `release`.
+/// Checks that every rank of `layout` follows the table of `release`. colltune's own algorithms are
+/// tried in `calls`, and a library's at calls that its signs can show.
 pub fn obeyed(
     cluster: &Cluster,
     library: &Installation,
     layout: Layout,
     (shipped, release): (&Shipped, &Shipment),
+    calls: &[(&Collective, Cell, &Choice)],
     preflight: Preflight,
 ) -> Result<Proof> {
     let rules = shipped.rules(&library.catalogue, layout);
@@ -64,6 +68,16 @@ pub fn obeyed(
     }
     match library.library().proof_method(library) {
         _ if !faults.is_empty() => Ok(Proof::refuted(faults)),
+        _ if library.is_via_preload() => {
+            let proof = Job::start(cluster, layout, shipped.environment)
+                .and_then(|mut job| preload::prove(&mut job, calls));
+            proof.or_else(|error| {
+                Ok(Proof::refuted(vec![format!(
+                    "{library} cannot run under the table: {}",
+                    error.downcast::<LaunchLost>()?
+                )]))
+            })
+        }
         ProofMethod::Fingerprints => {
             fingerprints::prove(cluster, layout, library, shipped, rules, release)
         }

@@ -12,21 +12,22 @@ use super::estimate::DryRun;
 use super::journal::Journal;
 use super::layouts::Capacity;
 use super::plan::SweepPlan;
+use super::preview;
 use super::{
-    Counts, GridSettings, LiveSweep, Prices, RunFolder, RunRecord, RunSettings, SweepRun,
-    TimingSource,
+    Counts, GridSettings, LiveSweep, Prices, RunFolder, RunRecord, RunSettings, SweepBudget,
+    SweepRun, TimingSource,
 };
 use crate::cluster::batch::{BatchJob, Submitted, utf8};
 use crate::cluster::hosts::Pool;
 use crate::cluster::scheduler::BatchOptions;
-use crate::cluster::{Cluster, Job, Runtime, RuntimeName};
+use crate::cluster::{Cluster, Job, Runtime, RuntimeName, Via};
 use crate::protocol::{Environment, Layout, RankInfo, by_host};
 use crate::workflow::doctor;
 use crate::workflow::replay::RecordedTimings;
 use crate::workflow::simulate::Simulator;
 
 /// The settings that a run cannot change once it has timings.
-const FIXED_SETTINGS: [&str; 3] = ["runtime", "launcher", "transport"];
+const FIXED_SETTINGS: [&str; 4] = ["runtime", "via", "launcher", "transport"];
 
 /// Where a run goes, and how it begins.
 pub struct RunOptions {
@@ -102,6 +103,7 @@ pub fn begin(purpose: Purpose, options: &RunOptions, given: RunSettings) -> Resu
         journal,
         purpose,
         began,
+        preview: None,
     };
     if !run.examine_cluster(options)? {
         return Ok(Started::Ended(EarlyEnd::Refused));
@@ -153,6 +155,10 @@ impl SweepRun {
         // A smaller job cannot see all that an earlier one saw, such as the route between nodes.
         self.record.fingerprint.extend(identity.fingerprint);
         self.record.layouts = live.layouts.clone();
+        if self.purpose == Purpose::Tune && live.cluster.runtime.native().is_some() {
+            let time = self.settings.grid.budget.and_then(SweepBudget::time);
+            self.preview = preview::measure(live, &self.plan.asks, &mut job, time)?;
+        }
         Ok(true)
     }
 }
@@ -179,7 +185,7 @@ impl RunOptions {
             None => given,
         };
         let earlier = if self.resume { folder.read()? } else { None };
-        let Some((before, mut record)) = earlier else {
+        let Some((mut before, mut record)) = earlier else {
             ensure!(
                 !self.resume || folder.0.is_dir() || !settings.entries().is_empty(),
                 "{} holds no run to resume\n  remedy: give --out the run's folder",
@@ -190,6 +196,10 @@ impl RunOptions {
         if settings.grid.names_layouts() {
             record.layouts.clear();
         }
+        before.runtime.via = before
+            .runtime
+            .via
+            .or(settings.runtime.via.map(|_| Via::Native));
         let (now, then) = (settings.over(&before), before.entries());
         // Without the earlier launcher's values, only the rest of it can be compared.
         let lacks_values = (before.runtime.launcher.as_ref()).is_some_and(|it| it.contains(HIDDEN));

@@ -8,6 +8,7 @@ mod layouts;
 mod lists;
 mod live;
 mod plan;
+mod preview;
 mod prices;
 mod settings;
 
@@ -36,6 +37,7 @@ pub use folder::RunFolder;
 pub use layouts::Capacity;
 pub use lists::{Counts, NumberList, SweepBudget};
 pub use live::LiveSweep;
+pub use preview::PreloadPreview;
 pub use prices::{Latency, LinkRate, Prices};
 pub use settings::{GridSettings, RunSettings};
 
@@ -72,6 +74,7 @@ pub struct SweepRun {
     /// When the command began.
     began: Instant,
     pub journal: Journal,
+    pub preview: Option<PreloadPreview>,
 }
 
 /// What a sweep did.

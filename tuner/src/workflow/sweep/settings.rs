@@ -120,6 +120,7 @@ macro_rules! settings {
 
 settings! {
     "runtime" "NAME" runtime.runtime,
+    "via" "WAY" runtime.via,
     "launcher" "CMD" runtime.launcher,
     "library" "PATH" runtime.library,
     "transport" "NAME" runtime.transport,

@@ -63,13 +63,13 @@ pub fn tune(run: &mut SweepRun) -> Result<TuneSummary> {
             if let Some(library) = live
                 .cluster
                 .runtime
-                .library()
+                .native()
                 .filter(|library| library.version.target().is_err())
             {
                 release::write_page(&run.folder)?;
                 bail!(
                     "{} and the report are written, but nothing can be shipped for {library}\n  \
-                     cause: it misreads the classic rules file, and colltune's tests cannot run its JSON form",
+                     cause: it misreads the classic rules file, and colltune's tests cannot run its JSON form\n  remedy: tune it with --via preload",
                     run.folder.table().display()
                 );
             }
@@ -99,7 +99,7 @@ pub fn tune(run: &mut SweepRun) -> Result<TuneSummary> {
     }
     let hint = fitting.summary.assume_hint();
     let summary = TuneSummary::new(
-        &run.folder,
+        run,
         swept,
         &fitting.table,
         hint,
@@ -186,7 +186,7 @@ fn check_unlisted(run: &mut SweepRun) -> Result<BTreeMap<Collective, BTreeSet<St
     let TimingSource::Live(live) = &run.timing_source else {
         return Ok(checked);
     };
-    let Some(library) = live.cluster.runtime.library() else {
+    let Some(library) = live.cluster.runtime.native() else {
         return Ok(checked);
     };
     let assume = run.settings.fit.assume.iter().copied().collect();

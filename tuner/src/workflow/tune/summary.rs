@@ -10,7 +10,7 @@ use colltune_models::run::{Assurance, Conclusion, Sensitivity, SpeedUp, Verdict,
 use serde::Serialize;
 
 use super::TuneOutcome;
-use crate::workflow::sweep::{RunFolder, SweepSummary};
+use crate::workflow::sweep::{PreloadPreview, SweepRun, SweepSummary};
 use crate::workflow::text::{columns, only_if, row};
 use crate::workflow::verify::{speed_up_text, verdict_text};
 
@@ -38,6 +38,7 @@ pub struct TuneSummary {
     verification: Option<Verification>,
     /// What more promises would have gained.
     assume_hint: Option<String>,
+    preload_preview: Option<PreloadPreview>,
     /// The shell line that makes jobs use the table.
     activate: Option<String>,
 }
@@ -54,7 +55,7 @@ struct VerifiedRule {
 impl TuneSummary {
     /// `outcome` is `None` for timings that were replayed or simulated.
     pub fn new(
-        folder: &RunFolder,
+        run: &SweepRun,
         swept: SweepSummary,
         fitted: &Table,
         assume_hint: Option<String>,
@@ -62,6 +63,7 @@ impl TuneSummary {
         sensitivity: Option<Sensitivity>,
         outcome: Option<TuneOutcome>,
     ) -> Self {
+        let folder = &run.folder;
         let table = outcome.as_ref().map_or(fitted, |outcome| &outcome.table);
         let rules = table.rules().map(|(_, leaf)| {
             let timed = outcome
@@ -86,6 +88,7 @@ impl TuneSummary {
             rules: rules.collect(),
             caveats: table.source().caveats.iter().copied().collect(),
             assume_hint,
+            preload_preview: run.preview,
             unused_measurements,
             conclusion: match &outcome {
                 Some(outcome) => outcome.verification.conclusion,
@@ -176,6 +179,12 @@ impl fmt::Display for TuneSummary {
         }
         for hint in self.assume_hint.iter().flat_map(|hint| hint.lines()) {
             writeln!(f, "Unused    {hint}")?;
+        }
+        if let Some(PreloadPreview { speed_up, cells }) = self.preload_preview {
+            writeln!(
+                f,
+                "Preload   {cells} cells suggest that `tune --via preload` would give {speed_up:.2}x over the default"
+            )?;
         }
         writeln!(f, "Report    {}\n", self.report.display())?;
         match &self.activate {

@@ -238,7 +238,9 @@ fn store(
 /// A file that the site loads today lives on in the release, but for the retuned collectives.
 pub(super) fn release_files(cluster: &Cluster, table: &Table, ship: &Path) -> Result<ReleaseFiles> {
     let library = cluster.runtime.library();
-    let kept = library
+    let kept = cluster
+        .runtime
+        .native()
         .and_then(Installation::site_file)
         .filter(|file| file.is_file());
     let to = Destination::new(cluster.runtime.target(), library, kept.as_deref());

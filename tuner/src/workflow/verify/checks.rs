@@ -69,11 +69,14 @@ impl Verifier<'_> {
                     environment: &environment,
                     table: shipped.table(),
                 };
+                let calls = smallest_of_each_rule(&probes, |it| serves(layout, it));
+                let calls = Vec::from_iter(calls.map(|it| (&it.collective, it.cell, &it.choice)));
                 let proof = proof::obeyed(
                     self.cluster,
                     library,
                     layout,
                     (&shipped, release),
+                    &calls,
                     preflight,
                 )?;
                 verification
@@ -147,6 +150,10 @@ impl Verifier<'_> {
             Some(it) if it.library().is_fixed_at_launch() => {
                 layouts.dedup_by(|a, b| a.procs == b.procs).collect()
             }
+            Some(it) if it.is_via_preload() => layouts.fold(Vec::new(), |mut launches, layout| {
+                launches.extend((!launches.iter().any(|&it| serves(it, layout))).then_some(layout));
+                launches
+            }),
             Some(_) => layouts.take(1).collect(),
         }
     }
@@ -160,12 +167,8 @@ impl Verifier<'_> {
         verification: &mut Verification,
     ) -> Result<()> {
         let mut job = Job::start(self.cluster, layout, &shipped.environment(layout.procs)?)?;
-        let here = probes
-            .iter()
-            .rev()
-            .filter(|probe| Layout::of(probe.cell) == layout);
-        let rules: BTreeMap<_, _> = here.map(|probe| (&probe.rule, probe)).collect();
-        for probe in rules.values() {
+        let rules = Vec::from_iter(smallest_of_each_rule(probes, |it| it == layout));
+        for probe in &rules {
             let ranks = job.ask(&CheckBuiltin {
                 collective: probe.collective.clone(),
                 bytes: probe.cell.bytes,
@@ -195,4 +198,23 @@ impl Verifier<'_> {
         ));
         Ok(())
     }
+}
+
+/// Whether a launch of one layout has ranks for the other.
+fn serves(launch: Layout, layout: Layout) -> bool {
+    launch == layout
+        || layout.nodes <= launch.nodes
+            && layout.ranks_per_node() <= launch.procs.0 / launch.nodes.0
+}
+
+/// On each layout that is `wanted`.
+fn smallest_of_each_rule(
+    probes: &[Probe],
+    wanted: impl Fn(Layout) -> bool,
+) -> impl Iterator<Item = &Probe> {
+    let ruled = probes
+        .iter()
+        .rev()
+        .filter(|it| wanted(Layout::of(it.cell)) && !it.choice.is_default());
+    BTreeMap::from_iter(ruled.map(|it| ((&it.rule, Layout::of(it.cell)), it))).into_values()
 }

@@ -9,13 +9,13 @@ use std::time::{Duration, Instant};
 use anyhow::{Context, Result};
 use colltune_decision_tables::Table;
 use colltune_decision_tables::table::Caveat;
-use colltune_libraries::TargetName;
 use colltune_libraries::ship::{Digest, Shipment};
+use colltune_libraries::{LibraryVersion, Target, TargetName};
 use colltune_models::run::{Assurance, VERIFICATION, Verification};
 use colltune_models::timings;
 
 use super::{InForce, ShippedTable, Verifier};
-use crate::cluster::{self, Cluster, RuntimeName, RuntimeSettings};
+use crate::cluster::{self, Cluster, RuntimeName, RuntimeSettings, Via};
 use crate::protocol::{Environment, Layout};
 use crate::workflow::sweep::{Capacity, Prices, RunFolder, RunSettings};
 use crate::workflow::{doctor, release};
@@ -89,7 +89,7 @@ fn check(
     budget: Duration,
     verification: &mut Verification,
 ) -> Result<()> {
-    let deadline = Instant::now() + budget;
+    let (deadline, target) = (Instant::now() + budget, shipment.manifest.target);
     let earlier = run.map(RunFolder::read).transpose()?.flatten();
     let rows = match run.filter(|run| earlier.is_some() && run.has_timings()) {
         Some(run) => timings::read(&[run.timings()])?.rows,
@@ -108,11 +108,18 @@ fn check(
         .is_none_or(|name| *name == RuntimeName::Auto || !name.has_ranks())
     {
         // Another version of the library is found too, and the table is then named stale.
-        let library = shipment.manifest.target.library();
-        settings.runtime = Some(RuntimeName::Target(
-            library.map_or(TargetName::BUILTIN, TargetName::of),
-        ));
+        let named = shipment
+            .manifest
+            .library
+            .as_deref()
+            .and_then(LibraryVersion::parse);
+        settings.runtime = Some(match target.library().or(named.map(|it| it.library)) {
+            _ if target == Target::BUILTIN => RuntimeName::Target(TargetName::BUILTIN),
+            Some(library) => RuntimeName::Target(TargetName::of(library)),
+            None => RuntimeName::Auto,
+        });
     }
+    settings.via = (target == Target::PRELOAD).then_some(Via::Preload);
     let mut cluster = Cluster::open(&settings)?;
     let library_file = cluster.runtime.library().map(|library| &*library.path);
     verification.faults = shipment.faults(library_file);

@@ -5,7 +5,7 @@
 
 use std::time::Duration;
 
-use super::ring::Content;
+use crate::ring::Content;
 
 /// The slower way is tried again for one message in this many.
 const RETRY: u32 = 32;

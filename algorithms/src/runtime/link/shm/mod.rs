@@ -8,7 +8,7 @@
 //! sender's core has other work, or where the receiver has found it faster.
 
 mod copy_mode;
-mod ring;
+mod mapping;
 
 use std::fs::File;
 use std::io::{self, ErrorKind, IoSliceMut, Read};
@@ -24,10 +24,10 @@ use nix::unistd::Pid;
 use rustix::fs::{MemfdFlags, memfd_create};
 use socket2::Socket;
 
-use self::copy_mode::CopyTimes;
-use self::ring::{Content, FRAGMENT, Rings};
+use self::copy_mode::{CopyTimes, SingleCopySizes};
 use super::{LinkError, LinkProgress, PeerLink, check};
-use crate::runtime::message::{InMessage, OutMessage, SingleCopy};
+use crate::ring::{Content, Rings};
+use crate::runtime::message::{Envelope, InMessage, OutMessage, SingleCopy};
 use crate::runtime::sys;
 
 /// The bytes of a single copy: enough to repay its system calls, and few enough to show progress.
@@ -35,7 +35,7 @@ const SINGLE_COPY: RangeInclusive<usize> = 32 << 10..=16 << 20;
 
 pub struct ShmLink {
     socket: Socket,
-    rings: Rings,
+    rings: Rings<Envelope>,
     /// How much of the current message has gone, and come.
     sent: usize,
     received: usize,
@@ -57,7 +57,7 @@ impl ShmLink {
             sys::receive_descriptor(&socket)?
         };
         let memory = File::from(memory);
-        let rings = Rings::map(&memory, initiator)?;
+        let rings = mapping::map(&memory, initiator)?;
         if initiator {
             sys::send_descriptor(&socket, &memory)?;
         }
@@ -81,12 +81,6 @@ impl ShmLink {
             let _ = self.socket.send_with_flags(&[0], libc::MSG_NOSIGNAL);
         }
     }
-}
-
-/// The length of the fragment at `offset`. A message of several lets the two copies overlap.
-fn fragment(len: usize, offset: usize) -> usize {
-    let full = (len / 4).next_power_of_two().clamp(2 << 10, FRAGMENT);
-    full.min(len - offset)
 }
 
 /// Copies from the peer's memory, if the kernel allows it and the bytes are still valid.
@@ -125,13 +119,13 @@ impl PeerLink for ShmLink {
             && !self.rings.peer_refuses_single_copy()
             && match message.single_copy {
                 SingleCopy::Never => false,
-                SingleCopy::IfFaster => self.rings.peer_preference().contains(len),
+                SingleCopy::IfFaster => SingleCopySizes(self.rings.peer_preference()).contains(len),
                 SingleCopy::Always => true,
             };
         let address = rest.as_ptr().expose_provenance().to_ne_bytes();
         let (content, bytes) = match single {
             true => (Content::Address, &address[..]),
-            false => (Content::Data, &rest[..fragment(len, self.sent)]),
+            false => (Content::Data, &rest[..self.rings.fragment(len, self.sent)]),
         };
         if !self.rings.push(message.envelope, content, bytes) {
             return LinkProgress::stalled(self.hung_up);
@@ -158,7 +152,7 @@ impl PeerLink for ShmLink {
         let mut bytes = 0;
         match content {
             Content::Data => {
-                bytes = fragment(len, offset);
+                bytes = self.rings.fragment(len, offset);
                 self.rings.pop(bytes, |_, data| message.put(offset, data));
             }
             Content::Address => self.rings.pop(size_of::<usize>(), |rings, address| {
@@ -175,7 +169,7 @@ impl PeerLink for ShmLink {
             && let Some(started) = self.started
             && let Some(preference) = self.copy_times.record(len, content, started.elapsed())
         {
-            self.rings.set_preference(preference);
+            self.rings.set_preference(preference.0);
         }
         Ok(LinkProgress::after(bytes, &mut self.received, len))
     }

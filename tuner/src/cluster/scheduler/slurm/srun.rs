@@ -5,7 +5,7 @@ use std::process::Command;
 use std::sync::LazyLock;
 use std::{env, iter};
 
-use colltune_libraries::Target;
+use colltune_libraries::Library;
 
 use crate::cluster::scheduler::{Host, JobStep, SchedulerLauncher};
 
@@ -45,7 +45,7 @@ impl SchedulerLauncher for Srun {
             "--unbuffered".into(),
         ];
         if env::var_os("SLURM_MPI_TYPE").is_none() {
-            wanted.extend(plugin(step.target, &PLUGINS).map(|name| format!("--mpi={name}")));
+            wanted.extend(plugin(step.library, &PLUGINS).map(|name| format!("--mpi={name}")));
         }
         if step.oversubscribed {
             wanted.push("--overcommit".into());
@@ -89,8 +89,8 @@ fn shape(placement: &[Host], named: bool) -> Vec<String> {
 }
 
 /// The first process manager that suits the library and that this Slurm offers.
-fn plugin(target: Target, offered: &str) -> Option<&'static str> {
-    let suitable = target.library()?.description().srun_plugins;
+fn plugin(library: Option<&dyn Library>, offered: &str) -> Option<&'static str> {
+    let suitable = library?.description().srun_plugins;
     // Slurm 22.05 and later list Cray's plugin everywhere.
     let is_cray = env::var_os("CRAYPE_VERSION").is_some();
     let usable = |name: &&str| {
@@ -129,9 +129,9 @@ mod tests {
     #[test]
     fn the_plugin_suits_the_library_unless_the_user_chose_one() {
         let offered = "MPI plugin types are...\n\tnone\n\tpmix\n\tpmi2\n";
-        assert_eq!(plugin(OPENMPI4, offered), Some("pmix"));
-        assert_eq!(plugin(OPENMPI4, "srun: pmi2"), Some("pmi2"));
-        assert_eq!(plugin(MPICH, offered), Some("pmi2"));
+        assert_eq!(plugin(OPENMPI4.library(), offered), Some("pmix"));
+        assert_eq!(plugin(OPENMPI4.library(), "srun: pmi2"), Some("pmi2"));
+        assert_eq!(plugin(MPICH.library(), offered), Some("pmi2"));
         assert!(is_given("--mpi=pmix", [OsStr::new("--mpi")].into_iter()));
         assert!(!is_given(
             "--mpi=pmix",

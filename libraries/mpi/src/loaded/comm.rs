@@ -3,8 +3,9 @@
 use std::ffi::c_int;
 use std::time::{Duration, Instant};
 
-use super::abi::{Abi, Handle, call};
+use super::load::call;
 use super::{MpiError, to_int};
+use crate::abi::{Abi, Handle};
 
 const TAG: c_int = 0;
 const LONGEST_NAP: Duration = Duration::from_millis(2);

@@ -1,5 +1,8 @@
-//! The C library: the environment, files, sleep, a lock and a child process.
+//! The C library: the environment, files, time, a lock and a child process.
 #![allow(unsafe_code)]
+
+pub mod memory;
+pub mod socket;
 
 use alloc::ffi::CString;
 use alloc::format;
@@ -34,6 +37,11 @@ unsafe extern "C" {
     fn kill(pid: c_int, signal: c_int) -> c_int;
     fn waitpid(pid: c_int, status: *mut c_int, options: c_int) -> c_int;
     fn nanosleep(time: *const [c_long; 2], left: *mut [c_long; 2]) -> c_int;
+    fn clock_gettime(clock: c_int, time: *mut [c_long; 2]) -> c_int;
+    fn gethostname(name: *mut u8, len: usize) -> c_int;
+    safe fn __cxa_atexit(handler: extern "C" fn(), argument: usize, object: usize) -> c_int;
+    safe fn sched_yield() -> c_int;
+    pub safe fn getpid() -> c_int;
     safe fn _exit(status: c_int) -> !;
     safe fn pthread_self() -> usize;
 }
@@ -103,6 +111,49 @@ fn write_all(fd: c_int, mut bytes: &[u8]) {
 /// Prints a line on standard error.
 pub fn say(message: &str) {
     write_all(2, format!("colltune: {message}\n").as_bytes());
+}
+
+/// Closes when it is dropped.
+pub struct Descriptor(c_int);
+
+impl Descriptor {
+    /// Takes the result of a call that opens one.
+    fn new(fd: c_int) -> Option<Self> {
+        (fd >= 0).then(|| Self(fd))
+    }
+}
+
+impl Drop for Descriptor {
+    fn drop(&mut self) {
+        // SAFETY: the descriptor is ours, and is not used again.
+        unsafe { close(self.0) };
+    }
+}
+
+/// Nanoseconds on this node's own clock.
+#[inline]
+pub fn monotonic() -> u64 {
+    const CLOCK_MONOTONIC: c_int = 1;
+    let mut time = [0; 2];
+    // SAFETY: a `timespec` is two longs.
+    unsafe { clock_gettime(CLOCK_MONOTONIC, &mut time) };
+    time[0] as u64 * 1_000_000_000 + time[1] as u64
+}
+
+/// A number for this node's name.
+pub fn host() -> u64 {
+    let mut name = [0; 256];
+    // SAFETY: `name` has room for the count.
+    unsafe { gethostname(name.as_mut_ptr(), name.len()) };
+    crate::plan::digest(&name)
+}
+
+pub fn yield_core() {
+    sched_yield();
+}
+
+pub fn at_exit(handler: extern "C" fn()) {
+    __cxa_atexit(handler, 0, 0);
 }
 
 /// Sleeps for all of `time`, also if signals arrive.
@@ -207,15 +258,21 @@ impl<T> Lock<T> {
     }
 
     /// Waits for the value. Gives `None` at once if this very thread already has it.
+    #[inline]
     pub fn with<R>(&self, action: impl FnOnce(&mut T) -> R) -> Option<R> {
-        let me = pthread_self();
+        let (me, mut tries) = (pthread_self(), 0u32);
         while let Err(holder) =
             (self.holder).compare_exchange(0, me, Ordering::Acquire, Ordering::Relaxed)
         {
             if holder == me {
                 return None;
             }
-            sleep(Duration::from_millis(1));
+            tries = tries.saturating_add(1);
+            if tries < 1000 {
+                yield_core()
+            } else {
+                sleep(Duration::from_millis(1))
+            }
         }
         // SAFETY: this thread holds the lock, and a nested call returned above.
         let result = action(unsafe { &mut *self.value.get() });

@@ -4,8 +4,9 @@ use std::ffi::{c_int, c_void};
 use std::marker::PhantomData;
 use std::sync::{Mutex, PoisonError};
 
-use super::abi::{Abi, Handle, call};
+use super::load::call;
 use super::{Datatype, Mpi, MpiError, TypeMap};
+use crate::abi::{Abi, Handle};
 
 const WORD: usize = size_of::<u32>();
 

@@ -2,8 +2,9 @@
 
 use std::ffi::{c_int, c_void};
 
-use super::abi::{Abi, Handle, call};
+use super::load::call;
 use super::{Mpi, MpiError, to_int};
+use crate::abi::{Abi, Handle};
 
 /// Where a datatype's items lie, in bytes from the address that a call is given.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

@@ -4,12 +4,23 @@
 //! are passed on as words, so that a call is unchanged under any ABI.
 #![allow(unsafe_code, non_snake_case)]
 
+mod collectives;
+
 use core::ffi::{CStr, c_char, c_int, c_void};
 
-use crate::{guard, loader};
+use crate::calls::NO_SUCH_FUNCTION;
+use crate::calls::process::Process;
+use crate::{guard, loader, run};
 
-/// What a call returns if no library defines it: an error class in every ABI.
-const NO_SUCH_FUNCTION: c_int = 16;
+/// The profiler has no table to guard.
+fn start_world(call: impl Fn() -> c_int) -> c_int {
+    if !cfg!(profiler) {
+        return guard::start_world(call);
+    }
+    let code = call();
+    Process::start();
+    code
+}
 
 /// Defines functions that run `$body`, in which `$next` calls the next definition.
 macro_rules! intercept {
@@ -35,12 +46,12 @@ macro_rules! intercept {
 }
 
 intercept!([MPI_Init, PMPI_Init], (argc, argv), |next| {
-    guard::start_world(next)
+    start_world(next)
 });
 intercept!(
     [MPI_Init_thread, PMPI_Init_thread],
     (argc, argv, required, provided),
-    |next| guard::start_world(next)
+    |next| start_world(next)
 );
 intercept!(
     [MPI_Session_init, PMPI_Session_init],
@@ -59,11 +70,37 @@ intercept!(
         let code = next();
         if code == 0 {
             // SAFETY: the call succeeded, so it has stored a communicator there.
-            guard::check_session(|handles| unsafe { handles.comm_at(comm as *const c_void) });
+            guard::check_session(|library| unsafe { library.comm_at(comm as *const c_void) });
         }
         code
     }
 );
+
+#[cfg(any(profiler, not(shared_object)))]
+intercept!([MPI_Abort, PMPI_Abort], (comm, code), |next| {
+    crate::profile::report_now();
+    next()
+});
+
+/// Has communicators that are yet to be used follow these [`crate::rules`], and says whether they
+/// will. All ranks must make the first call together, after `MPI_Init`.
+///
+/// # Safety
+/// `text` must be a C string.
+#[cfg_attr(shared_object, unsafe(no_mangle))]
+pub unsafe extern "C" fn colltune_set_rules(text: *const c_char) -> c_int {
+    // SAFETY: by the caller's terms.
+    let text = unsafe { CStr::from_ptr(text) }.to_str();
+    text.is_ok_and(|text| run::set_rules(text).is_ok()).into()
+}
+
+/// The algorithm that this thread's latest collective ran, or null if it was passed on.
+#[cfg_attr(shared_object, unsafe(no_mangle))]
+pub extern "C" fn colltune_last_choice() -> *const c_char {
+    let rule = Process::get().and_then(|process| process.enter(|thread| thread.last_rule));
+    rule.flatten()
+        .map_or(core::ptr::null(), |it| it.rule.label.as_ptr())
+}
 
 /// What the guard decided, one sentence a line, or null before MPI has started. The first line is
 /// [`crate::TUNED`] if the table is in force. The text lives as long as the process.

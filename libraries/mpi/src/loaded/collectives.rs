@@ -3,9 +3,10 @@
 use std::ffi::c_int;
 use std::ptr::null_mut;
 
-use super::abi::{Handle, call};
 use super::data::{Arguments, Span};
+use super::load::call;
 use super::{Comm, MpiError, Op, Sink, Source, to_int};
+use crate::abi::Handle;
 
 /// Who gets a reduction's result. Counts are in elements.
 #[derive(Clone, Copy)]

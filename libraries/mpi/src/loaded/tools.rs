@@ -7,7 +7,8 @@ use std::ptr::null_mut;
 use serde::{Deserialize, Serialize};
 
 use super::MpiError;
-use super::abi::{Abi, Handle, Opaque, call, text_in};
+use super::load::{call, text_in};
+use crate::abi::{Abi, Handle, Opaque};
 
 /// Room for a name, a description or a value.
 const TEXT: usize = 8 << 10;
