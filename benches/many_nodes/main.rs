@@ -4,13 +4,15 @@
 //! machine. It fails if a target is missed.
 
 mod rig;
+mod targets;
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Result};
 use colltune_models::grid::Grid;
 use colltune_models::stats::{geometric_mean, median};
 use colltune_models::timings;
 
 use self::rig::{Call, Rig, Times};
+use self::targets::Targets;
 
 const SIZES: [u64; 5] = [8, 1 << 10, 16 << 10, 128 << 10, 512 << 10];
 const GRID: &str = "--sizes 8,1K,16K,128K,512K";
@@ -21,44 +23,20 @@ const SCENARIOS: &[(&str, Scenario)] = &[
     ("timing", timing),
     ("openmpi4", openmpi4),
     ("openmpi5", openmpi5),
+    ("preload", preload),
+    ("application", application),
 ];
-
-#[derive(Default)]
-struct Targets {
-    missed: Vec<String>,
-}
-
-impl Targets {
-    fn check(
-        &mut self,
-        name: &str,
-        value: f64,
-        target: impl std::ops::RangeBounds<f64> + std::fmt::Debug,
-    ) {
-        let met = target.contains(&value);
-        println!(
-            "{name}: {value:.3} [emulated], target {target:?}{}",
-            if met { "" } else { ", MISSED" }
-        );
-        self.missed.extend((!met).then(|| name.into()));
-    }
-}
 
 fn main() -> Result<()> {
     let asked = Vec::from_iter(std::env::args().skip(1).filter(|it| it != "--bench"));
-    let mut targets = Targets::default();
+    let mut targets = Targets::labelled(" [emulated]");
     for (name, scenario) in SCENARIOS {
         if asked.is_empty() || asked.iter().any(|it| it == name) {
             println!("== {name}");
             scenario(&mut targets)?;
         }
     }
-    ensure!(
-        targets.missed.is_empty(),
-        "missed: {}",
-        targets.missed.join("; ")
-    );
-    Ok(())
+    targets.all_met()
 }
 
 /// The sweep's times for small messages beside the referee's.
@@ -172,6 +150,108 @@ fn openmpi5(targets: &mut Targets) -> Result<()> {
         "speed-up over all cells with Open MPI 5",
         mean(&ratios, |_| true),
         1.15..,
+    );
+    Ok(())
+}
+
+/// One latency, and the bytes that some link must carry, in microseconds.
+fn wire((collective, procs, bytes): &Call) -> f64 {
+    const LATENCY: f64 = 500.0;
+    const BYTES_A_MICROSECOND: f64 = 25.0;
+    let carried = if collective == "allreduce" {
+        2.0 - 2.0 / f64::from(*procs)
+    } else {
+        1.0
+    };
+    LATENCY + carried * *bytes as f64 / BYTES_A_MICROSECOND
+}
+
+fn preload(targets: &mut Targets) -> Result<()> {
+    const JUDGED: [u64; 10] = [
+        8,
+        64,
+        512,
+        2 << 10,
+        8 << 10,
+        32 << 10,
+        64 << 10,
+        128 << 10,
+        256 << 10,
+        512 << 10,
+    ];
+    let rig = Rig::openmpi4()?;
+    let claim = tune(targets, &rig, "--via preload --procs 4,6,8", 8.0 / 1.1)?;
+    let times = rig.referee(["", SOURCE], &[5, 7, 8], &JUDGED)?;
+    let ratios = speed_ups(&times);
+    let [default, table] = times.map(|it| {
+        mean(
+            &it.iter()
+                .map(|(call, time)| (call.clone(), time / wire(call)))
+                .collect(),
+            |call| call.2 >= 256 << 10,
+        )
+    });
+    println!(
+        "tune claims {claim:.3}, and from 256 KiB the default takes {default:.2} times the wire's time"
+    );
+    targets.check("speed-up over all cells", mean(&ratios, |_| true), 2.0..);
+    targets.check(
+        "speed-up from 64 KiB",
+        mean(&ratios, |call| call.2 >= 64 << 10),
+        2.6..,
+    );
+    targets.check("worst cell", least(&ratios), 0.85..);
+    targets.check("time over the wire's from 256 KiB", table, ..=1.3);
+    Ok(())
+}
+
+/// The three commands that tune one application, beside a stopwatch.
+fn application(targets: &mut Targets) -> Result<()> {
+    let (rig, colltune, job) = (
+        Rig::openmpi4()?,
+        env!("CARGO_BIN_EXE_colltune"),
+        "$RIG_MPIRUN -n 6 ./solver",
+    );
+    let source = concat!(env!("CARGO_MANIFEST_DIR"), "/benches/many_nodes/solver.c");
+    rig.run(&format!(
+        "mpicc.openmpi -O2 {source} -o solver; {colltune} profile --out app.csv -- {job}"
+    ))?;
+    let (summary, seconds) = rig.colltune("tune --via preload --workload app.csv --out run")?;
+    println!(
+        "{:#}\npredicted: {}",
+        summary["rules"], summary["predicted_saving"]
+    );
+    targets.check("seconds for tune", seconds, ..120.0);
+    let verified: serde_json::Value = serde_json::from_str(&rig.run(&format!(
+        "{colltune} verify run --budget 1s --json -- {job}"
+    ))?)?;
+    let claim = &verified["application"]["speed_up"];
+    println!(
+        "verify claims {claim}, and {} in collectives",
+        verified["application"]["collective_speed_up"]
+    );
+    let (mut loops, mut walls) = ([0.0; 2], [0.0; 2]);
+    for side in [0, 1, 1, 0] {
+        let printed = rig.run(&format!(
+            "{}\nbegan=$EPOCHREALTIME; {job}; echo $began $EPOCHREALTIME",
+            ["", SOURCE][side]
+        ))?;
+        let numbers = printed
+            .split_whitespace()
+            .map(str::parse)
+            .collect::<Result<Vec<f64>, _>>()?;
+        (loops[side], walls[side]) = (
+            loops[side] + numbers[0],
+            walls[side] + numbers[2] - numbers[1],
+        );
+    }
+    targets.check("speed-up of the loop", loops[0] / loops[1], 2.0..);
+    println!("A stopwatch shows {:.3}.", walls[0] / walls[1]);
+    let low = claim["low"].as_f64().context("verify claims nothing")?;
+    targets.check(
+        "the claim's lower end over the stopwatch",
+        low / (walls[0] / walls[1]),
+        ..=1.0,
     );
     Ok(())
 }

@@ -1,6 +1,7 @@
 /* Times bcast, reduce and allreduce of floats on the slow fabric, and knows nothing of colltune.
  * The rig's nodes share the wall clock, so all ranks start a call at one instant by that clock.
  * A call's time is the last exit minus that instant.
+ * With -DONE_NODE it suits ranks that have a core each, and calls of under a microsecond.
  *
  *   mpirun -n N referee BYTES...      prints "COLLECTIVE BYTES MICROSECONDS" for each cell
  */
@@ -10,7 +11,12 @@
 #include <stdlib.h>
 #include <time.h>
 
-enum { BCAST, REDUCE, ALLREDUCE, MOST_CALLS = 21 };
+#ifdef ONE_NODE
+enum { TIMES = 40, MARGIN = 3, YIELDS = 0 };
+#else
+enum { TIMES = 1, MARGIN = 3000, YIELDS = 1 };
+#endif
+enum { BCAST, REDUCE, ALLREDUCE, MOST_CALLS = 21 * TIMES };
 static const char *const NAMES[] = {"bcast", "reduce", "allreduce"};
 static int rank, size;
 
@@ -40,13 +46,14 @@ static int ascending(const void *a, const void *b) {
 
 static double time_cell(int collective, int count) {
     float *in = malloc(count * sizeof *in), *out = malloc(count * sizeof *out);
-    int calls = count > 8192 ? 5 : count > 1024 ? 9 : MOST_CALLS;
-    double times[MOST_CALLS], margin = 3000, last[2];
+    int calls = TIMES * (count > 8192 ? 5 : count > 1024 ? 9 : 21);
+    double times[MOST_CALLS], margin = MARGIN, last[2];
     for (int i = 0; i < count; i++) in[i] = rank + i % 7, out[i] = rank ? -1 : i % 7;
     for (int call = -1; call < calls;) {
         if (call < 0) last[0] = now(), last[1] = 0, maxima(last);
         double start = last[0] + margin, late = now() > start;
-        while (now() < start) sched_yield();
+        while (now() < start)
+            if (YIELDS) sched_yield();
         if (collective == BCAST) MPI_Bcast(out, count, MPI_FLOAT, 0, MPI_COMM_WORLD);
         if (collective == REDUCE) MPI_Reduce(in, out, count, MPI_FLOAT, MPI_SUM, 0, MPI_COMM_WORLD);
         if (collective == ALLREDUCE) MPI_Allreduce(in, out, count, MPI_FLOAT, MPI_SUM, MPI_COMM_WORLD);
@@ -72,7 +79,7 @@ int main(int argc, char **argv) {
     for (int collective = BCAST; collective <= ALLREDUCE; collective++)
         for (int a = 1; a < argc; a++) {
             double time = time_cell(collective, atoi(argv[a]) / sizeof(float));
-            if (rank == 0) printf("%s %s %.1f\n", NAMES[collective], argv[a], time);
+            if (rank == 0) printf("%s %s %.3f\n", NAMES[collective], argv[a], time);
         }
     return MPI_Finalize();
 }

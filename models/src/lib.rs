@@ -11,6 +11,7 @@ pub mod grid;
 pub mod import;
 pub mod noise;
 pub mod output;
+pub mod profile;
 pub mod run;
 pub mod sampling;
 pub mod score;

@@ -45,6 +45,20 @@ pub fn geometric_mean(values: impl IntoIterator<Item = f64>) -> Option<f64> {
     (count > 0).then(|| (sum / count as f64).exp())
 }
 
+/// The geometric mean of independent ratios, with Student's interval. One ratio has no width.
+pub fn geometric_mean_interval(ratios: &[f64]) -> Option<Estimate> {
+    let value = geometric_mean(ratios.iter().copied())?;
+    let squares: f64 = ratios.iter().map(|r| (r / value).ln().powi(2)).sum();
+    let freedom = (ratios.len() - 1).max(1);
+    let error = (squares / (freedom * ratios.len()) as f64).sqrt();
+    let factor = (student_95(freedom) * error).exp();
+    Some(Estimate {
+        value,
+        low: value / factor,
+        high: value * factor,
+    })
+}
+
 /// The two-sided 95% point of Student's distribution.
 pub fn student_95(freedom: usize) -> f64 {
     match freedom {

@@ -33,7 +33,7 @@ use self::compare::Comparison;
 use self::plot::style::Styles;
 
 pub use self::files::{PlotOptions, ReportFiles};
-pub use self::run::StoredRun;
+pub use self::run::{StoredRun, TableSource};
 pub use self::terminal::ReportSummary;
 
 #[derive(Debug, thiserror::Error)]

@@ -6,9 +6,11 @@ use std::path::{Path, PathBuf};
 use colltune_decision_tables::files::{self, ReadError};
 use colltune_decision_tables::table::{Caveat, Source};
 use colltune_decision_tables::{Cell, Choice, Collective, Procs, Table, yaml};
+use colltune_libraries::{Identity, Target};
 use colltune_models::cost::{self, Calibration};
 use colltune_models::fit::{self, Fitted, Limits};
 use colltune_models::grid::Grid;
+use colltune_models::profile::{Profile, WORKLOAD};
 use colltune_models::run::{Diagnosis, RunEvidence, RunRecord, ShippedContent, Verification};
 use colltune_models::timings::{self, Failure, Row, Timings};
 use serde::de::DeserializeOwned;
@@ -22,7 +24,18 @@ pub const MOST_PRICED: Procs = Procs(256);
 pub type Failures = BTreeMap<(Collective, Choice, Failure), BTreeSet<Cell>>;
 
 /// Says what a fit may choose, given where its timings came from.
-pub type LimitsFor = fn(&Source) -> Box<dyn Limits>;
+pub type LimitsFor<'a> = &'a dyn Fn(&Source) -> Box<dyn Limits>;
+
+/// Where a run's table comes from.
+#[derive(Clone, Copy, Default)]
+pub enum TableSource<'a> {
+    /// Its folder, or else a fit.
+    #[default]
+    Own,
+    /// A fit for this target.
+    FittedFor(Target),
+    File(&'a Path),
+}
 
 /// One set of timings with its table.
 pub struct StoredRun {
@@ -38,6 +51,9 @@ pub struct StoredRun {
     pub(crate) table: Table,
     /// `None` if the table was fitted for this report.
     pub(crate) table_file: Option<PathBuf>,
+    /// What the table is for, if anything says so.
+    pub(crate) target: Option<Target>,
+    pub(crate) workload: Option<Profile>,
     pub(crate) fits: Vec<Fitted>,
     /// `None` if the cost models can price no timing.
     pub(crate) calibration: Option<Calibration>,
@@ -53,7 +69,7 @@ pub struct StoredRun {
 impl StoredRun {
     /// Reads each of `paths`, a run folder or a timings file, as one run.
     pub fn load_all(paths: &[PathBuf], limits: LimitsFor) -> Result<Vec<Self>, ReportError> {
-        Self::load_for(paths, limits, &PlotOptions::default())
+        Self::load_for(paths, limits, TableSource::Own, &PlotOptions::default())
     }
 
     /// Like [`Self::load_all`], but refuses `options` that do not suit the timings before it
@@ -61,6 +77,7 @@ impl StoredRun {
     pub fn load_for(
         paths: &[PathBuf],
         limits: LimitsFor,
+        table: TableSource,
         options: &PlotOptions,
     ) -> Result<Vec<Self>, ReportError> {
         let read = |path: &PathBuf| {
@@ -77,7 +94,7 @@ impl StoredRun {
         let timings = paths.iter().map(read).collect::<Result<Vec<_>, _>>()?;
         options.check(timings.iter().flat_map(|(timings, _)| &timings.rows))?;
         let runs = paths.iter().zip(names(paths)).zip(timings);
-        runs.map(|((path, name), timings)| Self::load(path, name, timings, limits))
+        runs.map(|((path, name), timings)| Self::load(path, name, timings, limits, table))
             .collect()
     }
 
@@ -86,11 +103,19 @@ impl StoredRun {
         name: String,
         (timings, timings_file): (Timings, PathBuf),
         limits: LimitsFor,
+        from: TableSource,
     ) -> Result<Self, ReportError> {
         let part = |name: &str| Some(path.join(name)).filter(|file| file.exists());
-        let table_file = part("table.yaml");
+        let (table_file, target) = match from {
+            TableSource::Own => (part("table.yaml"), None),
+            TableSource::FittedFor(target) => (None, Some(target)),
+            TableSource::File(file) => (Some(file.into()), None),
+        };
         let table = table_file.as_ref().map(Table::load).transpose()?;
-        let stored = table.as_ref().map(|table| RunEvidence::read(path, table));
+        let stored = table
+            .as_ref()
+            .filter(|_| path.is_dir())
+            .map(|table| RunEvidence::read(path, table));
         let evidence = stored.transpose()?.unwrap_or_default();
         let diagnosis = part("doctor.json").map(read_json).transpose()?;
         let record = part("run.yaml").map(|file| yaml::read(&file)).transpose()?;
@@ -131,8 +156,12 @@ impl StoredRun {
             grids,
             failures: failures(&timings.rows),
             caveats,
+            target: target.or(Identity::of(table.as_ref().unwrap_or(&fit.table).source()).target()),
             table: table.unwrap_or(fit.table),
             table_file,
+            workload: part(WORKLOAD)
+                .map(|file| Profile::read(&[file]))
+                .transpose()?,
             fits: fit.collectives,
             ship_script: part("ship/env.sh"),
             shipped: evidence.shipped,

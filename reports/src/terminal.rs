@@ -45,6 +45,8 @@ struct RunSummary<'a> {
     verdict: String,
     rules: usize,
     verified_speed_up: Option<SpeedUp>,
+    /// Over all cells, by the timings that the table was fitted to.
+    expected_speed_up: Option<f64>,
     caveats: &'a BTreeSet<Caveat>,
 }
 
@@ -59,6 +61,7 @@ impl<'a> ReportSummary<'a> {
                 verdict: verdict.headline(),
                 rules: verdict.rules,
                 verified_speed_up: verdict.verified(),
+                expected_speed_up: verdict.expected_overall,
                 caveats: &run.caveats,
             }
         });

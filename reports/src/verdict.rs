@@ -27,6 +27,8 @@ pub struct RunVerdict<'a> {
     pub changed_cells: usize,
     /// Over those cells, on the sweep's own timings.
     pub expected: Option<f64>,
+    /// The same over all cells that timed the default.
+    pub expected_overall: Option<f64>,
     pub worst: Option<WorstCell>,
     /// Against the best algorithm of each cell, over all collectives.
     pub slowdown: Option<f64>,
@@ -62,6 +64,11 @@ impl<'a> RunVerdict<'a> {
             rules: run.table.rules().count(),
             changed_cells: gains.len(),
             expected,
+            expected_overall: geometric_mean(
+                analyses
+                    .iter()
+                    .flat_map(|it| it.cells.iter().filter_map(|&cell| it.speed_up(cell))),
+            ),
             worst: worst.map(|&(collective, cell, speed_up)| WorstCell {
                 collective: collective.clone(),
                 cell,
@@ -107,8 +114,9 @@ impl<'a> RunVerdict<'a> {
                 .into(),
             (.., Some(gain), _) => {
                 format!(
-                    "On these timings the table is {} where its rules apply",
-                    faster(gain)
+                    "On these timings the table is {} where its rules apply, and {} over all cells",
+                    faster(gain),
+                    words::ratio(self.expected_overall.unwrap_or(gain))
                 )
             }
             (.., Some(slowdown)) => format!(
@@ -151,7 +159,8 @@ Assurance::Verified => format!(
                  was fitted to, which flatter it.",
                 match self.run.table_file {
                     Some(_) => "",
-                    None => "This table was fitted for this report. ",
+                    None if self.run.target.is_none() => "This table was fitted for this report, from all algorithms, whether a library has them or not; --for counts only what can be shipped. ",
+None => "This table was fitted for this report. ",
                 }
             ),
         }
@@ -180,9 +189,7 @@ Assurance::Verified => format!(
     }
 
     fn steps_to_ship(&self) -> (&'static str, Vec<String>) {
-        let runtime = self.run.table.source().runtime.as_ref();
-        let target = runtime.and_then(|runtime| runtime.parse::<Target>().ok());
-        let target = target.map_or("TARGET", Target::name);
+        let target = self.run.target.map_or("TARGET", Target::name);
         let timings = quoted(&self.run.timings_file);
         let fit = format!("colltune fit {timings} --for {target} --out table.yaml");
         let table = self.run.table_file.as_deref().map(quoted);

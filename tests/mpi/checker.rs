@@ -1,5 +1,6 @@
 //! Runs `safety.c` to its end under a shipped table, and holds each failure against its control.
 
+use std::cell::RefCell;
 use std::collections::{BTreeMap, BTreeSet};
 use std::fs;
 
@@ -46,6 +47,8 @@ pub struct Checker<'a> {
     pub cases: usize,
     /// The cases that are known to fail untuned. No other case is excused.
     pub fail_untuned: BTreeSet<String>,
+    /// What its jobs have printed.
+    pub printed: RefCell<String>,
 }
 
 impl<'a> Checker<'a> {
@@ -57,6 +60,7 @@ impl<'a> Checker<'a> {
             environment: Vec::new(),
             cases: 0,
             fail_untuned: BTreeSet::new(),
+            printed: RefCell::default(),
         }
     }
 
@@ -172,6 +176,7 @@ impl<'a> Checker<'a> {
             .env("GLIBC_TUNABLES", "glibc.malloc.hugetlb=1")
             .envs(self.environment.iter().cloned());
         let (_, output) = outcome(&mut job);
+        self.printed.borrow_mut().push_str(&output);
         read_journal(&fs::read_to_string(journal).unwrap()).expect(&output)
     }
 }

@@ -24,6 +24,8 @@ mod faults;
 mod guard;
 mod hazards;
 mod obeyed;
+mod preload;
+mod profile;
 mod releases;
 mod safety;
 mod switches;

@@ -98,6 +98,35 @@ impl Rig {
         matches!(self.target, OPENMPI4 | OPENMPI5)
     }
 
+    /// Tells the libraries apart, so that each can get another sample.
+    pub fn number(&self) -> usize {
+        let releases = [
+            "Open MPI 4",
+            "Open MPI 5",
+            "MPICH 4",
+            "MPICH 5",
+            "MVAPICH",
+            "Intel",
+        ];
+        releases
+            .iter()
+            .position(|it| self.release.starts_with(it))
+            .unwrap()
+    }
+
+    pub fn compiler(&self) -> String {
+        self.compiler.join(" ")
+    }
+
+    /// The name by which Debian's loader finds it.
+    pub fn library_file(&self) -> &'static str {
+        if self.is_open_mpi() {
+            "libmpi.so.40"
+        } else {
+            "libmpich.so.12"
+        }
+    }
+
     pub fn catalogue(&self) -> Catalogue {
         Catalogue::new(self.target, LibraryVersion::parse(self.release))
     }

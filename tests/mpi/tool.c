@@ -8,3 +8,11 @@ int MPI_Init(int *argc, char ***argv) {
     fflush(stdout);
     return PMPI_Init(argc, argv);
 }
+
+int PMPI_Allreduce(void *, void *, int, void *, void *, void *);
+
+int MPI_Allreduce(void *in, void *out, int count, void *datatype, void *op, void *comm) {
+    puts("the tool saw MPI_Allreduce");
+    fflush(stdout);
+    return PMPI_Allreduce(in, out, count, datatype, op, comm);
+}

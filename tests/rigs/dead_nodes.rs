@@ -28,6 +28,8 @@ fn lose_a_node_in(stage: &str, skip: usize) {
 {LAUNCHER}
 END
             chmod +x launcher; cc -shared -fPIC {slow} -o slow.so
+            # Open MPI names its files by host and process id, which these clusters have in common.
+            mkdir tmp; export TMPDIR=$PWD/tmp
             cat >job <<'END'
             colltune sweep --runtime openmpi --launcher ./launcher --collectives bcast --algorithms default,binomial \
                 --procs 2,3 --ranks-per-node 1 --sizes 8,64 --allow-oversubscribed --out run

@@ -3,6 +3,7 @@
 mod components;
 mod dead_nodes;
 mod many_nodes;
+mod preload;
 mod rig;
 mod slurm;
 mod softroce;

@@ -21,6 +21,7 @@ mod samples;
 mod selection;
 mod shape;
 mod validation;
+mod workload;
 
 use std::collections::BTreeSet;
 
@@ -106,6 +107,18 @@ pub fn tree_only(grid: &Grid, options: &FitOptions) -> Option<Tree> {
 }
 
 fn fit_models(grid: &Grid, options: &FitOptions, models: &[Model]) -> Option<Fitted> {
+    if let Some(root) = options
+        .workload
+        .and_then(|profile| workload::root(grid, profile, options))
+    {
+        let (model, fitted) = (Model::Optimal, fit_evenly(grid, options, models)?);
+        return Some(Fitted {
+            tree: tree(grid, root, model, None)?,
+            model,
+            held_out: None,
+            ..fitted
+        });
+    }
     let oversubscribed = |cell| grid.oversubscribed.contains(&cell);
     let real_contest = || grid.contested().any(|(cell, _)| !oversubscribed(cell));
     if grid.oversubscribed.is_empty() || !real_contest() {

@@ -3,6 +3,8 @@
 use colltune_decision_tables::{Choice, Collective, ParseError, Procs};
 use serde::{Deserialize, Serialize};
 
+use crate::profile::Profile;
+
 /// A kind of tree.
 #[derive(
     Clone,
@@ -90,6 +92,8 @@ pub struct FitOptions<'a> {
     pub min_gain: Option<f64>,
     pub seed: u64,
     pub limits: &'a dyn Limits,
+    /// With a profile, the tree is fitted for the time of its calls.
+    pub workload: Option<&'a Profile>,
 }
 
 impl Default for FitOptions<'_> {
@@ -101,6 +105,7 @@ impl Default for FitOptions<'_> {
             min_gain: None,
             seed: 0,
             limits: &Unlimited,
+            workload: None,
         }
     }
 }

@@ -25,6 +25,10 @@ pub const TUNING_FILE: OutputKind = kind("tuning file", Edits::Undetectable, |_|
 /// `import` has read the file that it replaces, and writes all its rows again.
 pub const TIMINGS: OutputKind = kind("timings file", Edits::NotKept, |_| true);
 
+pub const PROFILE: OutputKind = kind("profile", Edits::NotKept, |text| {
+    text.starts_with("collective,procs,nodes,bytes,calls,")
+});
+
 pub const RUN_SETTINGS: OutputKind = kind(
     "colltune run's settings",
     Edits::ChecksummedPrivate,

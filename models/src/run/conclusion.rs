@@ -110,6 +110,9 @@ impl Conclusion {
                 "{noise}, no rule was shown to gain, but not all was measured. \
                  `colltune tune --resume` goes on from here."
             ),
+            (Verdict::Inconclusive, Some(100.0..)) => {
+                format!("{noise}, hardly any gain could have been seen. Tune again on idle nodes.")
+            }
             (Verdict::Inconclusive, Some(gain)) => format!(
                 "{noise}, a gain under {gain:.2}x would have gone unseen. Four times the repeats \
                  would show one of {:.2}x; `colltune tune --resume` adds repeats.",

@@ -1,5 +1,6 @@
 //! The types that a run folder stores. The tuner writes them, and reports read them.
 
+mod application;
 mod conclusion;
 mod diagnosis;
 mod evidence;
@@ -8,6 +9,7 @@ mod record;
 mod secrets;
 mod verification;
 
+pub use application::ApplicationResult;
 pub use conclusion::{Conclusion, Sensitivity, Verdict};
 pub use diagnosis::{Carrier, Diagnosis, Finding, Fingerprint, Identity, Severity};
 pub use evidence::{RunEvidence, ShippedContent, VERIFICATION};

@@ -7,7 +7,7 @@ use colltune_decision_tables::{Cell, Choice, Collective, Table};
 use colltune_libraries::ship::Digest;
 use serde::{Deserialize, Serialize};
 
-use super::{Conclusion, Verdict};
+use super::{ApplicationResult, Conclusion, Verdict};
 use crate::timings::Micros;
 
 /// The default's time over the table's, with a 95% confidence interval.
@@ -77,6 +77,8 @@ pub struct Verification {
     /// The rules that `tune` removed, each with its reason.
     pub dropped: Vec<String>,
     pub caveats: BTreeSet<Caveat>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub application: Option<ApplicationResult>,
 }
 
 impl Verification {

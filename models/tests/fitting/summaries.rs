@@ -12,14 +12,16 @@ use crate::made_up::*;
 fn the_intervals_hold_the_truth_19_times_in_20() {
     let mut rng = fastrand::Rng::with_seed(0);
     for count in [6, 9, 15, 40] {
-        let mut medians = 0;
+        let (mut medians, mut means) = (0, 0);
         for _ in 0..2000 {
             let mut ratios: Vec<f64> = (0..count).map(|_| (rng.f64() - rng.f64()).exp()).collect();
             let holds = |estimate: stats::Estimate| {
                 usize::from((estimate.low..estimate.high).contains(&1.0))
             };
+            means += holds(stats::geometric_mean_interval(&ratios).unwrap());
             medians += holds(stats::median_interval(&mut ratios).unwrap());
         }
+        assert!((1860..1940).contains(&means), "{count}: {means}");
         assert!((1880..2000).contains(&medians), "{count}: {medians}");
     }
 }

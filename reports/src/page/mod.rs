@@ -3,6 +3,7 @@
 //! Without its script the page shows every section in a row, each plot at one process count.
 
 mod appendix;
+mod application;
 mod collective;
 mod comparison;
 mod overview;
@@ -85,6 +86,7 @@ fn run_panel(run: &StoredRun, analyses: &[Analysis], styles: &Styles) -> Markup 
     changed_first.sort_by_key(|analysis| analysis.rules().next().is_none());
     html! {
         (overview::render(run, analyses))
+        (application::render(run))
         (parts::tabs("Collective", changed_first.into_iter().map(panel).collect()))
         (appendix::render(run))
     }

@@ -59,7 +59,11 @@ fn another_tools_preload_works_in_either_order(rig: Rig) {
     for first in [format!("{tool}\n{SOURCE}"), format!("{SOURCE}\n{tool}")] {
         let job = run(&rig, &first, "./ordinary");
         assert_eq!(job.fingerprints, tuned, "{first}");
-        assert_eq!(job.text.matches("the tool saw").count(), 5, "{first}");
+        assert_eq!(
+            job.text.matches("the tool saw MPI_Init").count(),
+            5,
+            "{first}"
+        );
     }
 }
 

@@ -33,7 +33,7 @@ pub fn run(args: FitArgs, output: &Output) -> anyhow::Result<Status> {
         args.out.display()
     );
     let rows = read_rows(&args.timings, &args.merging.policy())?;
-    let Fitting { table, summary } = fit_rows(&rows, &args.flags.into(), &BTreeMap::new())?;
+    let Fitting { table, summary } = fit_rows(&rows, &args.flags.into(), &BTreeMap::new(), None)?;
     TABLE.write(&args.out, table.to_yaml())?;
     output.result(
         &summary,

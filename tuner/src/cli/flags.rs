@@ -24,7 +24,9 @@ macro_rules! into_settings {
     ($flags:ident => $settings:ident: $($field:ident)*) => {
         impl From<$flags> for $settings {
             fn from(flags: $flags) -> Self {
-                Self { $($field: flags.$field),* }
+                let mut settings = Self::default();
+$(settings.$field = flags.$field;)*
+settings
             }
         }
     };
@@ -202,6 +204,9 @@ pub struct RunFlags {
     /// Take settings from a YAML file whose keys are these flags' names; flags win
     #[arg(long, value_name = "YAML")]
     config: Option<PathBuf>,
+    /// Measure only the cells that hold the time of these profiles, and fit for that time
+    #[arg(long, value_name = "CSV", num_args = 1.., conflicts_with_all = ["procs", "nodes", "ranks_per_node", "sizes"])]
+    workload: Vec<PathBuf>,
     /// Print the plan, the launches and the estimated node-hours, and run nothing
     #[arg(long)]
     dry_run: bool,
@@ -244,6 +249,7 @@ impl From<RunFlags> for RunOptions {
             out: flags.out,
             resume: flags.resume,
             config: flags.config,
+            workload: flags.workload,
             dry_run: flags.dry_run,
             force: flags.force,
             submit: batch.submit.then_some(BatchOptions {

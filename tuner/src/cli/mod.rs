@@ -2,6 +2,7 @@
 
 mod diff;
 mod doctor;
+mod explain;
 mod export;
 mod fit;
 mod flags;
@@ -12,6 +13,7 @@ mod manual;
 mod merging;
 mod output;
 mod predict;
+mod profile;
 mod report;
 mod rollback;
 mod score;
@@ -52,13 +54,15 @@ pub fn main() -> ExitCode {
             log::error!("{error:#}");
             Status::of(&error)
         });
-    ExitCode::from(status as u8)
+    ExitCode::from(status.code())
 }
 
 #[derive(clap::Subcommand)]
 pub enum Command {
     /// Check the fabric, sweep, fit, export, verify and report
     Tune(Box<tune::TuneArgs>),
+    /// Record the collective calls of an application
+    Profile(Box<profile::ProfileArgs>),
     /// Measure the algorithms and nothing more
     Sweep(Box<sweep::SweepArgs>),
     /// Turn other tools' timings into colltune's
@@ -67,6 +71,8 @@ pub enum Command {
     Fit(Box<fit::FitArgs>),
     /// Show what a table picks, and which rule says so
     Lookup(Box<lookup::LookupArgs>),
+    /// Show the evidence behind one decision of a run
+    Explain(Box<explain::ExplainArgs>),
     /// Compare a table with the best measured algorithms
     Score(Box<score::ScoreArgs>),
     /// Write a table as one library's tuning file
@@ -113,6 +119,8 @@ impl Command {
     pub fn run(self, output: &Output) -> anyhow::Result<Status> {
         match self {
             Self::Tune(args) => tune::run(*args, output),
+            Self::Profile(args) => profile::run(*args, output),
+            Self::Explain(args) => explain::run(*args, output),
             Self::Sweep(args) => sweep::run(*args, output),
             Self::Import(args) => import::run(*args, output),
             Self::Fit(args) => fit::run(*args, output),

@@ -11,16 +11,29 @@ use crate::cluster::{Stop, secrets};
 /// How a command ended.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Status {
-    Done = 0,
+    Done,
     /// A check found a problem.
-    Problem = 1,
-    BadInput = 2,
+    Problem,
+    BadInput,
     /// The run failed or is incomplete, and can be resumed.
-    Incomplete = 3,
-    Interrupted = 130,
+    Incomplete,
+    Interrupted,
+    /// That of the user's own command.
+    OfCommand(u8),
 }
 
 impl Status {
+    pub fn code(self) -> u8 {
+        match self {
+            Self::Done => 0,
+            Self::Problem => 1,
+            Self::BadInput => 2,
+            Self::Incomplete => 3,
+            Self::Interrupted => 130,
+            Self::OfCommand(code) => code,
+        }
+    }
+
     /// An error means bad input unless it holds a [`Stop`].
     pub fn of(error: &anyhow::Error) -> Self {
         match error.downcast_ref::<Stop>() {
@@ -47,13 +60,27 @@ impl Output {
 
     /// Prints a command's one result: `value` under `--json`, else `text`.
     pub fn result(&self, value: &impl Serialize, text: impl Display) -> anyhow::Result<()> {
+        self.print(io::stdout(), value, text)
+    }
+
+    /// The same on standard error, where standard output belongs to the user's own command.
+    pub fn aside(&self, value: &impl Serialize, text: impl Display) -> anyhow::Result<()> {
+        self.print(io::stderr(), value, text)
+    }
+
+    fn print(
+        &self,
+        mut to: impl Write,
+        value: &impl Serialize,
+        text: impl Display,
+    ) -> anyhow::Result<()> {
         let text = if self.json {
             secrets::to_json(value)?
         } else {
             let text = text.to_string();
             secrets::seen().hide(&text)
         };
-        match writeln!(io::stdout(), "{}", text.trim_end_matches('\n')) {
+        match writeln!(to, "{}", text.trim_end_matches('\n')) {
             Err(error) if error.kind() == io::ErrorKind::BrokenPipe => Ok(()),
             written => written.context("cannot write to standard output"),
         }

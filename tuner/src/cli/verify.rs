@@ -24,11 +24,18 @@ pub struct VerifyArgs {
     budget: TimeSpan,
     #[command(flatten)]
     runtime: RuntimeFlags,
+    /// An application's launcher line or script, to be run several times with the table and without
+    #[arg(last = true, value_name = "COMMAND")]
+    command: Vec<String>,
 }
 
 pub fn run(args: VerifyArgs, output: &Output) -> Result<Status> {
-    let (shipment, verification, outcome) =
-        verify(&args.folder, args.runtime.into(), args.budget.0)?;
+    let (shipment, verification, outcome) = verify(
+        &args.folder,
+        args.runtime.into(),
+        args.budget.0,
+        &args.command,
+    )?;
     let (status, verdict) = match outcome {
         VerifyOutcome::Refused => (Status::Problem, "The table must not be used."),
         VerifyOutcome::NoRules => (

@@ -3,6 +3,7 @@
 pub mod batch;
 pub mod command;
 mod discover;
+pub mod foreground;
 pub mod hosts;
 mod job;
 mod launcher;

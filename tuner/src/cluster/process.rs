@@ -37,9 +37,7 @@ impl Processes {
                 .stderr(err_writer.try_clone()?);
             // Ctrl-C then reaches this process alone, and is never taken for a rank's crash.
             command.process_group(0);
-            // SAFETY: between fork and exec the closure makes one system call, and neither
-            // allocates nor takes a lock.
-            unsafe { command.pre_exec(|| Ok(set_pdeathsig(Signal::SIGTERM)?)) };
+            end_with_this_process(&mut command);
             let program = command.get_program().to_owned();
             let child = command
                 .spawn()
@@ -55,8 +53,8 @@ impl Processes {
         self.0.iter().any(has_ended)
     }
 
-    /// Gives the processes `timeout` to end by themselves, then asks, then kills.
-    pub fn stop(&mut self, timeout: Duration) {
+    /// Gives the processes `timeout` to end by themselves, then asks, then kills. Returns the first one's status.
+    pub fn stop(&mut self, timeout: Duration) -> Option<u8> {
         for (wait, signal) in [(timeout, Signal::SIGTERM), (GRACE, Signal::SIGKILL)] {
             let deadline = Instant::now() + wait;
             while !self.0.iter().all(has_ended) && Instant::now() < deadline {
@@ -66,9 +64,8 @@ impl Processes {
                 let _ = killpg(pid(child), signal);
             }
         }
-        for mut child in self.0.drain(..) {
-            let _ = child.wait();
-        }
+        let statuses = Vec::from_iter(self.0.drain(..).map(|mut child| child.wait().ok()));
+        statuses.first()?.map(super::foreground::code)
     }
 }
 
@@ -76,6 +73,12 @@ impl Drop for Processes {
     fn drop(&mut self) {
         self.stop(Duration::ZERO);
     }
+}
+
+pub(super) fn end_with_this_process(command: &mut Command) {
+    // SAFETY: between fork and exec the closure makes one system call, and neither
+    // allocates nor takes a lock.
+    unsafe { command.pre_exec(|| Ok(set_pdeathsig(Signal::SIGTERM)?)) };
 }
 
 fn pid(child: &Child) -> Pid {

@@ -99,7 +99,10 @@ pub fn serve(
     };
     let clock = LeaderClock::default();
     let mut worker = Worker { runtime, clock };
-    let requests = (worker.backend().rank() == 0).then(listen);
+    // Under a launcher that does not fit, every process is rank 0 of a job of its own, and most have
+    // no input. They must first say hello, from which the command learns what is wrong.
+    let leads = worker.backend().rank() == 0;
+    let requests = (leads && worker.backend().size() > 1).then(listen);
     let mut rank_infos = worker.world().gather(RankInfo::here()?)?;
     let shares_cores = worker
         .world()
@@ -117,6 +120,7 @@ pub fn serve(
     if let Some(rank_infos) = rank_infos {
         send(&WorkerEvent::Hello(rank_infos))?;
     }
+    let requests = requests.or_else(|| leads.then(listen));
     loop {
         let request = requests.as_ref().map(Receiver::recv).transpose()?;
         let reply = match worker.world().share(request)? {

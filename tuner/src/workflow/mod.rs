@@ -1,8 +1,10 @@
 //! The work behind the commands.
 
 pub mod doctor;
+pub mod explain;
 pub mod export;
 pub mod fit;
+pub mod profile;
 pub mod progress;
 pub mod proof;
 pub mod release;

@@ -107,7 +107,9 @@ pub fn archive(verification: &Verification, ship: &Path) -> Result<()> {
 
 /// Writes the report on a run into its folder.
 pub fn write_page(run: &RunFolder) -> Result<()> {
-    let runs = StoredRun::load_all(std::slice::from_ref(&run.0), limits_for)?;
+    let runs = StoredRun::load_all(std::slice::from_ref(&run.0), &|source| {
+        limits_for(source, None)
+    })?;
     RunReport::new(&runs).write(&run.0, &PlotOptions::default())?;
     Ok(())
 }

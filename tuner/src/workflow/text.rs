@@ -16,6 +16,11 @@ pub fn columns<R: IntoIterator<Item: Into<String>>>(
     table.to_string().lines().map(ended).collect()
 }
 
+/// A share, or a dash.
+pub fn percent(share: Option<f64>) -> String {
+    share.map_or("-".into(), |share| format!("{:.1}%", 100.0 * share))
+}
+
 /// `text` if `condition` holds, else nothing.
 pub fn only_if(condition: bool, text: &str) -> &str {
     if condition { text } else { "" }

@@ -1,6 +1,7 @@
 //! What a target lets a fit choose.
 
 use std::collections::BTreeSet;
+use std::path::PathBuf;
 
 use anyhow::bail;
 
@@ -9,9 +10,10 @@ use colltune_decision_tables::table::Source;
 use colltune_decision_tables::{Bytes, Cell, Choice, Collective, Procs};
 use colltune_libraries::catalogue::{Catalogue, Fallback, Refusal};
 use colltune_libraries::{Identity, Target, TargetName};
-use colltune_models::fit::{FormatLimits, Limits, Unlimited};
+use colltune_models::fit::{self, FormatLimits, Limits, Unlimited};
 use colltune_models::grid::Grid;
 use colltune_models::import::names;
+use colltune_models::timings;
 
 /// The target that `--for` or the timings name.
 pub fn target(source: &Source, asked: Option<TargetName>) -> anyhow::Result<Option<Target>> {
@@ -27,11 +29,28 @@ pub fn target(source: &Source, asked: Option<TargetName>) -> anyhow::Result<Opti
     }
 }
 
-/// What a `fit` without flags may choose from timings of this source.
-pub fn limits_for(source: &Source) -> Box<dyn Limits> {
-    match target(source, None) {
-        Ok(Some(target)) => Box::new(TargetLimits::new(target, source.clone())),
-        _ => Box::new(Unlimited),
+/// The target that `asked` stands for with these runs or timings files, all of which must suit it.
+pub fn target_for(paths: &[PathBuf], asked: TargetName) -> anyhow::Result<Target> {
+    let mut found = None;
+    for path in paths {
+        let file = if path.is_dir() {
+            &path.join("timings.csv")
+        } else {
+            path
+        };
+        found = found.or(target(
+            &fit::source(&timings::read(&[file])?.rows)?,
+            Some(asked),
+        )?);
+    }
+    Ok(asked.target(found))
+}
+
+/// What a `fit` may choose from timings of this source: for `target`, or else for their own.
+pub fn limits_for(source: &Source, target: Option<Target>) -> Box<dyn Limits> {
+    match target.or(Identity::of(source).target()) {
+        Some(target) => Box::new(TargetLimits::new(target, source.clone())),
+        None => Box::new(Unlimited),
     }
 }
 
@@ -64,7 +83,7 @@ impl TargetLimits {
         lifted
     }
 
-    fn refusal(&self, collective: &Collective, choice: &Choice) -> Option<Refusal> {
+    pub(super) fn refusal(&self, collective: &Collective, choice: &Choice) -> Option<Refusal> {
         self.catalogue
             .admit_from(&self.source, collective, choice)
             .err()

@@ -3,6 +3,7 @@
 mod limits;
 mod settings;
 mod summary;
+mod unused;
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::PathBuf;
@@ -11,15 +12,17 @@ use colltune_decision_tables::Assumption;
 use colltune_decision_tables::{Collective, Table};
 use colltune_models::fit::{self, FitOptions, Limits, Unlimited};
 use colltune_models::grid::Grid;
+use colltune_models::profile::Profile;
 use colltune_models::run::SeenFabrics;
 use colltune_models::timings::conditions::{self, FABRIC, MergePolicy};
 use colltune_models::timings::{self, Row, Timings};
 
 use self::limits::TargetLimits;
-pub use self::limits::limits_for;
+pub use self::limits::{limits_for, target_for};
 pub use self::settings::{FitSettings, Percent};
 use self::summary::MissedGain;
 pub use self::summary::{FitSummary, figure};
+pub use self::unused::{Decisions, UnusedGain};
 
 /// Reads timings files as one, logs their warnings, and refuses rows that cannot be compared.
 pub fn read_rows(paths: &[PathBuf], policy: &MergePolicy) -> anyhow::Result<Vec<Row>> {
@@ -50,6 +53,7 @@ pub fn fit_rows(
     rows: &[Row],
     settings: &FitSettings,
     checked: &BTreeMap<Collective, BTreeSet<String>>,
+    workload: Option<&Profile>,
 ) -> anyhow::Result<Fitting> {
     let mut source = fit::source(rows)?;
     source.assume = settings.assume.iter().copied().collect();
@@ -57,11 +61,18 @@ pub fn fit_rows(
     source.checked = checked.clone();
     let target = limits::target(&source, settings.target)?;
     let limits = target.map(|target| TargetLimits::new(target, source.clone()));
-    let options = settings.options(limits.as_ref().map_or(&Unlimited, |l| l as &dyn Limits));
+    let options = settings.options(
+        limits.as_ref().map_or(&Unlimited, |l| l as &dyn Limits),
+        workload,
+    );
 
     let grids = Grid::all(rows);
     let fit = fit::fit_grids(&grids, source, &options)?;
     let mut summary = FitSummary::new(&fit, target);
+    let decisions = Decisions::new(&fit.table, target);
+    summary
+        .unused_gains
+        .extend(grids.iter().filter_map(|grid| decisions.unused_gain(grid)));
     if let Some(limits) = &limits {
         for grid in &grids {
             summary.exclude(grid, limits.refusals(grid));

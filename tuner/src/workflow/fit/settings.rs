@@ -7,6 +7,7 @@ use colltune_decision_tables::Assumption;
 use colltune_decision_tables::ParseError;
 use colltune_libraries::TargetName;
 use colltune_models::fit::{FitOptions, Limits, Model};
+use colltune_models::profile::Profile;
 use serde::{Serialize, Serializer};
 
 /// How a table is fitted.
@@ -25,7 +26,11 @@ pub struct FitSettings {
 }
 
 impl FitSettings {
-    pub(super) fn options<'a>(&self, limits: &'a dyn Limits) -> FitOptions<'a> {
+    pub(super) fn options<'a>(
+        &self,
+        limits: &'a dyn Limits,
+        workload: Option<&'a Profile>,
+    ) -> FitOptions<'a> {
         FitOptions {
             model: self.model,
             max_leaves: self.max_leaves.map(NonZeroUsize::get),
@@ -33,6 +38,7 @@ impl FitSettings {
             min_gain: self.min_gain.map(|Percent(percent)| percent / 100.0),
             seed: self.seed.unwrap_or(0),
             limits,
+            workload,
         }
     }
 }

@@ -11,6 +11,7 @@ use colltune_models::grid::Grid;
 use colltune_models::{score, stats};
 use serde::Serialize;
 
+use super::UnusedGain;
 use super::limits::Refused;
 use crate::workflow::text::{columns, only_if, row};
 
@@ -27,6 +28,7 @@ pub struct FitSummary {
     collectives: Vec<FittedCollective>,
     /// What more promises would have gained.
     pub(super) forgone: Vec<MissedGain>,
+    pub(super) unused_gains: Vec<UnusedGain>,
     pub(super) warnings: Vec<String>,
 }
 
@@ -127,6 +129,7 @@ impl FitSummary {
                 .map(|one| FittedCollective::new(one, &fit.table))
                 .collect(),
             forgone: Vec::new(),
+            unused_gains: Vec::new(),
             warnings: fit.warnings.iter().map(ToString::to_string).collect(),
         }
     }
@@ -168,6 +171,9 @@ impl Display for FitSummary {
         }
         if let Some(hint) = self.assume_hint() {
             writeln!(f, "{hint}")?;
+        }
+        for gain in &self.unused_gains {
+            writeln!(f, "Unused: {gain}")?;
         }
         for caveat in &self.caveats {
             writeln!(f, "Some or all of these timings are {}.", caveat.name())?;

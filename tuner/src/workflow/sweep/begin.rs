@@ -5,6 +5,8 @@ use std::time::Instant;
 
 use anyhow::{Result, bail, ensure};
 use colltune_decision_tables::table::Caveat;
+use colltune_models::output::PROFILE;
+use colltune_models::profile::{Profile, WORKLOAD};
 use colltune_models::run::HIDDEN;
 use itertools::Itertools;
 
@@ -34,6 +36,8 @@ pub struct RunOptions {
     pub out: Option<PathBuf>,
     pub resume: bool,
     pub config: Option<PathBuf>,
+    /// The profiles whose cells are to be measured.
+    pub workload: Vec<PathBuf>,
     pub dry_run: bool,
     pub force: bool,
     /// `None` to run here and now.
@@ -65,7 +69,19 @@ pub enum Purpose {
 pub fn begin(purpose: Purpose, options: &RunOptions, given: RunSettings) -> Result<Started> {
     let began = Instant::now();
     let folder = RunFolder::choose(options.out.as_deref(), options.resume)?;
-    let (settings, record) = options.settings(&folder, given)?;
+    let (mut settings, mut record) = options.settings(&folder, given)?;
+    let workload = options.read_workload(&folder)?;
+    if let Some(profile) = &workload {
+        settings.take_cells_from(profile)?;
+        record.layouts = settings
+            .grid
+            .cells
+            .iter()
+            .map(|(_, cell)| Layout::of(*cell))
+            .sorted()
+            .dedup()
+            .collect();
+    }
     let planned =
         (options.submit.as_ref()).map(|batch| plan_batch(batch, &settings.grid, &record.layouts));
     let (batch, pool) = planned.transpose()?.unzip();
@@ -85,6 +101,9 @@ pub fn begin(purpose: Purpose, options: &RunOptions, given: RunSettings) -> Resu
     folder.create()?;
     folder.check_files(purpose)?;
     let journal = Journal::open(&folder.timings())?;
+    if let Some(profile) = workload.as_ref().filter(|_| !options.workload.is_empty()) {
+        PROFILE.write(&folder.0.join(WORKLOAD), profile.to_csv())?;
+    }
     // From here on `--resume` finds the settings. A run that has begun keeps its own until the cluster is seen to be the same.
     if record.fingerprint.is_empty() || batch.is_some() {
         folder.write(&settings, &record)?;
@@ -104,6 +123,7 @@ pub fn begin(purpose: Purpose, options: &RunOptions, given: RunSettings) -> Resu
         purpose,
         began,
         preview: None,
+        workload,
     };
     if !run.examine_cluster(options)? {
         return Ok(Started::Ended(EarlyEnd::Refused));
@@ -218,6 +238,20 @@ impl RunOptions {
             );
         }
         Ok((now, record))
+    }
+
+    /// A run that is resumed keeps its own copy.
+    fn read_workload(&self, folder: &RunFolder) -> Result<Option<Profile>> {
+        let kept =
+            Vec::from_iter(Some(folder.0.join(WORKLOAD)).filter(|it| self.resume && it.exists()));
+        let files = if self.workload.is_empty() {
+            &kept
+        } else {
+            &self.workload
+        };
+        Ok((!files.is_empty())
+            .then(|| Profile::read(files))
+            .transpose()?)
     }
 
     fn batch_arguments(&self, purpose: Purpose, folder: &RunFolder) -> Result<Vec<String>> {

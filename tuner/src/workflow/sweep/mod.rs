@@ -18,6 +18,7 @@ use std::time::{Duration, Instant};
 
 use anyhow::Result;
 use colltune_libraries::catalogue::Refusal;
+use colltune_models::profile::Profile;
 use colltune_models::sampling::{self, Barred, CellRequest, SourceKind, SweepSampler};
 use colltune_models::timings::{Failure, Row};
 use journal::Journal;
@@ -75,6 +76,7 @@ pub struct SweepRun {
     began: Instant,
     pub journal: Journal,
     pub preview: Option<PreloadPreview>,
+    pub workload: Option<Profile>,
 }
 
 /// What a sweep did.

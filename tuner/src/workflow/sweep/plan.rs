@@ -31,7 +31,14 @@ pub struct SweepPlan {
 
 impl SweepPlan {
     pub fn new(grid: &GridSettings, runtime: &Runtime, layouts: &[Layout]) -> Result<Self> {
+        let profiled = Vec::from_iter(
+            grid.cells
+                .iter()
+                .map(|(collective, _)| collective.clone())
+                .dedup(),
+        );
         let collectives = match &grid.collectives[..] {
+            _ if !profiled.is_empty() => &profiled[..],
             [] => &DEFAULT_COLLECTIVES,
             named => named,
         };
@@ -72,7 +79,18 @@ impl SweepPlan {
                 Collective::Barrier => &[Bytes(0)][..],
                 _ => &sizes,
             };
-            for cell in iproduct!(layouts, sizes).map(|(layout, &bytes)| layout.cell(bytes)) {
+            let cells = match grid.cells.is_empty() {
+                true => Vec::from_iter(
+                    iproduct!(layouts, sizes).map(|(layout, &bytes)| layout.cell(bytes)),
+                ),
+                false => Vec::from_iter(
+                    grid.cells
+                        .iter()
+                        .filter(|it| it.0 == collective)
+                        .map(|it| it.1),
+                ),
+            };
+            for cell in cells {
                 let (mut applicable, mut others) = (Vec::new(), Vec::new());
                 for choice in &choices {
                     let is_timed = runtime.runs_as_named(&collective, choice, cell)

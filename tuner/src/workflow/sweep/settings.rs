@@ -1,20 +1,24 @@
 //! A run's settings: flags, over a `--config` file or an earlier `run.yaml`.
 
+use std::collections::BTreeSet;
 use std::fmt::Display;
 use std::path::Path;
 use std::str::FromStr;
 
-use anyhow::{Result, bail};
+use anyhow::{Result, bail, ensure};
+use colltune_algorithms::algo::Kind;
 use colltune_decision_tables::files::{ReadError, read_text};
-use colltune_decision_tables::{Collective, yaml};
+use colltune_decision_tables::{Cell, Collective, yaml};
+use colltune_libraries::TargetName;
 use colltune_models::output::LAUNCHER_HEADER;
+use colltune_models::profile::Profile;
 use colltune_models::run::RECORD_KEYS;
 use serde::Serialize;
 use serde_json::{Map, Value};
 
 use super::lists::{Counts, NumberList, SweepBudget};
 use super::{Latency, LinkRate};
-use crate::cluster::{RuntimeSettings, secrets};
+use crate::cluster::{RuntimeName, RuntimeSettings, Via, secrets};
 use crate::workflow::fit::FitSettings;
 
 /// The file of a run folder that holds the launcher with its values. Only its owner may read it.
@@ -36,6 +40,9 @@ pub struct GridSettings {
     pub rate: Option<LinkRate>,
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     pub allow_oversubscribed: bool,
+    /// A workload's cells, which take the place of the counts and the sizes.
+    #[serde(skip)]
+    pub cells: BTreeSet<(Collective, Cell)>,
 }
 
 #[derive(Clone, Debug, Default, Serialize)]
@@ -187,6 +194,28 @@ impl RunSettings {
             *launcher = secrets::seen().take_from(launcher);
         }
         shown
+    }
+
+    /// Takes the cells that hold the profile's time, of the collectives that this run can tune.
+    pub fn take_cells_from(&mut self, profile: &Profile) -> Result<()> {
+        let (grid, runtime) = (&mut self.grid, &self.runtime);
+        let is_native = runtime.via != Some(Via::Preload)
+            && runtime.runtime != Some(RuntimeName::Target(TargetName::BUILTIN));
+        let wanted = |it: &Collective| {
+            (is_native || Kind::of(it).is_some())
+                && (grid.collectives.is_empty() || grid.collectives.contains(it))
+        };
+        grid.cells = profile.hot_cells(wanted);
+        ensure!(
+            !grid.cells.is_empty(),
+            "the workload has no call that this run can tune\n  cause: {}",
+            if is_native {
+                "all are nonblocking, vector collectives, empty or on one rank"
+            } else {
+                "only bcast, reduce and allreduce have algorithms of colltune's own"
+            }
+        );
+        Ok(())
     }
 
     pub fn seed(&self) -> u64 {

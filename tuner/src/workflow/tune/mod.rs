@@ -146,7 +146,7 @@ fn fit(run: &SweepRun, checked: &BTreeMap<Collective, BTreeSet<String>>) -> Resu
     let mut rows: Vec<Row> = run.rows().iter().filter(allowed).cloned().collect();
     let has_usable = (rows.iter()).any(|row| row.time.is_ok() && !earns_no_rule(run, row));
     rows.retain(|row| !has_usable || !earns_no_rule(run, row));
-    let mut fitting = fit_rows(&rows, &run.settings.fit, checked)?;
+    let mut fitting = fit_rows(&rows, &run.settings.fit, checked, run.workload.as_ref())?;
     if !has_usable {
         let (source, mut trees) = fitting.table.into_parts();
         for tree in trees.values_mut() {

@@ -6,12 +6,14 @@ use std::path::PathBuf;
 use colltune_decision_tables::Table;
 use colltune_decision_tables::table::Caveat;
 use colltune_libraries::ship::ReleaseNumber;
+use colltune_models::grid::Grid;
 use colltune_models::run::{Assurance, Conclusion, Sensitivity, SpeedUp, Verdict, Verification};
 use serde::Serialize;
 
 use super::TuneOutcome;
+use crate::workflow::fit::{Decisions, UnusedGain};
 use crate::workflow::sweep::{PreloadPreview, SweepRun, SweepSummary};
-use crate::workflow::text::{columns, only_if, row};
+use crate::workflow::text::{columns, only_if, percent, row};
 use crate::workflow::verify::{speed_up_text, verdict_text};
 
 /// More rules than this would not fit a screen.
@@ -38,9 +40,18 @@ pub struct TuneSummary {
     verification: Option<Verification>,
     /// What more promises would have gained.
     assume_hint: Option<String>,
+    unused_gains: Vec<UnusedGain>,
+    predicted_saving: Option<PredictedSaving>,
     preload_preview: Option<PreloadPreview>,
     /// The shell line that makes jobs use the table.
     activate: Option<String>,
+}
+
+/// The shares of a workload's time in collectives, and of its run, that the table should save.
+#[derive(Clone, Copy, Serialize)]
+struct PredictedSaving {
+    of_collectives: f64,
+    of_run: Option<f64>,
 }
 
 #[derive(Serialize)]
@@ -80,7 +91,27 @@ impl TuneSummary {
         let shipped = outcome
             .as_ref()
             .and_then(|outcome| outcome.shipped.as_ref());
+        let verification = outcome.as_ref().map(|outcome| &outcome.verification);
+        let mut decisions = Decisions::new(table, None);
+        (decisions.fitted, decisions.dropped) =
+            (Some(fitted), verification.map_or(&[][..], |it| &it.dropped));
+        let predicted_saving =
+            run.workload
+                .as_ref()
+                .zip(verification)
+                .map(|(profile, verification)| {
+                    let saving = profile.saving(table, &verification.cells);
+                    PredictedSaving {
+                        of_collectives: saving / profile.rank_time(),
+                        of_run: profile.share(saving),
+                    }
+                });
         Self {
+            unused_gains: Grid::all(run.rows())
+                .iter()
+                .filter_map(|grid| decisions.unused_gain(grid))
+                .collect(),
+            predicted_saving,
             folder: folder.0.clone(),
             table: folder.table(),
             report: folder.report(),
@@ -179,6 +210,23 @@ impl fmt::Display for TuneSummary {
         }
         for hint in self.assume_hint.iter().flat_map(|hint| hint.lines()) {
             writeln!(f, "Unused    {hint}")?;
+        }
+        for gain in &self.unused_gains {
+            writeln!(f, "Unused    {gain}")?;
+        }
+        if let Some(PredictedSaving {
+            of_collectives,
+            of_run,
+        }) = self.predicted_saving
+        {
+            let of_run = of_run.map_or(String::new(), |it| {
+                format!(", or {} of its run", percent(Some(it)))
+            });
+            writeln!(
+                f,
+                "Predicted the table saves {} of the workload's time in collectives{of_run}",
+                percent(Some(of_collectives))
+            )?;
         }
         if let Some(PreloadPreview { speed_up, cells }) = self.preload_preview {
             writeln!(

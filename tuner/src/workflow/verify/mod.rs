@@ -1,5 +1,6 @@
 //! Fresh launches under a shipped table: is it obeyed, safe and no slower?
 
+mod application;
 mod checks;
 mod launches;
 mod layouts;
@@ -33,6 +34,7 @@ use crate::protocol::Layout;
 use crate::workflow::progress::TaskProgress;
 use crate::workflow::safety::{PassedCases, callers};
 use crate::workflow::sweep::Prices;
+use crate::workflow::text::only_if;
 
 pub use paired::PairedResults;
 pub use probes::InForce;
@@ -268,6 +270,14 @@ pub fn verdict_text(verification: &Verification) -> String {
     verification.obeyed.first().inspect(|it| line("Obeyed", it));
     if let cases @ 1.. = verification.safety_cases {
         line("Safe", &format!("{cases} cases gave the right result"));
+    }
+    for (index, sentence) in verification
+        .application
+        .iter()
+        .flat_map(|it| it.sentences())
+        .enumerate()
+    {
+        line(only_if(index == 0, "Wall time"), &sentence);
     }
     verification.notes.iter().for_each(|it| line("Note", it));
     verification.faults.iter().for_each(|it| line("FAULT", it));

@@ -14,7 +14,7 @@ use colltune_libraries::{LibraryVersion, Target, TargetName};
 use colltune_models::run::{Assurance, VERIFICATION, Verification};
 use colltune_models::timings;
 
-use super::{InForce, ShippedTable, Verifier};
+use super::{InForce, ShippedTable, Verifier, application};
 use crate::cluster::{self, Cluster, RuntimeName, RuntimeSettings, Via};
 use crate::protocol::{Environment, Layout};
 use crate::workflow::sweep::{Capacity, Prices, RunFolder, RunSettings};
@@ -30,16 +30,29 @@ pub enum VerifyOutcome {
 }
 
 /// Verifies the current release of `folder`, a run folder or a ship folder, and records the result.
+/// `command` may be an application to run under it.
 pub fn verify(
     folder: &Path,
     runtime: RuntimeSettings,
     budget: Duration,
+    command: &[String],
 ) -> Result<(Shipment, Verification, VerifyOutcome)> {
     let shipment = Shipment::read(&release::ship_folder(folder)?)?;
     // A ship/ folder has the run's launcher and timings only while it lies where `tune` put it.
     let run = release::run_around(folder, &shipment);
+    if let Some(program) = command.first() {
+        which::which(program).with_context(|| format!("cannot find the command `{program}`"))?;
+    }
     let mut verification = Verification::begin(&shipment)?;
     check(&shipment, run.as_ref(), runtime, budget, &mut verification)?;
+    if !command.is_empty() && verification.faults.is_empty() {
+        application::compare(
+            command,
+            &ShippedTable::new(shipment.clone())?,
+            budget,
+            &mut verification,
+        )?;
+    }
     let table = shipment.table().ok();
     verification.conclude(table.as_ref());
     record(
@@ -62,6 +75,7 @@ pub fn verify(
 fn record(verification: &mut Verification, shipment: &Shipment, run: Option<RunFolder>) {
     if let Ok(Some(earlier)) = verification.archived(&shipment.ship) {
         (verification.dropped, verification.conclusion) = (earlier.dropped, earlier.conclusion);
+        verification.application = verification.application.take().or(earlier.application);
     }
     let unrecorded = "the result is not recorded";
     release::warn_of(release::archive(verification, &shipment.ship).context(unrecorded));
