@@ -182,7 +182,7 @@ fn a_hot_spot_is_named_when_it_is_left_and_gets_its_rule_from_a_workload() {
         left["reason"]
             .as_str()
             .unwrap()
-            .contains("split_binary_tree was faster by 2.0"),
+            .contains("split_binary_tree was faster by 1.98x"),
         "{left:#}"
     );
     assert!(

@@ -94,7 +94,7 @@ fn the_counts_are_exact_in_every_language(rig: Rig) {
         rig.job(None, 4, &python.to_string_lossy())
             .arg(source("known.py")),
     );
-    succeed(python.env("MPI4PY_LIBMPI", rig.library_file()));
+    succeed(python.envs(rig.mpi4py_variables()));
     assert_known(&rig);
     assert_eq!(fs::read_dir(rig.path("cache")).unwrap().count(), 0);
 }

@@ -2,6 +2,7 @@
 
 use std::collections::BTreeSet;
 use std::fs;
+use std::os::unix::fs::symlink;
 use std::path::{Path, PathBuf};
 use std::process::{Command, Output};
 use std::sync::{Mutex, MutexGuard, PoisonError};
@@ -118,13 +119,27 @@ impl Rig {
         self.compiler.join(" ")
     }
 
-    /// The name by which Debian's loader finds it.
-    pub fn library_file(&self) -> &'static str {
-        if self.is_open_mpi() {
+    /// The variables that make mpi4py open this library, if it is one of Debian's.
+    pub fn mpi4py_variables(&self) -> [(&'static str, PathBuf); 2] {
+        let name = if self.is_open_mpi() {
             "libmpi.so.40"
         } else {
             "libmpich.so.12"
+        };
+        self.mpi4py_variables_for(
+            &Path::new(&format!("/usr/lib/{}-linux-gnu", std::env::consts::ARCH)).join(name),
+        )
+    }
+
+    pub fn mpi4py_variables_for(&self, library: &Path) -> [(&'static str, PathBuf); 2] {
+        if self.target == MPICH {
+            // mpi4py wants this name, which only one of the three builds has.
+            let _ = symlink(library, self.path("libmpi.so.12"));
         }
+        [
+            ("MPI4PY_LIBMPI", library.into()),
+            ("LD_LIBRARY_PATH", self.path("")),
+        ]
     }
 
     pub fn catalogue(&self) -> Catalogue {

@@ -8,7 +8,7 @@ const BLOCKING: &str = "allgather allgatherv allreduce alltoall alltoallv alltoa
     gather gatherv reduce reduce_scatter reduce_scatter_block scan scatter scatterv neighbor_allgather \
     neighbor_allgatherv neighbor_alltoall neighbor_alltoallv neighbor_alltoallw";
 
-/// Every collective runs `nb`, except a bcast on 8 procs or more.
+/// Every collective runs `nb`, except a bcast on 8 procs or more, and an alltoall, whose `nb` is unsafe.
 pub fn default_tree() -> Value {
     let names = BLOCKING
         .split(' ')
@@ -19,6 +19,10 @@ pub fn default_tree() -> Value {
             "bcast" => {
                 json!({ "comm_size<8": leaf, "comm_size=any": { "algorithm=MPIR_Bcast_intra_binomial": {} } })
             }
+            "alltoall" => json!({
+                "is_sendbuf_inplace=yes": { "algorithm=MPIR_Alltoall_intra_pairwise_sendrecv_replace": {} },
+                "is_sendbuf_inplace=no": { "algorithm=MPIR_Alltoall_intra_scattered": {} },
+            }),
             _ => leaf.clone(),
         };
         (

@@ -5,6 +5,7 @@
 #![allow(unsafe_code)]
 
 mod channel;
+mod copy;
 mod gpu;
 mod kernel;
 mod links;

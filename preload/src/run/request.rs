@@ -13,6 +13,7 @@ use colltune_algorithms::steps::{Call, Placement, Rank};
 use colltune_mpi::abi::{Abi, Handle, OpGroup};
 
 use super::channel::Channel;
+use super::copy::Copier;
 use super::kernel::{self, LibraryKernel};
 use super::links::{Links, Message};
 use super::{Members, Runner};
@@ -71,9 +72,6 @@ struct Taken<'a> {
     /// Whether the program's buffers may be in GPU memory, so that only the library may copy them.
     may_be_on_gpu: bool,
 }
-
-/// A buffer as MPI describes one.
-type Typed = (*mut c_void, usize, Handle);
 
 impl Request {
     #[inline(always)]
@@ -259,18 +257,15 @@ impl Request {
         }
         let packed = at_least(&mut workspace.output, bytes);
         let own = (self.receive, self.count as usize, self.datatype);
-        let (copy, is_root) = (
-            |packed: &mut [u8], abi: &Abi| (packed.as_mut_ptr().cast(), bytes, abi.packed),
-            taken.rank == taken.root,
-        );
+        let is_root = taken.rank == taken.root;
         // SAFETY: the program's buffer is as it describes it, and ours has room for it.
         unsafe {
             if is_root {
-                taken.copy(own, copy(packed, taken.abi))?;
+                taken.copier().pack(own, packed, taken.may_be_on_gpu)?;
             }
             taken.execute(&[], packed, None, &mut workspace.steps)?;
             if !is_root {
-                taken.copy(copy(packed, taken.abi), own)?;
+                taken.copier().unpack(packed, own, taken.may_be_on_gpu)?;
             }
         }
         if bytes > PART {
@@ -301,7 +296,9 @@ impl Request {
             unsafe {
                 let input = if taken.may_be_on_gpu {
                     let copy = at_least(&mut workspace.input, len);
-                    taken.copy(typed(from), typed(copy.as_mut_ptr().cast()))?;
+                    taken
+                        .copier()
+                        .copy(typed(from), typed(copy.as_mut_ptr().cast()))?;
                     copy
                 } else if Some(from) == into {
                     let copy = at_least(&mut workspace.input, len);
@@ -316,7 +313,9 @@ impl Request {
                 };
                 taken.execute(input, output, Some((kernel, size)), &mut workspace.steps)?;
                 if let Some(into) = into.filter(|_| taken.may_be_on_gpu) {
-                    taken.copy(typed(output.as_mut_ptr().cast()), typed(into))?;
+                    taken
+                        .copier()
+                        .copy(typed(output.as_mut_ptr().cast()), typed(into))?;
                 }
             }
             offset += len;
@@ -326,32 +325,12 @@ impl Request {
 }
 
 impl Taken<'_> {
-    /// Has the library copy within this rank, as it can for any datatype and any memory that it supports.
-    unsafe fn copy(&self, from: Typed, into: Typed) -> Result<(), c_int> {
-        let (abi, me, tag) = (
-            self.abi,
-            self.channel.peers[self.rank.0 as usize].world_rank,
-            self.channel.tag.0,
-        );
-        // SAFETY: the caller describes two live buffers.
-        unsafe {
-            call!(
-                abi,
-                MPI_Sendrecv(
-                    from.0,
-                    from.1 as c_int,
-                    from.2,
-                    me,
-                    tag,
-                    into.0,
-                    into.1 as c_int,
-                    into.2,
-                    me,
-                    tag,
-                    self.world,
-                    abi.status_ignore
-                )
-            )
+    fn copier(&self) -> Copier<'_> {
+        Copier {
+            abi: self.abi,
+            world: self.world,
+            me: self.channel.peers[self.rank.0 as usize].world_rank,
+            tag: self.channel.tag.0,
         }
     }
 

@@ -2,10 +2,8 @@
 
 use std::collections::BTreeMap;
 use std::fs;
-use std::os::unix::fs::symlink;
 use std::path::Path;
 
-use colltune_libraries::mpich::MPICH;
 use tempfile::TempDir;
 
 use super::{run, ship, source_file, untuned_and_tuned};
@@ -35,16 +33,12 @@ fn start(rig: &Rig, library: &str, program: Program) -> (String, String) {
         return (String::new(), "./ordinary".into());
     }
     let installed = folder_from("COLLTUNE_TEST_MPIS");
-    let library = match library.contains('/') {
-        true => installed.join(library),
-        false => Path::new(&format!("/usr/lib/{}-linux-gnu", std::env::consts::ARCH)).join(library),
+    let variables = match library.contains('/') {
+        true => rig.mpi4py_variables_for(&installed.join(library)),
+        false => rig.mpi4py_variables(),
     };
-    let mut first = format!("export MPI4PY_LIBMPI={}", library.display());
-    if rig.target == MPICH {
-        // mpi4py wants this name, which only one of the three builds has.
-        let _ = symlink(&library, rig.path("libmpi.so.12"));
-        first += " LD_LIBRARY_PATH=$PWD";
-    }
+    let first = variables.map(|(name, value)| format!("{name}={}", value.display()));
+    let first = format!("export {}", first.join(" "));
     let (python, program) = (
         installed.join("mpi4py/bin/python"),
         source_file("ordinary.py"),

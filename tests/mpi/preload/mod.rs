@@ -8,7 +8,7 @@ use std::fmt::Write;
 use std::fs;
 
 use colltune_algorithms::algo::{Algorithm, Kind};
-use colltune_decision_tables::{Choice, Collective, Table};
+use colltune_decision_tables::{Assumption, Choice, Collective, Table};
 
 use crate::checker::Checker;
 use crate::common::full;
@@ -69,11 +69,28 @@ on_each!(every_algorithm_passes_the_safety_matrix: openmpi4 openmpi5 mpich4 mpic
 fn every_algorithm_passes_the_safety_matrix(rig: Rig) {
     let mut checker = Checker::new(&rig);
     checker.one_in = if full() { 1 } else { 8 };
+    if !rig.is_open_mpi() {
+        // Untuned, these damage the heap, which shows or not by chance. The preload passes them on.
+        let shifted = "reduce allreduce layout=member layout=lower_bound layout=negative_bound";
+        checker.fail_untuned.insert(shifted.into());
+    }
     for table in tables(&rig) {
         let reports = ship(&rig, table);
         // Two nodes have messages through rings and through the library.
         checker.environment = environment(&rig, 2);
-        checker.assert_right("ship", "bcast reduce allreduce", &BTreeSet::new());
+        // These fail nowhere untuned, so the job ends well and its ranks report their counts.
+        let plain = [Assumption::Commutative, Assumption::BasicDatatypes];
+        checker.assert_right("ship", "bcast reduce allreduce", &plain.into());
+        for words in [
+            "types=basic op=non_commutative",
+            "types=derived types=mixed",
+        ] {
+            checker.assert_right(
+                "ship",
+                &format!("bcast reduce allreduce {words}"),
+                &BTreeSet::new(),
+            );
+        }
         let printed = checker.printed.take();
         for report in reports {
             assert!(
@@ -86,7 +103,7 @@ fn every_algorithm_passes_the_safety_matrix(rig: Rig) {
 
 on_each!(tune_ships_a_table_for_its_own_library_alone: openmpi4 mpich5);
 fn tune_ships_a_table_for_its_own_library_alone(rig: Rig) {
-    succeed(&mut rig.colltune("sweep --via preload --out run --procs 2 --sizes 64,16K"));
+    succeed(&mut rig.colltune("sweep --via preload --out run --procs 2 --sizes 8,64K"));
     make_default_lose(&rig.path("run"), &Collective::Allreduce);
     let mut tune = rig.plain("tune --resume --out run --allow-oversubscribed");
     let summary = expect(

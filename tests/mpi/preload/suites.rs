@@ -21,10 +21,17 @@ fn mpichs_collective_tests_pass(rig: Rig) {
     let suite = folder_from("COLLTUNE_TEST_MPIS").join("suites/mpich");
     let defined = ["STRING_H", "STDARG_H", "STDLIB_H", "UNISTD_H", "SYS_TIME_H"]
         .map(|it| format!("#define HAVE_{it} 1\n"));
-    fs::write(rig.path("mpitestconf.h"), defined.concat()).unwrap();
+    fs::write(
+        rig.path("mpitestconf.h"),
+        defined.concat() + "#define THREAD_PACKAGE_NAME THREAD_PACKAGE_NONE\n",
+    )
+    .unwrap();
+    // The datatype pools include "../dtpoolsconf.h".
+    fs::create_dir(rig.path("below")).unwrap();
+    fs::write(rig.path("dtpoolsconf.h"), "").unwrap();
     let compile = |arguments: &str| {
         let line = format!(
-            "{} -w -I. -I{}/include {arguments}",
+            "{} -w -DOMPI_OMIT_MPI1_COMPAT_DECLS=0 -I. -Ibelow -I{}/include -I{1}/dtpools/include {arguments}",
             rig.compiler(),
             suite.display()
         );
@@ -35,7 +42,7 @@ fn mpichs_collective_tests_pass(rig: Rig) {
         );
     };
     compile(&format!(
-        "-c {}/util/mtest.c {0}/util/mtest_common.c {0}/util/mtest_single.c",
+        "-c {}/util/mtest.c {0}/util/mtest_common.c {0}/util/mtest_single.c {0}/dtpools/src/*.c",
         suite.display()
     ));
     let list = fs::read_to_string(suite.join("coll/testlist.in")).unwrap();
@@ -51,7 +58,6 @@ fn mpichs_collective_tests_pass(rig: Rig) {
                 ["Bcast(", "Reduce(", "Allreduce("]
                     .iter()
                     .any(|call| text.contains(call))
-                    && !text.contains("dtpools")
                     && words[1].parse::<u32>().is_ok_and(|it| it <= 10)
             }),
     );
@@ -62,7 +68,7 @@ fn mpichs_collective_tests_pass(rig: Rig) {
     for (turn, words) in tests.iter().enumerate() {
         ship(&rig, tables[turn % tables.len()]);
         compile(&format!(
-            "{} mtest*.o -lm -o {}",
+            "{} *.o -lm -o {}",
             source(words[0]).display(),
             words[0]
         ));
@@ -105,7 +111,7 @@ fn mpi4pys_collective_tests_pass(rig: Rig) {
         tests
             .args(["-B", "-m", "unittest", "discover", "-p", pattern, "-s"])
             .arg(mpis.join("suites/mpi4py"));
-        let text = succeed(tests.env("MPI4PY_LIBMPI", rig.library_file()));
+        let text = succeed(tests.envs(rig.mpi4py_variables()));
         assert!(
             ["bcast", "reduce", "allreduce"]
                 .iter()

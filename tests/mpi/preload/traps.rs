@@ -78,7 +78,12 @@ fn the_host_never_touches_gpu_memory(rig: Rig) {
         "a rank has loaded a GPU runtime",
     );
     assert!(!text.contains(" ran "), "{text}");
-    expect(&mut tuned(&rig, 3, 1, "gpu"), 0, "bcast ran ");
+    // The kernel would read the made-up GPU's memory for a peer, outside the library's calls.
+    expect(
+        tuned(&rig, 3, 1, "gpu").env("UCX_TLS", "self,posix"),
+        0,
+        "bcast ran ",
+    );
 }
 
 on_each!(a_communicator_with_another_jobs_process_keeps_the_library: openmpi4);

@@ -87,6 +87,14 @@ impl Launcher {
         }
         let ranks: u32 = placement.iter().map(|host| host.slots).sum();
         command.args(["-n", &ranks.to_string()]);
+        // An unknown launcher may pass no variable on, and the ranks of an MPI library need ours alike.
+        let mut own = (environment.iter())
+            .filter(|(name, _)| name.starts_with("COLLTUNE_") && library.is_some())
+            .filter_map(|(name, value)| Some(format!("{name}={}", value.as_ref()?)))
+            .peekable();
+        if matches!(self.dialect, Dialect::Unknown) && own.peek().is_some() {
+            command.arg("env").args(own);
+        }
         command
     }
 

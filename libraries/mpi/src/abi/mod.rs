@@ -90,6 +90,8 @@ functions! {
     MPI_Type_free(*mut Handle);
     MPI_Op_create(UserFunction, c_int, *mut Handle);
     MPI_Type_size_x(Handle, *mut i64);
+    MPI_Pack(*const c_void, c_int, Handle, Buffer, c_int, *mut c_int, Handle);
+    MPI_Unpack(*const c_void, c_int, *mut c_int, Buffer, c_int, Handle, Handle);
     MPI_Op_commutative(Handle, *mut c_int);
     MPI_Reduce_local(*const c_void, Buffer, c_int, Handle, Handle);
     MPI_Op_free(*mut Handle);
