@@ -180,7 +180,7 @@ fn preload(targets: &mut Targets) -> Result<()> {
         512 << 10,
     ];
     let rig = Rig::openmpi4()?;
-    let claim = tune(targets, &rig, "--via preload --procs 4,6,8", 8.0 / 1.1)?;
+    let claim = tune(targets, &rig, "--via preload --procs 4,6,8", 7.25)?;
     let times = rig.referee(["", SOURCE], &[5, 7, 8], &JUDGED)?;
     let ratios = speed_ups(&times);
     let [default, table] = times.map(|it| {

@@ -14,7 +14,7 @@ use colltune_models::stats::{geometric_mean, median};
 
 use self::targets::Targets;
 
-const LAUNCHES: usize = 7;
+const LAUNCHES: usize = 21;
 const SIZES: &str = "8 32 128 512 2048 8192 32768 131072 524288 2097152 4194304";
 
 fn shell(folder: &Path, script: &str) -> Result<String> {

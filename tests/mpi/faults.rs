@@ -63,6 +63,12 @@ fn an_intact_table_is_proven_obeyed(rig: Rig) {
     };
     let text = verify_but_for_speed(&rig);
     assert!(text.contains(evidence), "{text}");
+    // No other collective is timed, though a tree for MPICH names an algorithm for each.
+    let mut extremes = text
+        .lines()
+        .map(str::trim)
+        .filter(|it| it.starts_with("best") || it.starts_with("worst"));
+    assert!(extremes.all(|it| it.contains(": reduce of ")), "{text}");
 }
 
 on_each!(a_file_that_one_rank_lacks_is_named: openmpi4 mpich4);

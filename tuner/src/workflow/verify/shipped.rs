@@ -164,7 +164,11 @@ impl InForce for ShippedTable {
     }
 
     fn picks(&self, collective: &Collective, cell: Cell) -> Choice {
-        self.tuning.lookup(collective, cell).choice.clone()
+        // A file may have to repeat the library's own choices for the other collectives.
+        match self.shipment.manifest.tuned.contains(collective) {
+            true => self.tuning.lookup(collective, cell).choice.clone(),
+            false => Choice::default(),
+        }
     }
 
     fn reaches_beyond_rules(&self, collective: &Collective) -> bool {
