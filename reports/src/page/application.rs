@@ -78,15 +78,18 @@ fn section(
     };
     let rows = html! {
         @for (row, with_table) in lines.iter().take(MOST_ROWS) {
+            @let choice = run.table.lookup(&row.collective, row.cell).choice;
+            // Where the library runs both times, a ratio would show only noise.
+            @let ruled = with_table.filter(|_| row.is_tunable() && !choice.is_default());
             tr {
                 th { (row.collective) }
                 td { (slice::describe(row.cell)) }
-                td { @if row.is_tunable() { (run.table.lookup(&row.collective, row.cell).choice) } @else { "not tuned" } }
+                td { @if row.is_tunable() { (choice) } @else { "not tuned" } }
                 td.number { (row.calls) }
                 td.number { (words::time(row.wait_us)) }
                 (timed(Some(row.time_us), "before"))
                 (timed(*with_table, "after"))
-                (ratio_cell(with_table.map(|it| row.time_us.0 / it.0).filter(|it| it.is_finite())))
+                (ratio_cell(ruled.map(|it| row.time_us.0 / it.0).filter(|it| it.is_finite())))
             }
         }
     };

@@ -173,7 +173,7 @@ impl Merger {
                     calls: calls.round() as u64,
                     time_us: Micros(own),
                     algorithm,
-                    wait_us: Micros(time - own),
+                    wait_us: Micros(((time - own).max(0.0) * 1e3).round() / 1e3),
                     notes: notes
                         .into_iter()
                         .filter(|(bit, _)| sums.notes & bit != 0)
