@@ -10,8 +10,10 @@ use super::{run, ship, source_file, untuned_and_tuned};
 use crate::common::{folder_from, full};
 use crate::rig::Rig;
 
-/// Each library, with its shared object: under /usr/lib, or else among the installed ones.
-const LIBRARIES: [(fn() -> Rig, &str); 6] = [
+/// A library with its shared object: under /usr/lib, or else among the installed ones.
+type Library = (fn() -> Rig, &'static str);
+
+const LIBRARIES: [Library; 6] = [
     (Rig::openmpi4, "libmpi.so.40"),
     (Rig::openmpi5, "openmpi5/lib/libmpi.so.40"),
     (Rig::mpich4, "libmpich.so.12"),

@@ -116,8 +116,8 @@ fn count_message_sizes(placed: &mut PlacedDifference) {
     let [first, last] = placed.counts[0];
     if first == last || first >= EXACT && last - first <= first / 50 {
         let plain = |it: SizeThreshold| SizeThreshold(SizeUnit::Message, it.message(Procs(first)));
-        placed.range.from = plain(placed.range.from);
-        placed.range.below = placed.range.below.map(plain);
+        let range = &mut placed.range;
+        (range.from, range.below) = (plain(range.from), range.below.map(plain));
     }
 }
 

@@ -102,8 +102,9 @@ impl Matrix<'_> {
                 .filter(|&start| met.insert(choice(start)));
             // MPICH's scratch space for reduced columns grows with the square of their count.
             let quadratic = kind.shape == TypeShape::Column && kind.op != ReduceOp::None;
-            let its_turn =
-                |(at, count): &(usize, usize)| total(*count) < COSTLY.0 || (turn + at) % 3 == 0;
+            let its_turn = |(at, count): &(usize, usize)| {
+                total(*count) < COSTLY.0 || (turn + at).is_multiple_of(3)
+            };
             let starts = starts.enumerate().filter(its_turn).map(|(_, count)| count);
             ruled.extend(starts.filter(|&count| !quadratic || count <= 9000));
         }
