@@ -27,7 +27,7 @@ pub fn slow_untuned<'a>(command: &'a mut Command, folder: &Path) -> &'a mut Comm
 }
 
 /// Rewrites a finished sweep, so that the default of `collective` loses by far to all its rivals,
-/// and the default of each other collective wins. Every row is doubled, so that none is repeated.
+/// and the default of each other collective wins. Every row comes four times, so that none is measured again.
 pub fn make_default_lose(run: &Path, collective: &Collective) {
     let path = run.join("timings.csv");
     let mut rows = timings::read(&[&path]).unwrap().rows;
@@ -35,6 +35,6 @@ pub fn make_default_lose(run: &Path, collective: &Collective) {
         let loses = row.choice.is_default() == (row.collective == *collective);
         row.time = Ok(Micros(if loses { 1000.0 } else { 10.0 }));
     }
-    rows.extend(rows.clone());
+    let rows = vec![rows; 4].concat();
     fs::write(path, timings::to_csv(&rows)).unwrap();
 }

@@ -6,7 +6,7 @@ use std::io::{self, Write};
 use anyhow::Context;
 use serde::Serialize;
 
-use crate::cluster::{Stop, secrets};
+use crate::cluster::{LaunchLost, Stop, secrets};
 
 /// How a command ended.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -34,11 +34,12 @@ impl Status {
         }
     }
 
-    /// An error means bad input unless it holds a [`Stop`].
+    /// An error means bad input unless it holds a [`Stop`] or a lost launch.
     pub fn of(error: &anyhow::Error) -> Self {
         match error.downcast_ref::<Stop>() {
             Some(Stop::Failed(_)) => Self::Incomplete,
             Some(Stop::Interrupted) => Self::Interrupted,
+            None if error.is::<LaunchLost>() => Self::Incomplete,
             None => Self::BadInput,
         }
     }

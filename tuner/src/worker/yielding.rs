@@ -4,17 +4,24 @@
 #![allow(unsafe_code)]
 
 use std::ffi::c_int;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
 use nix::sys::prctl::set_timerslack;
 use nix::sys::signal::{SaFlags, SigAction, SigHandler, SigSet, Signal, sigaction};
 
-const PERIOD_MICROS: libc::suseconds_t = 60;
+/// How long a rank runs before it gives its core away again.
+const TURN_MICROS: libc::suseconds_t = 60;
+
+static IS_ON: AtomicBool = AtomicBool::new(false);
 
 /// A timer that makes this process give its core away.
 pub struct YieldTimer(());
 
+/// The next turn is timed from the end of the yield. A periodic timer would have expired by then,
+/// and ranks could pass a core around for ever without leaving this handler.
 extern "C" fn yield_core(_signal: c_int) {
     std::thread::yield_now();
+    set_timer(IS_ON.load(Relaxed));
 }
 
 impl YieldTimer {
@@ -24,32 +31,37 @@ impl YieldTimer {
         set_timerslack(1)?;
         let handler = SigHandler::Handler(yield_core);
         let action = SigAction::new(handler, SaFlags::SA_RESTART, SigSet::empty());
-        // SAFETY: the handler makes one system call, which is safe at any point.
+        // SAFETY: the handler makes two system calls, which are safe at any point.
         unsafe { sigaction(Signal::SIGALRM, &action) }?;
-        set_period(PERIOD_MICROS);
+        switch(true);
         Ok(Self(()))
     }
 
     /// Runs `action` without the timer, which would only wake a sleeper.
     pub fn paused<T>(&self, action: impl FnOnce() -> T) -> T {
-        set_period(0);
+        switch(false);
         let result = action();
-        set_period(PERIOD_MICROS);
+        switch(true);
         result
     }
 }
 
 impl Drop for YieldTimer {
     fn drop(&mut self) {
-        set_period(0);
+        switch(false);
     }
 }
 
-fn set_period(tv_usec: libc::suseconds_t) {
-    let period = libc::timeval { tv_sec: 0, tv_usec };
+fn switch(is_on: bool) {
+    IS_ON.store(is_on, Relaxed);
+    set_timer(is_on);
+}
+
+fn set_timer(is_on: bool) {
+    let micros = |tv_usec| libc::timeval { tv_sec: 0, tv_usec };
     let timer = libc::itimerval {
-        it_interval: period,
-        it_value: period,
+        it_interval: micros(0),
+        it_value: micros(if is_on { TURN_MICROS } else { 0 }),
     };
     // SAFETY: `timer` is a valid value, and null asks for no old one.
     unsafe { libc::setitimer(libc::ITIMER_REAL, &timer, std::ptr::null_mut()) };

@@ -11,6 +11,7 @@ use std::path::Path;
 use anyhow::{Context, Result, ensure};
 use colltune_decision_tables::files;
 use colltune_models::cost::ELEMENT;
+use itertools::Itertools;
 use nix::sys::resource::{Resource, setrlimit};
 
 use self::overheads::Overheads;
@@ -20,8 +21,10 @@ use crate::protocol::simulation::{RankSchedule, Schedules, SimulatedStep};
 /// Like a socket's buffer: a sender waits rather than have more than this many bytes on their
 /// way. A longer message travels alone.
 const WINDOW: u64 = 64 << 10;
-/// A rank keeps this many receives posted, so that messages travel as soon as they are sent.
-const POSTED: usize = 16;
+/// A rank keeps this many receives posted, so that messages travel as soon as they are sent, and
+/// some more for each sender. With fewer than an algorithm has in flight, full windows would deadlock.
+const POSTED: usize = 32;
+const POSTED_A_SENDER: usize = 6;
 /// SimGrid shares the links out anew at every event, at a cost that grows with the messages
 /// under way. So in schedules with more than `MANY_STEPS` steps, events count as simultaneous within
 /// this share of the time that the shortest message takes alone.
@@ -135,7 +138,12 @@ impl Simulation<'_> {
             }
         };
         let mut unposted = self.steps(rank).iter().filter_map(post);
-        let mut receives = VecDeque::from_iter(unposted.by_ref().take(POSTED));
+        let senders = self.steps(rank).iter().filter_map(|step| match *step {
+            SimulatedStep::Send(..) => None,
+            SimulatedStep::Receive(from, _) | SimulatedStep::Reduce(from, _) => Some(from),
+        });
+        let posted = POSTED + POSTED_A_SENDER * senders.unique().count();
+        let mut receives = VecDeque::from_iter(unposted.by_ref().take(posted));
         let (mut sends, mut unconfirmed) = (VecDeque::new(), 0);
         let (host, began) = (self.hosts[rank as usize], actor.now());
         // When the processor and the link are next free. The actor sleeps only to send.
