@@ -5,10 +5,24 @@ use std::env;
 use std::path::Path;
 use std::process::{Child, Command};
 
-const DEPENDENCIES: [(&str, &str); 2] = [
-    ("colltune_algorithms", colltune_algorithms::SOURCE),
-    ("colltune_mpi", colltune_mpi::SOURCE),
-];
+/// Each crate with its folder. A checkout may have moved since a crate was compiled, so there the
+/// folder is named from this one.
+fn dependencies() -> [(&'static str, &'static str); 2] {
+    let folder = |beside, packaged| match Path::new(beside).is_dir() {
+        true => beside,
+        false => packaged,
+    };
+    [
+        (
+            "colltune_algorithms",
+            folder("../algorithms", colltune_algorithms::SOURCE),
+        ),
+        (
+            "colltune_mpi",
+            folder("../libraries/mpi", colltune_mpi::SOURCE),
+        ),
+    ]
+}
 
 fn variable(name: &str) -> String {
     env::var(name).expect("cargo sets it for build scripts")
@@ -40,14 +54,14 @@ fn run_all(commands: [Command; 2]) {
 
 fn main() {
     let out = variable("OUT_DIR");
-    run_all(DEPENDENCIES.map(|(name, folder)| {
+    run_all(dependencies().map(|(name, folder)| {
         let mut rustc = rustc(folder, name);
         rustc.args(["--crate-type=rlib", "--out-dir", &out]);
         rustc
     }));
     run_all(
         [("preload", None), ("profiler", Some("--cfg=profiler"))].map(|(name, flag)| {
-            let mut rustc = rustc(&variable("CARGO_MANIFEST_DIR"), name);
+            let mut rustc = rustc(".", name);
             rustc
                 .args([
                     "--crate-type=cdylib",
@@ -55,7 +69,9 @@ fn main() {
                     "-Cstrip=symbols",
                     "-Clink-arg=-nostartfiles",
                 ])
-                .args(DEPENDENCIES.map(|(name, _)| format!("--extern={name}={out}/lib{name}.rlib")))
+                .args(
+                    dependencies().map(|(name, _)| format!("--extern={name}={out}/lib{name}.rlib")),
+                )
                 .args(flag)
                 .args(["-o", &format!("{out}/{name}.so")]);
             // libc is not linked, so its symbols get no version, and the object loads under any glibc.
