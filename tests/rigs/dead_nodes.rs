@@ -10,7 +10,7 @@ exec mpirun.openmpi "$@" < <(while read -r line; do
     case $line in
         *Trial*) stage=safety ;;
         *MeasureCell*) stage=sweep; [[ ! -e checked ]] || stage=verification ;;
-        *) stage= ;;
+        *) stage=other ;;
     esac
     if [[ $stage = "$STAGE" ]] && echo >>seen && (($(wc -l <seen) == SKIP + 1)); then
         slurm-cluster --kill node2 >/dev/null 2>&1
