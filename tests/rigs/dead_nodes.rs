@@ -8,6 +8,7 @@ const LAUNCHER: &str = r#"#!/bin/bash
 exec mpirun.openmpi "$@" < <(while read -r line; do
     [[ $line != *Trial* ]] || touch checked
     case $line in
+        *SurveyNodes*) stage=survey ;;
         *Trial*) stage=safety ;;
         *MeasureCell*) stage=sweep; [[ ! -e checked ]] || stage=verification ;;
         *) stage=other ;;
@@ -57,6 +58,8 @@ END
 fn a_node_that_dies_in_any_stage_costs_no_table() {
     let times = std::env::var_os("COLLTUNE_TEST_FULL").map_or(1, |_| 10);
     std::thread::scope(|scope| {
+        // A run has only one survey.
+        scope.spawn(|| lose_a_node_in("survey", 0));
         for stage in ["sweep", "safety", "verification"] {
             scope.spawn(move || {
                 (0..times).for_each(|time| {

@@ -22,7 +22,7 @@ use super::{
 use crate::cluster::batch::{BatchJob, Submitted, utf8};
 use crate::cluster::hosts::Pool;
 use crate::cluster::scheduler::BatchOptions;
-use crate::cluster::{Cluster, Job, Runtime, RuntimeName, Via};
+use crate::cluster::{Cluster, Job, LaunchLost, Runtime, RuntimeName, Via};
 use crate::protocol::{Environment, Layout, RankInfo, by_host};
 use crate::workflow::doctor;
 use crate::workflow::replay::RecordedTimings;
@@ -125,7 +125,7 @@ pub fn begin(purpose: Purpose, options: &RunOptions, given: RunSettings) -> Resu
         preview: None,
         workload,
     };
-    if !run.examine_cluster(options)? {
+    if !run.examine_living(options)? {
         return Ok(Started::Ended(EarlyEnd::Refused));
     }
     run.record.excluded = run.plan.excluded.clone();
@@ -134,6 +134,21 @@ pub fn begin(purpose: Purpose, options: &RunOptions, given: RunSettings) -> Resu
 }
 
 impl SweepRun {
+    /// Examines the cluster again for as long as that fails because a node has died.
+    fn examine_living(&mut self, options: &RunOptions) -> Result<bool> {
+        loop {
+            let outcome = self.examine_cluster(options);
+            let is_lost = outcome.as_ref().is_err_and(|it| it.is::<LaunchLost>());
+            let TimingSource::Live(live) = &mut self.timing_source else {
+                return outcome;
+            };
+            let nodes = live.cluster.pool.hosts().len() as u32;
+            if !is_lost || !live.cluster.drop_dead_hosts(Layout::new(nodes, nodes))? {
+                return outcome;
+            }
+        }
+    }
+
     /// Takes the fingerprint and the real placement from a first launch. False on a fault that was not forced.
     fn examine_cluster(&mut self, options: &RunOptions) -> Result<bool> {
         let TimingSource::Live(live) = &mut self.timing_source else {
