@@ -1,15 +1,17 @@
 //! What a site promises about its programs.
 
-use std::fmt;
 use std::str::FromStr;
 
 use serde::{Deserialize, Serialize};
+use strum::{Display, IntoStaticStr};
 
 use crate::ParseError;
 
 /// A site's promise about its programs, which admits more algorithms.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]
+#[derive(Display, IntoStaticStr)]
+#[strum(serialize_all = "kebab-case")]
 pub enum Assumption {
     /// Every reduction uses a commutative operation.
     Commutative,
@@ -23,6 +25,7 @@ pub enum Assumption {
     ValidIgnoredArguments,
     /// No call moves 2 GiB or more, counted over the blocks of all ranks.
     #[serde(rename = "under-2gib")]
+    #[strum(serialize = "under-2gib")]
     Under2GiB,
 }
 
@@ -36,13 +39,7 @@ impl Assumption {
     ];
 
     pub fn name(self) -> &'static str {
-        match self {
-            Self::Commutative => "commutative",
-            Self::SameDatatypes => "same-datatypes",
-            Self::BasicDatatypes => "basic-datatypes",
-            Self::ValidIgnoredArguments => "valid-ignored-arguments",
-            Self::Under2GiB => "under-2gib",
-        }
+        self.into()
     }
 }
 
@@ -53,11 +50,5 @@ impl FromStr for Assumption {
         let named = |promise: &Self| promise.name().eq_ignore_ascii_case(text.trim());
         let found = Self::ALL.into_iter().find(named);
         found.ok_or_else(|| ParseError::new(text, "commutative, same-datatypes, basic-datatypes, valid-ignored-arguments or under-2gib"))
-    }
-}
-
-impl fmt::Display for Assumption {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.pad(self.name())
     }
 }

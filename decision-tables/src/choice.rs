@@ -93,6 +93,15 @@ impl Choice {
         self
     }
 
+    /// This choice without the parameters that `is_dropped` picks by name and value.
+    #[doc(hidden)]
+    pub fn without(mut self, is_dropped: impl Fn(&str, &str) -> bool) -> Self {
+        self.parameters
+            .0
+            .retain(|name, value| !is_dropped(name, value));
+        self
+    }
+
     /// Whether the library is left to choose.
     pub fn is_default(&self) -> bool {
         self.algorithm == Self::DEFAULT

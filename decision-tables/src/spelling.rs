@@ -71,6 +71,9 @@ impl fmt::Display for Condition {
 }
 
 /// Both ends included: `2 to 64`. Also reads `2:64`, `2..64`, `2-64` and `2`.
+#[derive(derive_more::Display)]
+#[display("{} to {}", _0.start(), _0.end())]
+#[display(bound(T: fmt::Display))]
 pub struct Span<T>(pub RangeInclusive<T>);
 
 impl<T: FromStr<Err = ParseError> + Ord> FromStr for Span<T> {
@@ -86,12 +89,6 @@ impl<T: FromStr<Err = ParseError> + Ord> FromStr for Span<T> {
             true => Err(ParseError::new(text, "a rising range such as `2 to 64`")),
             false => Ok(Self(range)),
         }
-    }
-}
-
-impl<T: fmt::Display> fmt::Display for Span<T> {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "{} to {}", self.0.start(), self.0.end())
     }
 }
 

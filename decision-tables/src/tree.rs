@@ -1,13 +1,12 @@
 //! One collective's decision tree.
 
-use std::fmt;
-
 use crate::spelling::Condition;
 use crate::table::Region;
 use crate::{Bytes, Choice, Nodes, Procs};
 
-/// A question about a call.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+/// A question about a call. It is shown as a table's file has it: `bytes < 4 KiB`.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, derive_more::Display)]
+#[display("{}", Condition { test: *self, answer: true })]
 pub enum Test {
     BytesBelow(Bytes),
     ProcsBelow(Procs),
@@ -26,17 +25,6 @@ impl Test {
             Self::RanksPerNodeBelow(limit) => procs.0.div_ceil(nodes.0.max(1)) < limit,
             Self::ProcsPowerOfTwo => procs.0.is_power_of_two(),
         }
-    }
-}
-
-impl fmt::Display for Test {
-    /// Writes the test as a table's file does: `bytes < 4 KiB`.
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        Condition {
-            test: *self,
-            answer: true,
-        }
-        .fmt(f)
     }
 }
 

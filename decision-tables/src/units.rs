@@ -43,6 +43,17 @@ pub struct Cell {
     pub bytes: Bytes,
 }
 
+impl Cell {
+    #[doc(hidden)]
+    pub fn new(procs: Procs, nodes: Option<Nodes>, bytes: Bytes) -> Self {
+        Self {
+            procs,
+            nodes,
+            bytes,
+        }
+    }
+}
+
 const UNITS: [(&str, u32); 4] = [("T", 40), ("G", 30), ("M", 20), ("K", 10)];
 
 impl FromStr for Bytes {

@@ -35,11 +35,7 @@ impl Delivery for Builtin {
     }
 
     fn abilities(&self, _: &Collective) -> Abilities {
-        Abilities {
-            sizes: true,
-            layouts: true,
-            default_ranges: true,
-        }
+        Abilities::ANYTHING
     }
 
     fn format(&self, _: Option<&Path>) -> Result<Option<Box<dyn Format>>, ReadError> {

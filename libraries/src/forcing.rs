@@ -5,6 +5,7 @@
 
 use anyhow::{Context, Result};
 use colltune_decision_tables::{Choice, Collective};
+use itertools::Itertools;
 
 use crate::library::Forced;
 use crate::{Environment, Installation, Values};
@@ -36,7 +37,7 @@ impl Installation {
                 .iter()
                 .find(|(_, known)| *known == algorithm)
                 .with_context(|| {
-                    let known = Vec::from_iter(algorithms.values().map(String::as_str)).join(", ");
+                    let known = algorithms.values().join(", ");
                     format!("{self} has no {collective} algorithm `{algorithm}`; it has {known}")
                 })?;
             controls

@@ -4,6 +4,7 @@ use std::fmt;
 use std::str::FromStr;
 
 use colltune_decision_tables::table::{Caveat, Source};
+use itertools::Itertools;
 use serde::{Serialize, Serializer};
 
 use crate::{Delivery, LIBRARIES, Library, Target};
@@ -40,13 +41,7 @@ fn products() -> impl Iterator<Item = (&'static dyn Library, &'static Product)> 
 }
 
 fn all_products() -> impl Iterator<Item = (&'static dyn Library, &'static Product)> {
-    let of = |&library: &&'static dyn Library| {
-        library
-            .description()
-            .products
-            .iter()
-            .map(move |product| (library, product))
-    };
+    let of = |&it: &&'static dyn Library| std::iter::repeat(it).zip(it.description().products);
     LIBRARIES.iter().flat_map(of)
 }
 
@@ -118,9 +113,10 @@ impl fmt::Display for LibraryVersion {
 
 /// A value of `--runtime`, `--to` or `--for`: a target such as `openmpi4`, or a product in any
 /// version, such as `openmpi` or `mvapich`.
-#[derive(Clone, Copy, Debug, PartialEq)]
+#[derive(Clone, Copy, Debug, PartialEq, derive_more::Display)]
 pub enum TargetName {
     Target(Target),
+    #[display("{}", _1.name)]
     Product(&'static dyn Library, &'static Product),
 }
 
@@ -140,7 +136,7 @@ impl TargetName {
         let others = products()
             .map(|(_, product)| product.name)
             .filter(|name| name.parse::<Target>().is_err());
-        Vec::from_iter(Target::all().map(Target::name).chain(others)).join(", ")
+        Target::all().map(Target::name).chain(others).join(", ")
     }
 
     /// `None` for the built-in runtime.
@@ -155,12 +151,7 @@ impl TargetName {
     pub fn targets(self) -> Vec<Target> {
         match self {
             Self::Target(target) => vec![target],
-            Self::Product(library, _) => library
-                .description()
-                .deliveries
-                .iter()
-                .map(|way| way.target())
-                .collect(),
+            Self::Product(library, _) => library.targets().collect(),
         }
     }
 
@@ -197,15 +188,6 @@ impl FromStr for TargetName {
                 _ => format!("`{text:.80}` is not one of {}", Self::list()),
             },
         )
-    }
-}
-
-impl fmt::Display for TargetName {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.pad(match self {
-            Self::Target(target) => target.name(),
-            Self::Product(_, product) => product.name,
-        })
     }
 }
 

@@ -1,7 +1,6 @@
 //! An installed MPI library, and what it says about itself.
 
 use std::collections::BTreeMap;
-use std::fmt;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, bail};
@@ -51,7 +50,8 @@ impl Inspection {
 }
 
 /// An installed MPI library, as a job of this site would find it.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, derive_more::Display)]
+#[display("{version}")]
 pub struct Installation {
     pub path: PathBuf,
     pub version: LibraryVersion,
@@ -152,11 +152,5 @@ impl Installation {
         let unknown = |name: &String| self.catalogue.entry(collective, name).is_none();
         choices.extend(offered.into_values().filter(unknown).map(Choice::named));
         Ok(choices)
-    }
-}
-
-impl fmt::Display for Installation {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        self.version.fmt(f)
     }
 }

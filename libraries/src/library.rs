@@ -37,6 +37,11 @@ pub struct Description {
     /// The control variables that name a tuning file.
     pub file_controls: &'static [&'static str],
     pub transport: TransportSettings,
+    /// Whether it sets itself up for the whole job's shape and algorithms, so that neither a
+    /// sub-communicator nor a control can stand in for a launch.
+    pub is_fixed_at_launch: bool,
+    /// The calls on a communicator after which its own choice of algorithm no longer changes.
+    pub calls_to_settle: usize,
 }
 
 /// How a runtime is told which fabric to use.
@@ -128,17 +133,6 @@ pub trait Library: Sync {
         BTreeSet::new()
     }
 
-    /// Whether it sets itself up for the whole job's shape and algorithms, so that neither a
-    /// sub-communicator nor a control can stand in for a launch.
-    fn is_fixed_at_launch(&self) -> bool {
-        false
-    }
-
-    /// The calls on a communicator after which its own choice of algorithm no longer changes.
-    fn calls_to_settle(&self) -> usize {
-        1
-    }
-
     /// What lets `default` share a launch with the candidates, without changing what it runs.
     fn baseline(&self, _installed: &Installation) -> Controls {
         Controls::default()
@@ -171,6 +165,13 @@ pub struct Forced<'a> {
     /// The parameters that differ from the values in force.
     pub parameters: Vec<(&'a Parameter, &'a str)>,
     pub spans_nodes: bool,
+}
+
+impl dyn Library {
+    /// The oldest version's first.
+    pub(crate) fn targets(&self) -> impl Iterator<Item = Target> + use<> {
+        self.description().deliveries.iter().map(|it| it.target())
+    }
 }
 
 impl PartialEq for dyn Library {

@@ -9,13 +9,12 @@ use std::process::Command;
 
 use anyhow::Result;
 use colltune_decision_tables::files::ReadError;
-use colltune_decision_tables::table::Source;
 use colltune_decision_tables::{Bytes, Choice, Collective, Procs, Table};
 use colltune_mpi::Variable;
 
 use crate::catalogue::{Catalogue, Entry, Hazard};
 use crate::formats::diff::diff;
-use crate::formats::export::{Destination, Exported, Plans, Written, export};
+use crate::formats::export::{Destination, Exported, NewRules, Written, export};
 use crate::formats::lint::{LintContext, LintFinding};
 use crate::formats::{
     CallKind, FileKind, FileRule, FileSteps, Format, SizeThreshold, SizeUnit, TestedValues, Tuning,
@@ -59,6 +58,8 @@ impl Library for MadeUp {
                 to_use_rdma: "",
                 to_use_memory: "",
             },
+            is_fixed_at_launch: false,
+            calls_to_settle: 1,
         }
     }
 
@@ -177,13 +178,7 @@ impl Format for MadeUp {
         Vec::from_iter(self.parse(text).err())
     }
 
-    fn write(
-        &self,
-        plans: &Plans,
-        _: &Catalogue,
-        _: &Source,
-        _: Option<&str>,
-    ) -> Result<Written, LintFinding> {
+    fn write(&self, NewRules { plans, .. }: NewRules) -> Result<Written, LintFinding> {
         let mut written = Written::default();
         for (collective, blocks) in plans {
             for block in blocks {
@@ -225,11 +220,8 @@ impl TuningFile for ExampleRules {
             .collect()
     }
 
-    fn tested(&self, _: &Collective) -> TestedValues {
-        TestedValues {
-            procs: self.0.iter().map(|rule| rule.1.0).collect(),
-            ..TestedValues::default()
-        }
+    fn add_tested(&self, _: &Collective, tested: &mut TestedValues) {
+        tested.procs.extend(self.0.iter().map(|rule| rule.1.0));
     }
 }
 

@@ -69,20 +69,16 @@ fn served(only: Option<LibraryVersion>) -> Vec<(&'static dyn Delivery, LibraryVe
     if let Some(version) = only {
         return vec![(version.nearest_delivery(), version)];
     }
-    let mut all = Vec::new();
+    let (mut all, version) = (Vec::new(), [0; 3]);
     for &library in LIBRARIES {
-        for (&delivery, product) in itertools::iproduct!(
-            library.description().deliveries,
-            library.description().products
-        ) {
-            all.push((
-                delivery,
-                LibraryVersion {
-                    library,
-                    product,
-                    version: [0; 3],
-                },
-            ));
+        let about = library.description();
+        for (&delivery, product) in itertools::iproduct!(about.deliveries, about.products) {
+            let version = LibraryVersion {
+                library,
+                product,
+                version,
+            };
+            all.push((delivery, version));
         }
     }
     all

@@ -1,18 +1,20 @@
 //! The tuning that a site already has, and the components that come before a table.
 
 use std::collections::BTreeSet;
-use std::fmt;
 use std::path::PathBuf;
 
 use colltune_decision_tables::Collective;
+use derive_more::Display;
 use serde::Serialize;
 
 use crate::{Environment, Installation};
 
 const LAUNCHER_FLAGS: &str = "the launcher's flags";
+const ONCE_A_TABLE_LOADS: &str = " once a table switches dynamic rules on";
 
 /// A variable's value, and where it was given.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Display)]
+#[display("{variable}={value} in {source}")]
 pub struct Assignment {
     pub variable: String,
     pub value: String,
@@ -20,14 +22,19 @@ pub struct Assignment {
     pub source: String,
 }
 
-impl fmt::Display for Assignment {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "{}={} in {}", self.variable, self.value, self.source)
+impl Assignment {
+    fn new(variable: &str, value: &str, source: &str) -> Self {
+        Self {
+            variable: variable.into(),
+            value: value.into(),
+            source: source.into(),
+        }
     }
 }
 
 /// Tuning that is in place before colltune's.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Display)]
+#[display("{assignment} {effect}{}", if *dormant { ONCE_A_TABLE_LOADS } else { "" })]
 pub struct Setting {
     pub assignment: Assignment,
     pub effect: Effect,
@@ -35,13 +42,15 @@ pub struct Setting {
     pub dormant: bool,
 }
 
-#[derive(Clone, Debug, PartialEq, Eq, Serialize)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Display)]
 #[serde(rename_all = "kebab-case")]
 pub enum Effect {
+    #[display("pins {collective} to {algorithm}")]
     Pins {
         collective: Collective,
         algorithm: String,
     },
+    #[display("loads a tuning file")]
     LoadsFile,
 }
 
@@ -51,46 +60,21 @@ impl Setting {
     }
 }
 
-impl fmt::Display for Setting {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "{} ", self.assignment)?;
-        match &self.effect {
-            Effect::Pins {
-                collective,
-                algorithm,
-            } => write!(f, "pins {collective} to {algorithm}")?,
-            Effect::LoadsFile => f.write_str("loads a tuning file")?,
-        }
-        f.write_str(if self.dormant {
-            " once a table switches dynamic rules on"
-        } else {
-            ""
-        })
-    }
-}
-
 impl Installation {
     /// The algorithms that are pinned and the files that are loaded.
     pub fn site_tuning(&self) -> Vec<Setting> {
+        let library = self.library();
         let pins = Collective::SWEPT.into_iter().filter_map(|collective| {
-            let selector = self.library().selector(&collective);
-            let algorithm = self
-                .library()
-                .pinned(self, &collective, self.value(&selector)?)?;
-            self.setting(
-                &selector,
-                Effect::Pins {
-                    collective,
-                    algorithm,
-                },
-            )
+            let selector = library.selector(&collective);
+            let algorithm = library.pinned(self, &collective, self.value(&selector)?)?;
+            let effect = Effect::Pins {
+                collective,
+                algorithm,
+            };
+            self.setting(&selector, effect)
         });
-        let files = self
-            .library()
-            .description()
-            .file_controls
-            .iter()
-            .filter_map(|name| self.setting(name, Effect::LoadsFile));
+        let files = library.description().file_controls.iter();
+        let files = files.filter_map(|name| self.setting(name, Effect::LoadsFile));
         pins.chain(files).collect()
     }
 
@@ -130,38 +114,20 @@ impl Installation {
     /// Where a control variable that is not empty got its value, such as Open MPI's `pml`.
     pub fn assignment(&self, variable: &str) -> Option<Assignment> {
         let value = self.value(variable).filter(|value| !value.is_empty())?;
-        let assigned = |variable: &str, value: &str, source: &str| Assignment {
-            variable: variable.into(),
-            value: value.into(),
-            source: source.into(),
-        };
         let names = self.library().environment_names(self, variable);
-        let flagged = |name: &String| {
-            Some(assigned(
-                name,
-                self.launcher_settings.get(name)?,
-                LAUNCHER_FLAGS,
-            ))
+        let first = |source, value: &dyn Fn(&str) -> Option<String>| {
+            names
+                .iter()
+                .find_map(|name| Some(Assignment::new(name, &value(name)?, source)))
         };
-        let inherited = |name: &String| {
-            Some(assigned(
-                name,
-                &std::env::var(name).ok()?,
-                "the environment",
-            ))
-        };
-        let found = names
-            .iter()
-            .find_map(flagged)
-            .or_else(|| names.iter().find_map(inherited));
-        found.or_else(|| {
-            Some(assigned(
-                variable,
-                value,
-                self.file_that_sets(variable)
-                    .unwrap_or("a configuration file"),
-            ))
-        })
+        let flagged = first(LAUNCHER_FLAGS, &|it| {
+            self.launcher_settings.get(it).cloned()
+        });
+        let inherited = first("the environment", &|it| std::env::var(it).ok());
+        Some(flagged.or(inherited).unwrap_or_else(|| {
+            let file = self.file_that_sets(variable);
+            Assignment::new(variable, value, file.unwrap_or("a configuration file"))
+        }))
     }
 
     fn file_that_sets(&self, variable: &str) -> Option<&str> {
@@ -188,16 +154,8 @@ impl Installation {
                 .get(*name)
                 .is_some_and(|wanted| wanted.as_ref() != Some(value))
         };
-        let assignment = |(name, value): (&String, &String)| Assignment {
-            variable: name.clone(),
-            value: value.clone(),
-            source: LAUNCHER_FLAGS.into(),
-        };
-        self.launcher_settings
-            .iter()
-            .filter(differs)
-            .map(assignment)
-            .collect()
+        let flags = self.launcher_settings.iter().filter(differs);
+        Vec::from_iter(flags.map(|(name, value)| Assignment::new(name, value, LAUNCHER_FLAGS)))
     }
 
     /// The file that jobs load today where a table's would go.

@@ -1,6 +1,5 @@
 //! The ways to deliver a table to a runtime.
 
-use std::fmt;
 use std::ops::Deref;
 use std::path::{Path, PathBuf};
 use std::str::FromStr;
@@ -9,6 +8,8 @@ use colltune_decision_tables::files::ReadError;
 use colltune_decision_tables::table::Source;
 use colltune_decision_tables::yaml::Text;
 use colltune_decision_tables::{Collective, Table};
+use derive_more::Display;
+use itertools::Itertools;
 use serde::{Deserialize, Deserializer, Serialize};
 
 use crate::builtin::Builtin;
@@ -112,7 +113,7 @@ impl ComponentFile {
 }
 
 /// The name of a [`Delivery`], as flags and stored files spell it.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Display)]
 pub struct Target(pub(crate) &'static str);
 
 fn deliveries() -> impl Iterator<Item = &'static dyn Delivery> {
@@ -153,13 +154,7 @@ impl Target {
 
     /// `None` for a target that is bound to no one library.
     pub fn library(self) -> Option<&'static dyn Library> {
-        let serves = |library: &&dyn Library| {
-            library
-                .description()
-                .deliveries
-                .iter()
-                .any(|way| way.target() == self)
-        };
+        let serves = |library: &&'static dyn Library| library.targets().contains(&self);
         LIBRARIES.iter().copied().find(serves)
     }
 }
@@ -178,7 +173,7 @@ impl FromStr for Target {
 
     fn from_str(text: &str) -> Result<Self, String> {
         let found = Self::all().find(|target| target.0.eq_ignore_ascii_case(text.trim()));
-        let names = || Vec::from_iter(Self::all().map(Self::name)).join(", ");
+        let names = || Self::all().join(", ");
         found.ok_or_else(|| format!("`{text:.80}` is not one of {}", names()))
     }
 }
@@ -186,11 +181,5 @@ impl FromStr for Target {
 impl<'de> Deserialize<'de> for Target {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
         Text::deserialize(deserializer).map(|Text(target)| target)
-    }
-}
-
-impl fmt::Display for Target {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.pad(self.0)
     }
 }

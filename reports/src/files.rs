@@ -40,14 +40,13 @@ impl PlotOptions {
             Dimension::Bytes => self.procs.contains(&slice.cells[0].procs),
             _ => self.sizes.contains(&slice.cells[0].bytes),
         };
-        match slices.first().map(|slice| slice.along) {
-            Some(Dimension::Bytes) if !self.procs.is_empty() => {
-                slices.iter().filter(named).collect()
-            }
-            Some(Dimension::Procs) if !self.sizes.is_empty() => {
-                slices.iter().filter(named).collect()
-            }
-            _ => slice::spread(slices.iter().collect(), SLICES),
+        let are_named = match slices.first().map(|slice| slice.along) {
+            Some(Dimension::Bytes) => !self.procs.is_empty(),
+            _ => !self.sizes.is_empty(),
+        };
+        match are_named {
+            true => slices.iter().filter(named).collect(),
+            false => slice::spread(slices.iter().collect(), SLICES),
         }
     }
 
@@ -71,11 +70,8 @@ impl PlotOptions {
             refuse(words::processes(asked), "--procs", known.collect())?;
         }
         if let Some(asked) = self.sizes.iter().find(|asked| !sizes.contains(asked)) {
-            refuse(
-                asked.to_string(),
-                "--sizes",
-                sizes.iter().map(Bytes::to_string).collect(),
-            )?;
+            let known = sizes.iter().map(Bytes::to_string).collect();
+            refuse(asked.to_string(), "--sizes", known)?;
         }
         Ok(())
     }
@@ -104,34 +100,27 @@ impl RunReport<'_> {
         let path = folder.join("plots");
         fs::create_dir_all(&path).map_err(|cause| WriteError { path, cause })?;
 
-        let write = |kind: &OutputKind, name: String, content: &[u8]| {
+        let write = |kind: &OutputKind, name: &str, content: &[u8]| {
             let path = folder.join(name);
             kind.write(&path, content).map(|()| path)
         };
         let write_plot = |file: &PlotFile| {
-            let PlotFile {
-                name,
-                source,
-                figure,
-            } = file;
+            let (name, source, figure) = (&file.name, &file.source, &file.figure);
             let warning = words::caveats(&figure.caveats).map(|caveats| {
                 format!("Timings are {caveats}: they do not speak for real hardware.")
             });
             let headings = options.title.iter().chain([&figure.title, source]);
             let drawing = figure.plot.standalone(headings, warning.as_deref());
-            let mut paths = vec![write(
-                &output::PLOT,
-                format!("plots/{name}.svg"),
-                render::svg(&drawing).as_bytes(),
-            )?];
-            if options.png {
-                paths.push(write(
-                    &output::PLOT,
-                    format!("plots/{name}.png"),
-                    &render::png(&drawing),
-                )?);
-            }
-            Ok(paths)
+            let svg = ("svg", render::svg(&drawing).into_bytes());
+            let png = options.png.then(|| ("png", render::png(&drawing)));
+            let save = |(end, content): (_, Vec<u8>)| {
+                write(&output::PLOT, &format!("plots/{name}.{end}"), &content)
+            };
+            [svg]
+                .into_iter()
+                .chain(png)
+                .map(save)
+                .collect::<Result<Vec<_>, _>>()
         };
         let plots: Result<Vec<_>, OutputError> = self
             .plot_files(options)
@@ -140,19 +129,12 @@ impl RunReport<'_> {
             .collect();
         let plots = plots?.concat();
         let [csv, json] = records::files(self.analyses());
+        let page = page::render(self, options.title.as_deref(), &csv, &json);
         Ok(ReportFiles {
-            report: write(
-                &output::PAGE,
-                "report.html".into(),
-                page::render(self, options.title.as_deref(), &csv, &json).as_bytes(),
-            )?,
+            report: write(&output::PAGE, "report.html", page.as_bytes())?,
             crossovers: [
-                write(&output::CROSSOVERS, "crossovers.csv".into(), csv.as_bytes())?,
-                write(
-                    &output::CROSSOVERS,
-                    "crossovers.json".into(),
-                    json.as_bytes(),
-                )?,
+                write(&output::CROSSOVERS, "crossovers.csv", csv.as_bytes())?,
+                write(&output::CROSSOVERS, "crossovers.json", json.as_bytes())?,
             ],
             plots,
         })

@@ -72,8 +72,7 @@ impl StoredRun {
         Self::load_for(paths, limits, TableSource::Own, &PlotOptions::default())
     }
 
-    /// Like [`Self::load_all`], but refuses `options` that do not suit the timings before it
-    /// spends time on fitting them.
+    /// Like [`Self::load_all`], but refuses `options` that do not suit the timings before it/// spends time on fitting them.
     pub fn load_for(
         paths: &[PathBuf],
         limits: LimitsFor,
@@ -193,11 +192,8 @@ impl StoredRun {
 /// Fits the cost models to the jobs that are quick to price.
 fn calibrate(grids: &[Grid]) -> Option<Calibration> {
     let small = |grid: &Grid| grid.subset(|cell| cell.procs <= MOST_PRICED);
-    Calibration::fit(
-        &Vec::from_iter(grids.iter().map(small)),
-        &cost::CalibrationOptions::default(),
-    )
-    .ok()
+    let grids = Vec::from_iter(grids.iter().map(small));
+    Calibration::fit(&grids, &cost::CalibrationOptions::default()).ok()
 }
 
 fn read_json<T: DeserializeOwned>(path: PathBuf) -> Result<T, ReadError> {

@@ -4,6 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::fmt;
 
 use colltune_decision_tables::{Bytes, Cell, Nodes, Procs};
+use derive_more::Display;
 
 use crate::plot::axis::Dimension;
 use crate::words;
@@ -21,12 +22,7 @@ impl CellLayout {
     }
 
     pub fn at(self, bytes: Bytes) -> Cell {
-        let Self { procs, nodes } = self;
-        Cell {
-            procs,
-            nodes,
-            bytes,
-        }
+        Cell::new(self.procs, self.nodes, bytes)
     }
 }
 
@@ -104,12 +100,17 @@ pub fn by_procs(cells: &[Cell]) -> Vec<Slice> {
     lines.into_iter().map(slice).collect()
 }
 
-/// Layouts that are told apart by process count alone, so that one curve may join them.
-#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+/// Layouts that are told apart by process count alone, so that one curve may join them. Its text
+/// follows a size in a slice's label.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Display)]
 pub enum LayoutGroup {
+    #[display("")]
     All,
+    #[display(", placement unknown")]
     Unplaced,
+    #[display(", {} a node", words::counted(*_0 as usize, "rank"))]
     RanksPerNode(u32),
+    #[display(", on {}", words::counted(*_0 as usize, "node"))]
     Nodes(u32),
 }
 
@@ -131,18 +132,6 @@ impl LayoutGroup {
         };
         let ways: [fn(CellLayout) -> Self; 3] = [|_| Self::All, by_density, by_nodes];
         ways.into_iter().min_by_key(groups).unwrap_or(by_nodes)
-    }
-}
-
-impl fmt::Display for LayoutGroup {
-    /// Writes what follows a size in a slice's label.
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        match *self {
-            Self::All => Ok(()),
-            Self::Unplaced => write!(f, ", placement unknown"),
-            Self::RanksPerNode(n) => write!(f, ", {} a node", words::counted(n as usize, "rank")),
-            Self::Nodes(n) => write!(f, ", on {}", words::counted(n as usize, "node")),
-        }
     }
 }
 

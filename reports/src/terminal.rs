@@ -96,12 +96,8 @@ impl<'a> ReportSummary<'a> {
             writeln!(f, "{}", printable(&line))?;
         }
         for ratio in self.ratios.iter().filter(|ratio| ratio.algorithm.is_none()) {
-            let line = format!(
-                "{}{}: {}",
-                ratio.collective,
-                tag(&ratio.caveats),
-                ratio.sentences()
-            );
+            let (collective, tag) = (&ratio.collective, tag(&ratio.caveats));
+            let line = format!("{collective}{tag}: {}", ratio.sentences());
             writeln!(f, "\n{}", printable(&line))?;
         }
         let caveats = self
@@ -125,25 +121,13 @@ impl fmt::Display for ReportSummary<'_> {
             }
         }
         for run in &self.runs {
-            let (name, standing) = (printable(run.name), run.standing);
-            writeln!(
-                f,
-                "{name}, {standing}{}: {}.",
-                tag(run.caveats),
-                run.verdict
-            )?;
+            let (name, tag) = (printable(run.name), tag(run.caveats));
+            writeln!(f, "{name}, {}{tag}: {}.", run.standing, run.verdict)?;
         }
         let ReportFiles { report, plots, .. } = self.written;
-        let (plots, folder) = (
-            words::counted(plots.len(), "file"),
-            report.with_file_name("plots"),
-        );
-        writeln!(
-            f,
-            "Wrote {}, and {plots} in {}.",
-            report.display(),
-            folder.display()
-        )
+        let (plots, page) = (words::counted(plots.len(), "file"), report.display());
+        let folder = report.with_file_name("plots");
+        writeln!(f, "Wrote {page}, and {plots} in {}.", folder.display())
     }
 }
 
@@ -157,13 +141,8 @@ fn decision_map(analysis: &Analysis, styles: Option<&Styles>) -> String {
     let picks = axes.fill(|cell| Some(analysis.decision(cell).choice));
     let mut winners = analysis.map_winners(&axes).into_iter().flatten();
     let winners = axes.fill(|_| Some(winners.next()??.choice));
-    let shown: BTreeSet<&Choice> = picks
-        .iter()
-        .chain(&winners)
-        .flatten()
-        .flatten()
-        .copied()
-        .collect();
+    let all = picks.iter().chain(&winners).flatten();
+    let shown: BTreeSet<&Choice> = all.flatten().copied().collect();
     let mut letters = SYMBOLS.chars();
     let mut letter = |choice: &Choice| match choice.is_default() {
         true => '.',
@@ -207,23 +186,14 @@ fn decision_map(analysis: &Analysis, styles: Option<&Styles>) -> String {
 
     let caveats = analysis.run.caveats_in(analysis.grid, &analysis.cells);
     let name = printable(analysis.collective().name());
-    let mut text = format!(
-        "{name}, by {} and message size{}\n",
-        axes.rows_title(),
-        tag(&caveats)
-    );
-    text.extend(
-        table
-            .to_string()
-            .lines()
-            .map(|line| format!("{}\n", line.trim_end())),
-    );
+    let (rows, tag) = (axes.rows_title(), tag(&caveats));
+    let mut text = format!("{name}, by {rows} and message size{tag}\n");
+    for line in table.to_string().lines() {
+        text.extend([line.trim_end(), "\n"]);
+    }
     for choice in symbols.keys() {
-        text += &format!(
-            "     {} {}\n",
-            paint(choice, 1),
-            printable(&choice.to_string())
-        );
+        let name = printable(&choice.to_string());
+        text += &format!("     {} {name}\n", paint(choice, 1));
     }
     text
 }

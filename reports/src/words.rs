@@ -5,6 +5,7 @@ use std::collections::BTreeSet;
 use colltune_decision_tables::table::Caveat;
 use colltune_decision_tables::{Bytes, Procs};
 use colltune_models::timings::Micros;
+use itertools::Itertools;
 
 /// `value` to `digits` significant digits, without trailing zeros.
 pub fn rounded(value: f64, digits: usize) -> f64 {
@@ -84,9 +85,7 @@ pub fn list(items: &[String]) -> Option<String> {
 
 /// `oversubscribed and emulated`, or `None` if there is no caveat.
 pub fn caveats(caveats: &BTreeSet<Caveat>) -> Option<String> {
-    list(&Vec::from_iter(
-        caveats.iter().map(|caveat| caveat.name().into()),
-    ))
+    list(&caveats.iter().map(|it| it.name().into()).collect_vec())
 }
 
 /// A user's text without the letters that a terminal would obey or that XML cannot hold.
@@ -100,8 +99,7 @@ pub fn printable(text: &str) -> String {
 /// A name as part of a file's name: short, and free of anything that a path or a shell would read.
 pub fn slug(name: &str) -> String {
     let words = name.split(|letter: char| !letter.is_ascii_alphanumeric() && letter != '_');
-    let words: Vec<_> = words.filter(|word| !word.is_empty()).collect();
-    let mut slug = words.join("-").to_ascii_lowercase();
+    let mut slug = words.filter(|it| !it.is_empty()).join("-").to_lowercase();
     slug.truncate(160);
     slug
 }

@@ -116,10 +116,7 @@ impl Index {
     #[inline]
     pub fn lookup(&self, collective: &Collective, cell: Cell) -> Decision<'_> {
         let Some(flat) = self.of(collective) else {
-            return Decision {
-                choice: &self.default,
-                rule: UNTUNED,
-            };
+            return Decision::new(&self.default, UNTUNED);
         };
         let Leaf { rule, choice, .. } = &flat.leaves[flat.find(cell) as usize];
         Decision { choice, rule }
@@ -213,15 +210,8 @@ impl Flat {
         self.grid = (0..cells).map(leaf).collect();
         self.procs = Offsets::new(procs, strides[2]);
         let unbounded = self.leaves[self.leaves.len() - 1].region.procs.end().0 == u32::MAX;
-        let asks = |slot: &Slot| {
-            matches!(
-                slot,
-                Slot::Test {
-                    test: Test::ProcsPowerOfTwo,
-                    ..
-                }
-            )
-        };
+        let asks =
+            |it: &Slot| matches!(it, Slot::Test { test, .. } if *test == Test::ProcsPowerOfTwo);
         if self.slots.iter().any(asks) {
             self.procs.mark_powers_of_two(strides[1], unbounded);
         }
@@ -234,12 +224,8 @@ impl Flat {
         let procs = cell.procs.0;
         let mut place = self.bytes.of(cell.bytes.0) + self.procs.of(procs);
         if self.tests_layouts {
-            let Point {
-                nodes,
-                ranks_per_node,
-                ..
-            } = self.point(cell);
-            place += self.nodes.of(nodes) + self.ranks_per_node.of(ranks_per_node);
+            let point = self.point(cell);
+            place += self.nodes.of(point.nodes) + self.ranks_per_node.of(point.ranks_per_node);
         }
         match self.grid.get(place) {
             Some(&leaf) => leaf,
@@ -248,15 +234,9 @@ impl Flat {
     }
 
     #[inline]
-    fn point(
-        &self,
-        Cell {
-            procs,
-            nodes,
-            bytes,
-        }: Cell,
-    ) -> Point {
-        let Nodes(nodes) = nodes.unwrap_or_else(|| self.densest.nodes(procs));
+    fn point(&self, cell: Cell) -> Point {
+        let Cell { procs, bytes, .. } = cell;
+        let Nodes(nodes) = cell.nodes.unwrap_or_else(|| self.densest.nodes(procs));
         Point {
             nodes,
             ranks_per_node: procs.0.div_ceil(nodes.max(1)),
@@ -314,18 +294,11 @@ impl Densest {
     /// The fewest nodes that this count was swept on, or else nodes as full as any that were swept.
     #[inline(never)]
     fn nodes(&self, procs: Procs) -> Nodes {
-        match self
-            .layouts
-            .get(self.layouts.partition_point(|layout| layout.0 < procs))
-        {
+        let at = self.layouts.partition_point(|layout| layout.0 < procs);
+        let filled = procs.0.div_ceil(self.most_per_node);
+        match self.layouts.get(at) {
             Some(&(swept, nodes)) if swept == procs => nodes,
-            _ => Nodes(
-                procs
-                    .0
-                    .div_ceil(self.most_per_node)
-                    .max(self.fewest_nodes)
-                    .min(procs.0),
-            ),
+            _ => Nodes(filled.max(self.fewest_nodes).min(procs.0)),
         }
     }
 }

@@ -163,11 +163,7 @@ impl Table {
     ) -> Vec<Step<'_>> {
         let mut steps: Vec<Step> = Vec::new();
         for from in self.size_cuts(collective) {
-            let cell = Cell {
-                procs,
-                nodes,
-                bytes: from,
-            };
+            let cell = Cell::new(procs, nodes, from);
             let Decision { choice, rule } = self.lookup(collective, cell);
             if steps.last().is_none_or(|last| last.rule != rule) {
                 steps.push(Step { from, choice, rule });

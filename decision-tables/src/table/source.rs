@@ -38,6 +38,8 @@ pub struct Source {
 /// Why timings do not speak for real hardware.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
+#[derive(strum::IntoStaticStr)]
+#[strum(serialize_all = "lowercase")]
 pub enum Caveat {
     /// Ranks outnumbered cores.
     Oversubscribed,
@@ -51,10 +53,6 @@ impl Caveat {
     pub const ALL: [Self; 3] = [Self::Oversubscribed, Self::Simulated, Self::Emulated];
 
     pub fn name(self) -> &'static str {
-        match self {
-            Self::Oversubscribed => "oversubscribed",
-            Self::Simulated => "simulated",
-            Self::Emulated => "emulated",
-        }
+        self.into()
     }
 }

@@ -66,7 +66,7 @@ struct StoredSwept {
 }
 
 /// A list in which all rules but the last have a condition.
-#[derive(Serialize)]
+#[derive(Default, Serialize)]
 #[serde(transparent)]
 struct Rules {
     list: Vec<Rule>,
@@ -107,7 +107,7 @@ impl Rule {
 
 impl<'de> Deserialize<'de> for Rules {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-        deserializer.deserialize_seq(Rules::of(Vec::new()))
+        deserializer.deserialize_seq(Rules::default())
     }
 }
 
@@ -184,14 +184,6 @@ impl<'de> Visitor<'de> for Parts {
 }
 
 impl Rules {
-    fn of(list: Vec<Rule>) -> Self {
-        Self {
-            list,
-            leaves: 0,
-            depth: 0,
-        }
-    }
-
     fn first_repeat(&self, taken: &mut BTreeSet<String>) -> Option<&str> {
         self.list.iter().find_map(|rule| match &rule.rules {
             Some(rules) => rules.first_repeat(taken),
@@ -239,13 +231,13 @@ impl Rules {
                 ..Rule::default()
             },
         };
-        let mut list = Vec::new();
+        let mut rules = Self::default();
         while let Node::Split { test, yes, no } = node {
             let (first, second) = leaves.split_at(yes.leaf_count());
             let answer = nesting < COMFORTABLE_NESTING || first.len() <= second.len();
             let (yes, no) = ((&**yes, first), (&**no, second));
             let (nested, rest) = if answer { (yes, no) } else { (no, yes) };
-            list.push(Rule {
+            rules.list.push(Rule {
                 condition: Some(Text(Condition {
                     test: *test,
                     answer,
@@ -254,8 +246,8 @@ impl Rules {
             });
             (node, leaves) = rest;
         }
-        list.push(branch(node, leaves));
-        Self::of(list)
+        rules.list.push(branch(node, leaves));
+        rules
     }
 }
 
@@ -270,14 +262,8 @@ impl From<File> for Table {
                 layouts: swept.layouts.0.0,
             });
             names.insert(collective.clone(), rule_names);
-            trees.insert(
-                collective,
-                Tree {
-                    root,
-                    swept,
-                    score: part.score,
-                },
-            );
+            let score = part.score;
+            trees.insert(collective, Tree { root, swept, score });
         }
         Self::with_names(file.source, trees, names)
     }

@@ -3,8 +3,9 @@
 use std::ops::RangeInclusive;
 
 use colltune_decision_tables::{Bytes, Cell, Choice, Parameters};
+use itertools::Itertools;
 
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Entry {
     /// The library's own name. Intel's presets are `preset0`, `preset1` and so on.
     pub name: String,
@@ -102,12 +103,8 @@ impl Entry {
         Self {
             name: name.into(),
             id,
-            parameters: Vec::new(),
-            hazards: Vec::new(),
-            needs: None,
-            guards: &[],
-            fixed: &[],
             sweep: &[""],
+            ..Self::default()
         }
     }
 
@@ -121,11 +118,9 @@ impl Entry {
         self
     }
 
-    pub(crate) fn needs(self, needs: Needs, otherwise: Fallback) -> Self {
-        Self {
-            needs: Some((needs, otherwise)),
-            ..self
-        }
+    pub(crate) fn needs(mut self, needs: Needs, otherwise: Fallback) -> Self {
+        self.needs = Some((needs, otherwise));
+        self
     }
 
     pub(crate) fn guards(self, guards: &'static [Guard]) -> Self {
@@ -156,24 +151,15 @@ impl Entry {
     }
 
     pub(crate) fn candidates(&self) -> impl Iterator<Item = Choice> {
-        let parsed = |text: &&str| {
-            text.parse()
-                .expect("the catalogue spells its parameters right")
-        };
-        self.sweep
-            .iter()
-            .map(move |text| Choice::new(&self.name, parsed(text)))
+        let parsed = self.sweep.iter().map(|text| text.parse());
+        parsed.map(|it| Choice::new(&self.name, it.expect("the catalogue spells them right")))
     }
 
     pub(crate) fn check_parameters(&self, given: &Parameters) -> Result<(), String> {
         for (name, value) in given.iter() {
             let Some(parameter) = self.parameter(name) else {
-                let names: Vec<_> = self.parameters.iter().map(|p| p.name).collect();
-                let takes = if names.is_empty() {
-                    "none".into()
-                } else {
-                    names.join(", ")
-                };
+                let names = self.parameters.iter().map(|it| it.name).join(", ");
+                let takes = if names.is_empty() { "none" } else { &names };
                 return Err(format!("it has no parameter `{name}`; it takes {takes}"));
             };
             let allowed = match &parameter.range {

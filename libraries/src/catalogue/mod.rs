@@ -8,9 +8,8 @@ pub use self::entry::{Entry, Fallback, Guard, Hazard, Needs, Parameter};
 use crate::LibraryVersion;
 use crate::Target;
 use colltune_algorithms::algo::Algorithm;
-use colltune_decision_tables::Assumption;
 use colltune_decision_tables::table::Source;
-use colltune_decision_tables::{Bytes, Cell, Choice, Collective, Parameters, Procs};
+use colltune_decision_tables::{Assumption, Bytes, Cell, Choice, Collective, Parameters, Procs};
 use itertools::Itertools;
 
 /// The algorithms of one library.
@@ -69,6 +68,12 @@ pub struct Abilities {
 }
 
 impl Abilities {
+    pub const ANYTHING: Self = Self {
+        sizes: true,
+        layouts: true,
+        default_ranges: true,
+    };
+
     /// What most libraries' files can say.
     pub fn of_tuning_file(collective: &Collective) -> Self {
         // Ranks of a gather or scatter can disagree on the key, and would then hang.
@@ -142,14 +147,9 @@ impl Catalogue {
         let Some(entry) = self.entry(collective, &choice.algorithm) else {
             return choice.clone();
         };
-        let usual = |name, value| entry.parameter(name).is_some_and(|p| p.usual == value);
-        let unusual = choice
-            .parameters
-            .iter()
-            .filter(|&(name, value)| !usual(name, value));
-        unusual.fold(Choice::named(&entry.name), |choice, (name, value)| {
-            choice.with(name, value)
-        })
+        let usual =
+            |name: &str, value: &str| entry.parameter(name).is_some_and(|p| p.usual == value);
+        Choice::new(&entry.name, choice.parameters.clone()).without(usual)
     }
 
     /// Whether every correct program that keeps the promises in `assume` stays correct under

@@ -13,6 +13,7 @@ use crate::{ComponentFile, Identity, Installation, LibraryVersion};
 use colltune_decision_tables::files::{self, ReadError};
 use colltune_decision_tables::table::Source;
 use colltune_decision_tables::{Collective, Table};
+use itertools::Itertools;
 
 /// Where a table is going.
 #[derive(Clone, Copy, Debug)]
@@ -97,6 +98,16 @@ pub enum ExportError {
 /// The retuned collectives. A plan without rules removes what an existing file holds.
 pub type Plans = BTreeMap<Collective, Vec<Block>>;
 
+/// What a format's writer is given.
+#[derive(Clone, Copy)]
+pub struct NewRules<'a> {
+    pub plans: &'a Plans,
+    pub catalogue: &'a Catalogue,
+    pub source: &'a Source,
+    /// The text of a file whose other collectives are kept.
+    pub existing: Option<&'a str>,
+}
+
 /// Writes `table` in the destination's format.
 pub fn export(table: &Table, to: Destination) -> Result<Exported, ExportError> {
     let (source, target) = (table.source(), to.target);
@@ -163,20 +174,26 @@ pub fn export(table: &Table, to: Destination) -> Result<Exported, ExportError> {
         .map(|path| read_existing(path, target))
         .transpose()?;
     let existing = existing.as_deref().filter(|text| !text.trim().is_empty());
-    let written = format.write(&plans, &catalogue, source, existing);
+    let mut rules = NewRules {
+        plans: &plans,
+        catalogue: &catalogue,
+        source,
+        existing,
+    };
     let path = to.existing.unwrap_or(Path::new(""));
     let Written {
         text,
         kept,
         replaced,
-    } = written.map_err(|fatal| ExportError::Existing(fatal.in_file(path)))?;
+    } = format
+        .write(rules)
+        .map_err(|fatal| ExportError::Existing(fatal.in_file(path)))?;
     for (verb, collectives) in [("kept", &kept), ("replaced", &replaced)] {
         if !collectives.is_empty() {
-            exported.notes.push(format!(
-                "{verb} the rules that {} had for {}",
-                path.display(),
-                names(collectives)
-            ));
+            let (path, names) = (path.display(), names(collectives));
+            exported
+                .notes
+                .push(format!("{verb} the rules that {path} had for {names}"));
         }
     }
     if !kept.is_empty() {
@@ -198,7 +215,8 @@ pub fn export(table: &Table, to: Destination) -> Result<Exported, ExportError> {
             .filter(|_| beside.exists())
             .map(|_| files::read_text(&beside));
         let existing = existing.transpose().map_err(ExportError::Existing)?;
-        let written = format.write_component_file(&plans, &catalogue, source, existing.as_deref());
+        rules.existing = existing.as_deref();
+        let written = format.write_component_file(rules);
         if let Some(text) =
             written.map_err(|fatal| ExportError::Existing(fatal.in_file(&beside)))?
         {
@@ -241,9 +259,8 @@ pub fn check_origin(source: &Source, to: Destination) -> Result<(), ExportError>
         (measured.version, "the table comes from"),
         (to.library, "the library is"),
     ] {
-        if let Some((library, Err(cause))) = library
-            .filter(|it| !it.takes(target))
-            .map(|library| (library, library.target()))
+        if let Some(library) = library.filter(|it| !it.takes(target))
+            && let Err(cause) = library.target()
         {
             return Err(ExportError::NoTarget(format!("{role} {library}"), cause));
         }
@@ -260,21 +277,16 @@ pub fn check_origin(source: &Source, to: Destination) -> Result<(), ExportError>
     if measured.suits(target, to.library) && !is_unknown {
         return Ok(());
     }
+    let measured = source.library.clone().or(source.runtime.clone());
     Err(ExportError::OtherRuntime {
-        measured: source
-            .library
-            .clone()
-            .or(source.runtime.clone())
-            .unwrap_or_default(),
-        wanted: to
-            .library
-            .map_or(target.to_string(), |library| library.to_string()),
+        measured: measured.unwrap_or_default(),
+        wanted: to.library.map_or(target.to_string(), |it| it.to_string()),
     })
 }
 
 /// The collectives' names, with commas between.
 pub fn names<'a>(collectives: impl IntoIterator<Item = &'a Collective>) -> String {
-    Vec::from_iter(collectives.into_iter().map(Collective::name)).join(", ")
+    collectives.into_iter().join(", ")
 }
 
 pub const UNNAMEABLE: &str = "this library's tuning file has no way to name it";
@@ -295,52 +307,36 @@ fn check_rules(
         };
         Some(format!("{} uses {}: {why}", leaf.rule, leaf.choice))
     });
-    let rules: Vec<_> = refusals.take(20).collect();
+    let (target, rules) = (catalogue.target(), refusals.take(20).collect_vec());
     match rules.is_empty() {
         true => Ok(()),
-        false => Err(ExportError::Refused {
-            target: catalogue.target(),
-            rules,
-        }),
+        false => Err(ExportError::Refused { target, rules }),
     }
 }
 
 /// Where a table came from, in lines that are safe inside a comment.
 pub(crate) fn provenance(source: &Source, target: Target) -> Vec<String> {
-    let writer = format!(
-        "written by colltune {} for {target}",
-        env!("CARGO_PKG_VERSION")
-    );
-    let caveats = source
-        .caveats
-        .iter()
-        .map(|caveat| format!("the timings were {}", caveat.name()));
-    let fingerprint = source
-        .fingerprint
-        .iter()
-        .map(|(name, value)| commented(&format!("{name}: {value}")));
-    [writer]
-        .into_iter()
-        .chain(origin(source))
-        .chain(caveats)
-        .chain(fingerprint)
-        .collect()
+    let version = env!("CARGO_PKG_VERSION");
+    let mut lines = vec![format!("written by colltune {version} for {target}")];
+    lines.extend(origin(source));
+    for caveat in &source.caveats {
+        lines.push(format!("the timings were {}", caveat.name()));
+    }
+    for (name, value) in &source.fingerprint {
+        lines.push(commented(&format!("{name}: {value}")));
+    }
+    lines
 }
 
 /// What was measured, and what is assumed.
 pub(crate) fn origin(source: &Source) -> [String; 2] {
     let measured = source.library.as_ref().or(source.runtime.as_ref());
-    let assumed: Vec<_> = source.assume.iter().map(|promise| promise.name()).collect();
-    [
-        format!(
-            "from timings of {}",
-            commented(measured.map_or("an unnamed runtime", String::as_str))
-        ),
-        match assumed.is_empty() {
-            true => "assumes: nothing about the programs".to_owned(),
-            false => format!("assumes: {}", assumed.join(", ")),
-        },
-    ]
+    let measured = commented(measured.map_or("an unnamed runtime", String::as_str));
+    let assumed = match source.assume.is_empty() {
+        true => "assumes: nothing about the programs".to_owned(),
+        false => format!("assumes: {}", source.assume.iter().join(", ")),
+    };
+    [format!("from timings of {measured}"), assumed]
 }
 
 /// In Tcl, a backslash would continue a comment, and a brace counts even there.

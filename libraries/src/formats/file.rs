@@ -4,6 +4,7 @@ use std::collections::BTreeSet;
 use std::fmt;
 
 use colltune_decision_tables::{Bytes, Choice, Collective, Nodes, Procs};
+use derive_more::Display;
 
 use super::lint::LintFinding;
 
@@ -13,7 +14,7 @@ pub trait TuningFile: fmt::Debug {
     /// The rules that such a call meets as messages grow.
     fn steps(&self, collective: &Collective, call: CallKind) -> FileSteps<'_>;
 
-    fn tested(&self, collective: &Collective) -> TestedValues;
+    fn add_tested(&self, collective: &Collective, tested: &mut TestedValues);
 
     /// Why colltune cannot tell what this collective gets.
     fn unclear(&self, _collective: &Collective) -> Option<LintFinding> {
@@ -82,18 +83,22 @@ pub struct TestedValues {
     pub units: BTreeSet<SizeUnit>,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Display)]
 pub enum SizeUnit {
     /// The message size, as tables count it.
+    #[display("")]
     Message,
     /// That size times the process count.
+    #[display(" in total")]
     Total,
     /// That size over the process count.
+    #[display(" a rank")]
     PerRank,
 }
 
 /// The size from which a rule holds, as its file counts it.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Display)]
+#[display("{}{_0}", Bytes(*_1))]
 pub struct SizeThreshold(pub SizeUnit, pub u64);
 
 impl SizeThreshold {
@@ -113,16 +118,5 @@ impl SizeThreshold {
     pub fn message(self, procs: Procs) -> u64 {
         let size = self.total(procs).div_ceil(procs.0.max(1).into());
         size.try_into().unwrap_or(u64::MAX)
-    }
-}
-
-impl fmt::Display for SizeThreshold {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let unit = match self.0 {
-            SizeUnit::Message => "",
-            SizeUnit::Total => " in total",
-            SizeUnit::PerRank => " a rank",
-        };
-        write!(f, "{}{unit}", Bytes(self.1))
     }
 }

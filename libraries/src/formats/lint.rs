@@ -13,10 +13,9 @@ use super::plan::FilePlan;
 use crate::Target;
 use crate::catalogue::Catalogue;
 use crate::{Identity, LibraryVersion};
-use colltune_decision_tables::Assumption;
 use colltune_decision_tables::files::{self, ReadError};
 use colltune_decision_tables::table::Leaf;
-use colltune_decision_tables::{Collective, Table};
+use colltune_decision_tables::{Assumption, Collective, Table};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
 #[serde(rename_all = "lowercase")]
@@ -37,12 +36,26 @@ pub struct LintFinding {
     pub remedy: String,
 }
 
+/// A line's number, or `None` for the whole file.
+pub(crate) trait Line: Into<Option<usize>> {}
+impl<T: Into<Option<usize>>> Line for T {}
+
+/// What a check has found so far.
+#[derive(Default)]
+pub(crate) struct Findings(pub Vec<LintFinding>);
+
+impl Findings {
+    pub fn fault(&mut self, line: impl Line, cause: impl Display, remedy: impl Display) {
+        self.0.push(LintFinding::fault(line, cause, remedy));
+    }
+
+    pub fn warn(&mut self, line: impl Line, cause: impl Display, remedy: impl Display) {
+        self.0.push(LintFinding::warning(line, cause, remedy));
+    }
+}
+
 impl LintFinding {
-    pub(crate) fn fault(
-        line: impl Into<Option<usize>>,
-        cause: impl Display,
-        remedy: impl Display,
-    ) -> Self {
+    pub(crate) fn fault(line: impl Line, cause: impl Display, remedy: impl Display) -> Self {
         Self {
             line: line.into(),
             severity: LintSeverity::Fault,
@@ -51,11 +64,7 @@ impl LintFinding {
         }
     }
 
-    pub(crate) fn warning(
-        line: impl Into<Option<usize>>,
-        cause: impl Display,
-        remedy: impl Display,
-    ) -> Self {
+    pub(crate) fn warning(line: impl Line, cause: impl Display, remedy: impl Display) -> Self {
         Self {
             severity: LintSeverity::Warning,
             ..Self::fault(line, cause, remedy)
@@ -63,11 +72,7 @@ impl LintFinding {
     }
 
     /// `question` follows "cannot tell".
-    pub(crate) fn unclear(
-        line: impl Into<Option<usize>>,
-        question: impl Display,
-        remedy: impl Display,
-    ) -> Self {
+    pub(crate) fn unclear(line: impl Line, question: impl Display, remedy: impl Display) -> Self {
         Self {
             severity: LintSeverity::Unclear,
             ..Self::fault(line, format!("cannot tell {question}"), remedy)
@@ -75,11 +80,8 @@ impl LintFinding {
     }
 
     pub(crate) fn in_file(self, path: &Path) -> ReadError {
-        ReadError::new(
-            path,
-            self.line,
-            format!("{}\n  remedy: {}", self.cause, self.remedy),
-        )
+        let cause = format!("{}\n  remedy: {}", self.cause, self.remedy);
+        ReadError::new(path, self.line, cause)
     }
 }
 
@@ -182,11 +184,8 @@ fn own_table(text: &str, path: &Path, options: LintOptions) -> Result<LintReport
     let mut table = match Table::from_yaml(text, path) {
         Ok(table) => table,
         Err(error) => {
-            let fault = LintFinding::fault(
-                error.line,
-                error.cause,
-                "mend the file; nothing loads it as it is",
-            );
+            let remedy = "mend the file; nothing loads it as it is";
+            let fault = LintFinding::fault(error.line, error.cause, remedy);
             return Ok(LintReport {
                 target: options.target,
                 component: None,
@@ -199,49 +198,30 @@ fn own_table(text: &str, path: &Path, options: LintOptions) -> Result<LintReport
     let measured = Identity::of(source);
     let target = options.target.or(measured.target());
     let format = target.map_or(Ok(None), |target| target.format(None))?;
-    let mut findings = Vec::new();
-    match target.map(|target| Destination {
-        library: options.library,
-        ..Destination::of(target)
-    }) {
-        None => findings.push(LintFinding::warning(
-            None,
-            "the table names no target, so its algorithms were not checked",
-            "pass --for TARGET",
-        )),
-        Some(to) => {
-            if let Err(error) = export::check_origin(source, to) {
-                let cause = error.to_string();
-                let cause = cause.lines().next().unwrap_or_default();
-                findings.push(LintFinding::fault(
-                    None,
-                    cause,
-                    "fit a table to this runtime's own timings",
-                ));
-            }
+    let mut found = Findings::default();
+    if let Some(target) = target {
+        let mut to = Destination::of(target);
+        to.library = options.library;
+        if let Err(error) = export::check_origin(source, to) {
+            let cause = error.to_string();
+            let cause = cause.lines().next().unwrap_or_default();
+            found.fault(None, cause, "fit a table to this runtime's own timings");
         }
+    } else {
+        let cause = "the table names no target, so its algorithms were not checked";
+        found.warn(None, cause, "pass --for TARGET");
     }
     let catalogue = target.map(|t| Catalogue::new(t, options.library.or(measured.version)));
     let mut lines = RuleLines::new(text);
     for (collective, tree) in table.trees() {
         for leaf in table.leaves(collective) {
-            let (
-                line,
-                Leaf {
-                    rule,
-                    choice,
-                    region,
-                },
-            ) = (lines.find(collective, leaf), leaf);
+            let (rule, choice, region) = (&leaf.rule, &leaf.choice, &leaf.region);
+            let line = lines.find(collective, leaf);
             if region.is_empty() && tree.score.is_none() {
                 let cause = format!(
                     "no call reaches {rule}: earlier rules take them all, or they were not swept"
                 );
-                findings.push(LintFinding::warning(
-                    line,
-                    cause,
-                    "remove the rule, or move it up",
-                ));
+                found.warn(line, cause, "remove the rule, or move it up");
             }
             if region.is_empty() || choice.is_default() {
                 continue;
@@ -250,34 +230,28 @@ fn own_table(text: &str, path: &Path, options: LintOptions) -> Result<LintReport
                 .as_ref()
                 .and_then(|it| it.admit_from(source, collective, choice).err());
             if let Some(why) = refusal {
-                findings.push(LintFinding::fault(
-                    line,
-                    format!("{rule} uses {choice}: {why}"),
-                    "choose another algorithm",
-                ));
+                let cause = format!("{rule} uses {choice}: {why}");
+                found.fault(line, cause, "choose another algorithm");
             }
             if region.procs.end().0 == u32::MAX {
                 let cause = format!("{rule} reaches every larger job");
-                findings.push(LintFinding::warning(
+                found.warn(
                     line,
                     cause,
                     "bound it with `swept`, or with a test of `procs`",
-                ));
+                );
             }
         }
         if let (Some(catalogue), Some(format)) = (&catalogue, &format) {
-            let losses = FilePlan::new(&table, collective, catalogue, &**format)
-                .losses
-                .into_iter();
-            findings.extend(losses.map(|loss| {
-                LintFinding::warning(None, loss, "`verify` judges what is really shipped")
-            }));
+            for loss in FilePlan::new(&table, collective, catalogue, &**format).losses {
+                found.warn(None, loss, "`verify` judges what is really shipped");
+            }
         }
     }
     Ok(LintReport {
         target,
         component: None,
-        findings,
+        findings: found.0,
     })
 }
 

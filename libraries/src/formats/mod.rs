@@ -11,10 +11,9 @@ mod tuning;
 
 use std::collections::BTreeSet;
 
-use colltune_decision_tables::table::Source;
 use colltune_decision_tables::{Bytes, Choice, Collective, Procs};
 
-use self::export::{Plans, Written};
+use self::export::{NewRules, Written};
 pub use self::file::{
     CallKind, FileRule, FileSteps, SizeThreshold, SizeUnit, TestedValues, TuningFile,
 };
@@ -42,23 +41,10 @@ pub trait Format {
         false
     }
 
-    /// Writes `plans`, and keeps the other collectives of an `existing` file.
-    fn write(
-        &self,
-        plans: &Plans,
-        catalogue: &Catalogue,
-        source: &Source,
-        existing: Option<&str>,
-    ) -> Result<Written, LintFinding>;
+    fn write(&self, rules: NewRules) -> Result<Written, LintFinding>;
 
     /// Writes the target's [`crate::ComponentFile`] in the same way. `None` if none is needed.
-    fn write_component_file(
-        &self,
-        _plans: &Plans,
-        _catalogue: &Catalogue,
-        _source: &Source,
-        _existing: Option<&str>,
-    ) -> Result<Option<String>, LintFinding> {
+    fn write_component_file(&self, _rules: NewRules) -> Result<Option<String>, LintFinding> {
         Ok(None)
     }
 

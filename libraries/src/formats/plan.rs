@@ -30,47 +30,38 @@ pub struct FilePlan {
     pub losses: Vec<String>,
 }
 
-#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, derive_more::Display)]
 enum Loss {
+    #[display(
+        "the format cannot tell layouts apart, so the default stays wherever the table's choice depends on the layout"
+    )]
     Layouts,
+    #[display(
+        "the library refuses the chosen algorithm at some of these counts, so the default stays there"
+    )]
     Refused,
+    #[display(
+        "the table has a size threshold, on which ranks could disagree and hang, so the default stays at every size"
+    )]
     NoThresholds,
+    #[display(
+        "the table keeps the default for some sizes, and the format cannot hand a range back, so the default stays at every size"
+    )]
     NoDefaultRange,
+    #[display(
+        "the format cannot hand the unswept sizes back to the default, so the nearest rule covers them too"
+    )]
     UnsweptSizes,
+    #[display(
+        "the library's thresholds scale with the process count, so between swept counts they lie up to 2% off"
+    )]
     Rounded,
+    #[display("the format holds no threshold of 2 GiB or more, so the default decides from there")]
     HugeThreshold,
+    #[display(
+        "the thresholds do not fit the length that the library reads, so the default stays at every size"
+    )]
     TooLong,
-}
-
-impl Loss {
-    fn text(self) -> &'static str {
-        match self {
-            Self::Layouts => {
-                "the format cannot tell layouts apart, so the default stays wherever the table's choice depends on the layout"
-            }
-            Self::Refused => {
-                "the library refuses the chosen algorithm at some of these counts, so the default stays there"
-            }
-            Self::NoThresholds => {
-                "the table has a size threshold, on which ranks could disagree and hang, so the default stays at every size"
-            }
-            Self::NoDefaultRange => {
-                "the table keeps the default for some sizes, and the format cannot hand a range back, so the default stays at every size"
-            }
-            Self::UnsweptSizes => {
-                "the format cannot hand the unswept sizes back to the default, so the nearest rule covers them too"
-            }
-            Self::Rounded => {
-                "the library's thresholds scale with the process count, so between swept counts they lie up to 2% off"
-            }
-            Self::HugeThreshold => {
-                "the format holds no threshold of 2 GiB or more, so the default decides from there"
-            }
-            Self::TooLong => {
-                "the thresholds do not fit the length that the library reads, so the default stays at every size"
-            }
-        }
-    }
 }
 
 type SizeSteps = Vec<(u64, Choice)>;
@@ -120,11 +111,8 @@ impl FilePlan {
             }
         }
         let describe = |(loss, (first, last)): (Loss, _)| {
-            format!(
-                "{collective}, {}: {}",
-                Region::describe_counts(first..=last),
-                loss.text()
-            )
+            let counts = Region::describe_counts(first..=last);
+            format!("{collective}, {counts}: {loss}")
         };
         let losses = planner.losses.into_iter().map(describe).collect();
         Self { blocks, losses }
@@ -191,14 +179,7 @@ impl Planner<'_> {
     fn choose(&mut self, procs: Procs, layouts: &BTreeSet<Option<Nodes>>, bytes: Bytes) -> Choice {
         let (table, collective, catalogue) = (self.table, self.collective, self.catalogue);
         let choice = |&nodes| {
-            let decision = table.lookup(
-                collective,
-                Cell {
-                    procs,
-                    nodes,
-                    bytes,
-                },
-            );
+            let decision = table.lookup(collective, Cell::new(procs, nodes, bytes));
             catalogue.canonical(collective, decision.choice)
         };
         let mut choices: BTreeSet<Choice> = layouts.iter().map(choice).collect();
@@ -233,12 +214,8 @@ impl Planner<'_> {
         steps.reverse();
         let largest = self.format.largest_key();
         if steps.iter().any(|step| step.0 > largest) {
-            if !self
-                .catalogue
-                .target()
-                .abilities(self.collective)
-                .default_ranges
-            {
+            let abilities = self.catalogue.target().abilities(self.collective);
+            if !abilities.default_ranges {
                 return self.give_up(Loss::NoDefaultRange);
             } else if largest < i64::MAX as u64 {
                 self.lose(Loss::HugeThreshold);

@@ -30,12 +30,8 @@ impl Tuning {
         target: Option<Target>,
         library_file: Option<&Path>,
     ) -> Result<Self, ReadError> {
-        Self::read(
-            &files::decode(&files::read_bytes(path)?),
-            path,
-            target,
-            library_file,
-        )
+        let content = files::read_bytes(path)?;
+        Self::read(&files::decode(&content), path, target, library_file)
     }
 
     pub fn parse(text: &str, origin: &Path, target: Option<Target>) -> Result<Self, ReadError> {
@@ -103,11 +99,8 @@ impl Tuning {
             conditions: &[],
             reads_copies: false,
         };
-        let bytes = if *collective == Collective::Barrier {
-            0
-        } else {
-            cell.bytes.0
-        };
+        let has_size = *collective != Collective::Barrier;
+        let bytes = if has_size { cell.bytes.0 } else { 0 };
         let reached = |(from, _): &(SizeThreshold, _)| from.message(cell.procs) <= bytes;
         let step = file.steps(collective, call).into_iter().rfind(reached);
         match step.and_then(|(_, rule)| rule) {
@@ -169,15 +162,7 @@ impl Tuning {
                     all.units.insert(SizeUnit::Message);
                 }
             }
-            Self::File(_, file) => {
-                let own = file.tested(collective);
-                all.procs.extend(own.procs);
-                all.nodes.extend(own.nodes);
-                all.ranks_per_node.extend(own.ranks_per_node);
-                all.powers_of_two |= own.powers_of_two;
-                all.conditions.extend(own.conditions);
-                all.units.extend(own.units);
-            }
+            Self::File(_, file) => file.add_tested(collective, all),
         }
     }
 }

@@ -50,6 +50,9 @@ static DESCRIPTION: Description = Description {
         to_use_rdma: "set I_MPI_OFI_PROVIDER to mlx, psm3 or verbs; I_MPI_DEBUG=1 shows the provider in use",
         to_use_memory: "set I_MPI_FABRICS=shm:ofi",
     },
+    is_fixed_at_launch: true,
+    // It changes to shared memory at the fifth call.
+    calls_to_settle: 5,
 };
 
 pub struct IntelMpi;
@@ -89,11 +92,6 @@ impl Library for IntelMpi {
 
     fn arrange_launch(&self, command: &mut Command, request: &LaunchRequest) {
         command.args(request.hosts.iter().flat_map(|hosts| ["-hosts", hosts]));
-    }
-
-    /// It changes to shared memory at the fifth call.
-    fn calls_to_settle(&self) -> usize {
-        5
     }
 
     fn inspects(&self, control: &str) -> bool {
@@ -138,10 +136,6 @@ impl Library for IntelMpi {
 
     fn pin_outranks_table(&self, _: LibraryVersion) -> bool {
         false
-    }
-
-    fn is_fixed_at_launch(&self) -> bool {
-        true
     }
 
     fn force(&self, _: &Installation, _: &Forced, controls: &mut Controls) {

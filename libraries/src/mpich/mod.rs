@@ -83,6 +83,9 @@ static DESCRIPTION: Description = Description {
         to_use_rdma: "use a build for UCX or libfabric (see mpichversion), and set UCX_TLS=rc,sm,self or FI_PROVIDER=verbs",
         to_use_memory: "unset MPIR_CVAR_NOLOCAL, and let UCX_TLS include sm",
     },
+    is_fixed_at_launch: false,
+    // It changes to shared memory at the fifth call.
+    calls_to_settle: 5,
 };
 
 pub struct Mpich;
@@ -94,10 +97,7 @@ fn control(collective: &Collective, suffix: &str) -> String {
 
 /// Under these controls the algorithm `nb` prints its schedule, and no blocking one does.
 fn schedule(collective: &Collective) -> Sign {
-    let nonblocking = format!(
-        "{PREFIX}I{}_DEVICE_COLLECTIVE",
-        collective.name().to_uppercase()
-    );
+    let nonblocking = control(collective, "DEVICE_COLLECTIVE").replace(PREFIX, "MPIR_CVAR_I");
     Sign::Prints(vec![
         (SCHEDULE_DUMP.into(), "1".into()),
         (nonblocking, "0".into()),
@@ -118,11 +118,6 @@ impl Library for Mpich {
         if !request.oversubscribed && !request.mentions("bind") {
             command.args(["-bind-to", "core"]);
         }
-    }
-
-    /// It changes to shared memory at the fifth call.
-    fn calls_to_settle(&self) -> usize {
-        5
     }
 
     fn inspects(&self, control: &str) -> bool {

@@ -5,6 +5,7 @@ use std::path::Path;
 
 use colltune_decision_tables::files::ReadError;
 use colltune_decision_tables::{Collective, Table};
+use itertools::Itertools;
 
 use super::components::{self, HAN};
 use super::{OPENMPI5, PREFIX, catalogue};
@@ -64,32 +65,14 @@ impl Delivery for RulesFile {
     }
 
     fn add_switches(&self, table: &Table, exported: &mut Exported) -> Result<(), ExportError> {
-        let Exported {
-            tuned,
-            switches,
-            notes,
-            ..
-        } = exported;
-        let off = |collective| {
-            table
-                .source()
-                .switch_off
-                .get(collective)
-                .into_iter()
-                .flatten()
-        };
-        for component in BTreeSet::from_iter(
-            tuned
-                .iter()
-                .flat_map(|it| self.0.unconfined(table.source(), it)),
-        ) {
-            let served = || {
-                tuned
-                    .iter()
-                    .filter(|it| off(it).any(|name| name == component))
-            };
-            let controls = served().map(|collective| components::switch_off(collective, component));
-            switches.extend(controls.map(|(name, value)| (format!("{PREFIX}{name}"), value)));
+        let (source, tuned, notes) = (table.source(), &exported.tuned, &mut exported.notes);
+        let off = |collective| source.switch_off.get(collective).into_iter().flatten();
+        let unconfined = tuned.iter().flat_map(|it| self.0.unconfined(source, it));
+        for component in BTreeSet::from_iter(unconfined) {
+            let served = || tuned.iter().filter(|it| off(it).contains(component));
+            for (name, value) in served().map(|it| components::switch_off(it, component)) {
+                exported.switches.insert(format!("{PREFIX}{name}"), value);
+            }
             notes.push(format!("{component} is switched off for all collectives, at every job and message size, for the sake of {}", names(served())));
         }
         let outranked = || {

@@ -4,11 +4,10 @@ use std::collections::BTreeMap;
 use std::fmt::Write as _;
 
 use colltune_decision_tables::Collective;
-use colltune_decision_tables::table::Source;
 
 use super::components::{HAN, han_takes};
 use crate::catalogue::key_factor;
-use crate::formats::export::Plans;
+use crate::formats::export::NewRules;
 use crate::formats::lint::LintFinding;
 use crate::formats::plan::Block;
 
@@ -16,31 +15,19 @@ const HEAD: &str = "# Written by colltune. HAN keeps every call but those that n
 /// Starts each collective's section.
 const MARK: &str = "\n# collective\n";
 
-/// `None` where HAN has nothing to hand over. The other collectives of `existing` stay.
-pub fn write(
-    plans: &Plans,
-    source: &Source,
-    existing: Option<&str>,
-) -> Result<Option<String>, LintFinding> {
-    let foreign = || {
-        LintFinding::fault(
-            1,
-            "colltune did not write this file for HAN",
-            "move it away",
-        )
+/// `None` where HAN has nothing to hand over.
+pub fn write(rules: NewRules) -> Result<Option<String>, LintFinding> {
+    let Some(earlier) = rules.existing.unwrap_or(HEAD).strip_prefix(HEAD) else {
+        let cause = "colltune did not write this file for HAN";
+        return Err(LintFinding::fault(1, cause, "move it away"));
     };
-    let earlier = existing
-        .map_or(Some(""), |text| text.strip_prefix(HEAD))
-        .ok_or_else(foreign)?;
     let mut sections: BTreeMap<&str, String> = (earlier.split(MARK).skip(1))
         .filter_map(|section| Some((section.split(' ').next()?, section.into())))
         .collect();
-    for (collective, blocks) in plans {
+    for (collective, blocks) in rules.plans {
         sections.remove(collective.name());
-        let asked = source
-            .switch_off
-            .get(collective)
-            .is_some_and(|off| off.contains(HAN));
+        let off = rules.source.switch_off.get(collective);
+        let asked = off.is_some_and(|off| off.contains(HAN));
         if asked && han_takes(collective) && !blocks.iter().all(Block::is_default) {
             sections.insert(collective.name(), section(collective, blocks));
         }

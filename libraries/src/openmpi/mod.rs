@@ -69,6 +69,8 @@ static DESCRIPTION: Description = Description {
         to_use_rdma: "launch with `--mca pml ucx`, drop any `--mca btl tcp`, and check that `ucx_info -d` lists the RDMA device",
         to_use_memory: "let `--mca btl` include vader (sm in Open MPI 5), and UCX_TLS include sm",
     },
+    is_fixed_at_launch: false,
+    calls_to_settle: 1,
 };
 
 pub struct OpenMpi;
@@ -199,18 +201,12 @@ impl Library for OpenMpi {
     fn baseline(&self, installed: &Installation) -> Controls {
         let mut controls = Controls::default();
         if !has_dynamic_rules(installed) {
-            let pins = installed
-                .inspection
-                .controls
-                .iter()
-                .filter(|(name, variable)| {
-                    name.starts_with("coll_tuned_")
-                        && name.ends_with("_algorithm")
-                        && variable.value != "0"
-                });
-            controls
-                .at_start
-                .extend(pins.map(|(name, _)| (name.clone(), "0".into())));
+            for (name, variable) in &installed.inspection.controls {
+                let selects = name.starts_with("coll_tuned_") && name.ends_with("_algorithm");
+                if selects && variable.value != "0" {
+                    controls.at_start.insert(name.clone(), "0".into());
+                }
+            }
             controls.at_start.insert(DYNAMIC_RULES.into(), "1".into());
             clear_rules_file(installed, &mut controls);
         }

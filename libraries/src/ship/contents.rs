@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::{Path, PathBuf};
-use std::{fmt, fs, io};
+use std::{fs, io};
 
 use colltune_decision_tables::files::{self, ReadError};
 use colltune_decision_tables::yaml::Version;
@@ -14,7 +14,7 @@ use super::{MANIFEST, MODULE, MODULES, Manifest, Scripts, ShipError, TABLE, VERI
 use crate::formats::export::{self, Destination};
 
 /// A SHA-256 sum in hexadecimal.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, derive_more::Display)]
 pub struct Digest(String);
 
 impl Digest {
@@ -44,12 +44,6 @@ impl Digest {
             sum.update(part);
         }
         Self(format!("{:x}", sum.finalize()))
-    }
-}
-
-impl fmt::Display for Digest {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.pad(&self.0)
     }
 }
 

@@ -1,11 +1,11 @@
 //! A release's number, and its `release.yaml`.
 
 use std::collections::BTreeSet;
-use std::fmt;
 use std::path::{Component, Path, PathBuf};
 
 use colltune_decision_tables::files::ReadError;
 use colltune_decision_tables::yaml::{self, Version};
+use derive_more::Display;
 use serde::{Deserialize, Serialize};
 
 use super::{ENV, MANIFEST, MODULE, MODULES, RELEASES, SITE_WIDE, TABLE};
@@ -14,19 +14,13 @@ use crate::Target;
 pub const RECORD: &str = "release.yaml";
 
 /// Counts the releases of one ship folder from 1.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, Display)]
 pub struct ReleaseNumber(pub(super) u32);
 
 impl ReleaseNumber {
     /// The release's folder, relative to the ship folder.
     pub(super) fn path(self) -> PathBuf {
         Path::new(RELEASES).join(self.to_string())
-    }
-}
-
-impl fmt::Display for ReleaseNumber {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        self.0.fmt(f)
     }
 }
 

@@ -6,6 +6,7 @@
 
 use std::cmp::Reverse;
 
+use itertools::Itertools;
 use linfa::Dataset;
 use linfa::traits::Fit;
 use linfa_trees::DecisionTree;
@@ -30,10 +31,8 @@ struct Cart<'a> {
 pub fn grow(problem: &Problem, depth: usize) -> FullTree {
     let lattice = problem.lattice;
     let winner = |(row, column)| {
-        let costs = problem.costs(row, column);
-        (0..costs.len())
-            .min_by(|&a, &b| costs[a].total_cmp(&costs[b]))
-            .unwrap_or(0)
+        let costs = problem.costs(row, column).iter();
+        costs.position_min_by(|a, b| a.total_cmp(b)).unwrap_or(0)
     };
     let cart = Cart {
         problem,
@@ -51,13 +50,8 @@ impl Cart<'_> {
     /// The rows with a winner other than the default, if the others must be cut off first. Some
     /// formats can keep the default only for whole rows, which a cut by size would rule out.
     fn rows_to_set_apart(&self, block: &Rectangle) -> Option<Rows> {
-        let Problem {
-            lattice,
-            default,
-            default_ranges,
-            ..
-        } = *self.problem;
-        if default_ranges || block.columns.len() < lattice.columns.len() {
+        let (lattice, default) = (self.problem.lattice, self.problem.default);
+        if self.problem.default_ranges || block.columns.len() < lattice.columns.len() {
             return None;
         }
         let beaten =
@@ -86,10 +80,9 @@ impl Cart<'_> {
         let mut classes: Vec<&[usize]> = sorted.chunk_by(|a, b| a == b).collect();
         classes.sort_by_key(|class| Reverse(class.len()));
         // Two classes propose the same cut, and one class none.
-        let proposals = if classes.len() > 2 {
-            PROPOSALS
-        } else {
-            classes.len().saturating_sub(1)
+        let proposals = match classes.len() {
+            count @ ..=2 => count.saturating_sub(1),
+            _ => PROPOSALS,
         };
 
         let features = Array2::from_shape_fn((places.len(), self.axes.len()), |(at, axis)| {

@@ -2,6 +2,7 @@
 
 use colltune_decision_tables::Choice;
 use colltune_decision_tables::tree::Node;
+use colltune_libraries::catalogue::Abilities;
 
 use super::budget::Budget;
 use super::evidence::Evidence;
@@ -10,7 +11,7 @@ use super::losses::Losses;
 use super::problem::Problem;
 use super::samples::{CellLosses, TimingStatistic};
 use super::shape::IndexTree;
-use super::{FitOptions, FormatLimits, Model, cart, optimal, quadtree};
+use super::{FitOptions, Model, cart, optimal, quadtree};
 use crate::effect::{LAUNCH_NOISE, no_effect};
 use crate::grid::Grid;
 use crate::noise::Noise;
@@ -36,7 +37,7 @@ pub enum Effort {
 pub struct FitContext<'a> {
     pub grid: &'a Grid,
     pub options: &'a FitOptions<'a>,
-    pub format: FormatLimits,
+    pub format: Abilities,
     pub noise: Noise,
     /// Whether all candidates time alike. Then the differences between them are those between
     /// launches, which neither repeats nor neighbouring cells show in full.
@@ -132,11 +133,8 @@ impl Training<'_> {
     /// Fits `model` to the losses, smoothed over `reach` octaves. Where a price would buy more
     /// leaves than the options allow, the best tree that they do allow stands in.
     pub fn sequence(&self, model: Model, reach: f32, effort: Effort) -> TreeSequence {
-        let FitOptions {
-            max_leaves,
-            max_depth,
-            ..
-        } = *self.context.options;
+        let options = self.context.options;
+        let (max_leaves, max_depth) = (options.max_leaves, options.max_depth);
         let losses = self.losses.smoothed(&self.lattice, reach);
         let problem = Problem::new(self.context, &self.lattice, &self.evidence, losses);
         let depth = max_depth.unwrap_or(usize::MAX);
@@ -154,12 +152,8 @@ impl Training<'_> {
         if let Some(most) = max_leaves.filter(|&most| shapes[0].leaves() > most) {
             let (mut allowed, coarse) = solve(Budget::leaves(most.max(1), problem.total_weight));
             // Prices are cheaper to solve for, so one may have seen cuts that were left out here.
-            allowed.extend(
-                shapes
-                    .iter()
-                    .filter(|s| coarse && s.leaves() <= most)
-                    .cloned(),
-            );
+            let small = shapes.iter().filter(|it| coarse && it.leaves() <= most);
+            allowed.extend(small.cloned());
             allowed.sort_by(|a, b| a.cost(&problem).total_cmp(&b.cost(&problem)));
             for shape in shapes.iter_mut().filter(|shape| shape.leaves() > most) {
                 *shape = allowed[0].clone();

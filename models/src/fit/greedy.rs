@@ -31,17 +31,10 @@ impl FullTree {
         let floor: f32 = block.places().filter_map(least).sum();
         let grow = || {
             let (cut, state) = next(block, state)?;
-            let parts = block.split(cut)?;
-            Some((
-                cut,
-                Box::new(parts.map(|part| Self::new(problem, &part, state, next))),
-            ))
+            let subtree = |part| Self::new(problem, &part, state, next);
+            Some((cut, Box::new(block.split(cut)?.map(subtree))))
         };
-        let split = if cost > floor * (1.0 + 1e-6) {
-            grow()
-        } else {
-            None
-        };
+        let split = (cost > floor * (1.0 + 1e-6)).then(grow).flatten();
         Self {
             choice,
             cost,

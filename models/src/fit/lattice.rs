@@ -6,8 +6,7 @@ use std::ops::{Range, RangeInclusive};
 
 use colltune_decision_tables::tree::Test;
 use colltune_decision_tables::{Bytes, Cell, Nodes, Procs};
-
-use super::FormatLimits;
+use colltune_libraries::catalogue::Abilities;
 
 /// A set of rows, one bit each.
 pub type Rows = u128;
@@ -86,12 +85,8 @@ impl Cut {
     }
 
     pub fn passes(self, row: usize, column: usize) -> bool {
-        let line = if self.axis == TestAxis::Bytes {
-            column
-        } else {
-            row
-        };
-        self.passing >> line & 1 == 1
+        let by_size = self.axis == TestAxis::Bytes;
+        self.passing >> (if by_size { column } else { row }) & 1 == 1
     }
 
     /// The first column that fails a cut by size.
@@ -143,7 +138,7 @@ impl Lattice {
     pub fn new(
         cells: impl Iterator<Item = Cell> + Clone,
         choices: usize,
-        format: FormatLimits,
+        format: Abilities,
     ) -> Self {
         let sizes: BTreeSet<u64> = cells.clone().map(|cell| cell.bytes.0).collect();
         let bytes = Bytes(0);

@@ -28,9 +28,11 @@ use std::collections::BTreeSet;
 use colltune_decision_tables::table::{Score, Source, Swept, Tree};
 use colltune_decision_tables::tree::{Node, Test};
 use colltune_decision_tables::{Cell, Nodes, Table};
+use colltune_libraries::catalogue::Abilities;
+use itertools::Itertools;
 use rayon::prelude::*;
 
-pub use options::{FitOptions, FormatLimits, Limits, Model, Unlimited};
+pub use options::{FitOptions, Limits, Model, Unlimited};
 pub use outcome::{Fit, FitError, FitWarning, Fitted, HeldOut, ModelResult, SizeScore};
 
 use self::context::FitContext;
@@ -107,9 +109,8 @@ pub fn tree_only(grid: &Grid, options: &FitOptions) -> Option<Tree> {
 }
 
 fn fit_models(grid: &Grid, options: &FitOptions, models: &[Model]) -> Option<Fitted> {
-    if let Some(root) = options
-        .workload
-        .and_then(|profile| workload::root(grid, profile, options))
+    if let Some(profile) = options.workload
+        && let Some(root) = workload::root(grid, profile, options)
     {
         let (model, fitted) = (Model::Optimal, fit_evenly(grid, options, models)?);
         return Some(Fitted {
@@ -150,7 +151,7 @@ fn fit_models(grid: &Grid, options: &FitOptions, models: &[Model]) -> Option<Fit
 fn separating_test(
     real: &Grid,
     oversubscribed: &BTreeSet<Cell>,
-    format: FormatLimits,
+    format: Abilities,
 ) -> Option<Test> {
     let placed = (real.cells.keys().chain(oversubscribed)).all(|cell| cell.nodes.is_some());
     let separating = |axis: TestAxis| {
@@ -170,14 +171,10 @@ fn fit_evenly(grid: &Grid, options: &FitOptions, models: &[Model]) -> Option<Fit
     let context = FitContext::new(grid, options);
     let selection = selection::select(&context, models);
     let best = &selection.models[selection.chosen];
+    let held_out = best.chosen.held_out_slowdown;
     Some(Fitted {
         collective: grid.collective.clone(),
-        tree: tree(
-            grid,
-            best.root.clone(),
-            best.model,
-            best.chosen.held_out_slowdown,
-        )?,
+        tree: tree(grid, best.root.clone(), best.model, held_out)?,
         model: best.model,
         cells: grid.contested().count(),
         oversubscribed: 0,
@@ -197,15 +194,13 @@ fn tree(grid: &Grid, root: Node, model: Model, held_out: Option<f64>) -> Option<
         .iter()
         .filter(|(_, timings)| !compared || timings.len() > 1);
     let cells = cells.map(|(cell, _)| cell);
-    let (procs, bytes) = (
-        cells.clone().map(|c| c.procs),
-        cells.clone().map(|c| c.bytes),
-    );
-    let layouts: BTreeSet<_> = cells.filter_map(|c| Some((c.procs, c.nodes?))).collect();
+    let (fewest, most) = cells.clone().map(|it| it.procs).minmax().into_option()?;
+    let (least, largest) = cells.clone().map(|it| it.bytes).minmax().into_option()?;
+    let layouts = cells.filter_map(|it| Some((it.procs, it.nodes?)));
     let swept = Swept {
-        procs: procs.clone().min()?..=procs.max()?,
-        bytes: bytes.clone().min()?..=bytes.max()?,
-        layouts: layouts.into_iter().collect(),
+        procs: fewest..=most,
+        bytes: least..=largest,
+        layouts: layouts.dedup().collect(),
     };
     let choose = |cell: Cell| root.choose(cell.procs, cell.nodes.unwrap_or(Nodes(1)), cell.bytes);
     let score = score(grid, choose).map(|scored| Score {

@@ -58,10 +58,8 @@ fn solve_layers(
         values: Vec::new(),
     };
     solver.fill(layers);
-    let (whole, all) = (
-        solver.blocks.bands.len() - 1,
-        0..solver.blocks.ends.len() - 1,
-    );
+    let whole = solver.blocks.bands.len() - 1;
+    let all = 0..solver.blocks.ends.len() - 1;
     let shape = |slot| solver.shape(layers - 1, whole, all.clone(), slot);
     (budget.answers().map(shape).collect(), coarsened)
 }
@@ -106,11 +104,9 @@ impl Rectangles {
                 continue;
             }
             let distinct = distinct_cuts(rows, &by_rows);
-            pending.extend(
-                distinct
-                    .iter()
-                    .flat_map(|cut| [rows & cut.passing, rows & !cut.passing]),
-            );
+            for cut in &distinct {
+                pending.extend([rows & cut.passing, rows & !cut.passing]);
+            }
             let totals = 4 * rows.count_ones() as usize * whole.columns.len() + 4 * runs;
             work += (distinct.len() * runs + run_splits) * budget.work()
                 + totals * problem.choices

@@ -1,24 +1,15 @@
 //! What a fit is asked for.
 
 use colltune_decision_tables::{Choice, Collective, ParseError, Procs};
+use colltune_libraries::catalogue::Abilities;
 use serde::{Deserialize, Serialize};
 
 use crate::profile::Profile;
 
 /// A kind of tree.
-#[derive(
-    Clone,
-    Copy,
-    Debug,
-    PartialEq,
-    Eq,
-    Serialize,
-    Deserialize,
-    strum::Display,
-    strum::EnumString,
-    strum::IntoStaticStr,
-)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
+#[derive(strum::Display, strum::EnumString, strum::IntoStaticStr)]
 #[strum(serialize_all = "lowercase", ascii_case_insensitive)]
 #[strum(parse_err_ty = ParseError, parse_err_fn = unknown_model)]
 pub enum Model {
@@ -47,26 +38,7 @@ pub trait Limits: Sync {
     /// Whether a rule may pick `choice` for this many processes. Never asked about the default.
     fn admits(&self, collective: &Collective, choice: &Choice, procs: Procs) -> bool;
 
-    fn format(&self, collective: &Collective) -> FormatLimits;
-}
-
-/// What a tuning format can say about one collective.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct FormatLimits {
-    /// Whether a choice may depend on the message size.
-    pub sizes: bool,
-    /// Whether a choice may depend on nodes or on ranks per node.
-    pub layouts: bool,
-    /// Whether some sizes may keep the default while others, at the same process count, do not.
-    pub default_ranges: bool,
-}
-
-impl FormatLimits {
-    pub const ANYTHING: Self = Self {
-        sizes: true,
-        layouts: true,
-        default_ranges: true,
-    };
+    fn format(&self, collective: &Collective) -> Abilities;
 }
 
 /// Admits every choice and every test.
@@ -77,8 +49,8 @@ impl Limits for Unlimited {
         true
     }
 
-    fn format(&self, _: &Collective) -> FormatLimits {
-        FormatLimits::ANYTHING
+    fn format(&self, _: &Collective) -> Abilities {
+        Abilities::ANYTHING
     }
 }
 

@@ -137,25 +137,16 @@ impl Strip<'_> {
         let rounding = 1e-6 * default_cost + 1e-9;
         let sayable = self.problem.default_ranges || self.every_size.as_ref() == Some(&run);
         let unsayable = f64::from(UNMEASURED_DEFAULT_LOSS * self.problem.total_weight);
-        let mut best = (
-            default,
-            if sayable {
-                default_cost - rounding
-            } else {
-                default_cost + unsayable
-            },
-        );
+        let handicap = if sayable { -rounding } else { unsayable };
+        let mut best = (default, default_cost + handicap);
         for (choice, (start, end)) in start.iter().zip(end).enumerate() {
             let cost = end.cost - start.cost;
             if choice == default || cost >= best.1 {
                 continue;
             }
             let (gain, variance) = (end.gain - start.gain, end.variance - start.variance);
-            let real = (self.problem.evidence.threshold).is_cleared(
-                gain,
-                variance,
-                end.cells - start.cells,
-            );
+            let threshold = self.problem.evidence.threshold;
+            let real = threshold.is_cleared(gain, variance, end.cells - start.cells);
             // Among choices that get no credit, the fastest still wins.
             let credited = match real {
                 true => cost,

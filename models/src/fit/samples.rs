@@ -47,11 +47,7 @@ pub struct CellLosses {
 impl CellLosses {
     /// The cells that can rank candidates. If there are none, all cells.
     pub fn all(grid: &Grid, noise: Noise, reading: TimingStatistic) -> Vec<Self> {
-        let least = if grid.contested().next().is_some() {
-            2
-        } else {
-            1
-        };
+        let least = grid.contested().next().map_or(1, |_| 2);
         let cells = grid.cells.iter().filter(|(_, list)| list.len() >= least);
         cells
             .map(|(&cell, timings)| Self::new(cell, timings, noise, reading))
@@ -116,11 +112,7 @@ pub fn mean_loss(context: &FitContext, root: &Node, samples: &mut [&CellLosses])
 fn total_loss(grid: &Grid, root: &Node, samples: &mut [&CellLosses]) -> (f64, usize) {
     match root {
         Node::Leaf(choice) => {
-            let ruled = if choice.is_default() {
-                0
-            } else {
-                samples.len()
-            };
+            let ruled = usize::from(!choice.is_default()) * samples.len();
             let none = grid.choices.len();
             let choice = grid.index_of(choice).unwrap_or(none);
             let default = grid.default_index().unwrap_or(none);

@@ -100,7 +100,6 @@ struct TreeRating<'a> {
     /// What counts against it besides its held-out loss.
     penalty: f64,
 }
-
 impl<'a> TreeRating<'a> {
     fn new(trial: &'a ValidationResult, slot: usize, penalty: f64) -> Self {
         Self {

@@ -2,6 +2,7 @@
 
 use colltune_decision_tables::Choice;
 use colltune_decision_tables::tree::Node;
+use itertools::Itertools;
 
 use super::lattice::{Cut, Rectangle, TestAxis};
 use super::problem::Problem;
@@ -99,12 +100,8 @@ fn edge(
         .filter(known)
         .map(|p| (value(&p), p))
         .collect();
-    let values = || places.iter().map(|&(value, _)| value);
-    let nearest = if side == 0 {
-        values().max()?
-    } else {
-        values().min()?
-    };
+    let (least, most) = places.iter().map(|it| it.0).minmax().into_option()?;
+    let nearest = [most, least][side];
     let (mut stake, mut weight) = (0.0, 0.0);
     for &(_, (row, column)) in places.iter().filter(|(value, _)| *value == nearest) {
         stake += parts[1 - side].cost_at(problem, row, column)

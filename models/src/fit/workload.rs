@@ -7,8 +7,9 @@ use std::collections::BTreeMap;
 
 use colltune_decision_tables::tree::{Node, Test};
 use colltune_decision_tables::{Bytes, Cell, Choice, Nodes, Procs};
+use colltune_libraries::catalogue::Abilities;
 
-use super::{FitOptions, FormatLimits};
+use super::FitOptions;
 use crate::grid::Grid;
 use crate::noise::Noise;
 use crate::profile::Profile;
@@ -25,14 +26,9 @@ const LEAST_WEIGHT: f64 = 0.05;
 type Costs = BTreeMap<Bytes, Vec<f64>>;
 
 pub fn root(grid: &Grid, profile: &Profile, options: &FitOptions) -> Option<Node> {
-    let (default, format) = (
-        grid.default_index()?,
-        options.limits.format(&grid.collective),
-    );
-    let (noise, least_gain) = (
-        Noise::of(grid),
-        options.min_gain.unwrap_or(LEAST_GAIN).ln_1p(),
-    );
+    let (default, noise) = (grid.default_index()?, Noise::of(grid));
+    let format = options.limits.format(&grid.collective);
+    let least_gain = options.min_gain.unwrap_or(LEAST_GAIN).ln_1p();
     let (calls, mut groups) = (calls(grid, profile), BTreeMap::<_, Costs>::new());
     let least_calls =
         (LEAST_WEIGHT * calls.values().sum::<f64>() / grid.cells.len() as f64).max(LEAST_WEIGHT);
@@ -50,16 +46,11 @@ pub fn root(grid: &Grid, profile: &Profile, options: &FitOptions) -> Option<Node
         for (index, time, variance) in timed() {
             let is_sure =
                 (usual / time).ln() >= least_gain.max(SURE * (variance + usual_variance).sqrt());
-            if index == default
-                || options
-                    .limits
-                    .admits(&grid.collective, &grid.choices[index], cell.procs)
-            {
-                times[index] = if is_sure || index == default {
-                    time
-                } else {
-                    time.max(usual * 1.001)
-                };
+            let choice = &grid.choices[index];
+            if index == default {
+                times[index] = time;
+            } else if options.limits.admits(&grid.collective, choice, cell.procs) {
+                times[index] = time.max(if is_sure { 0.0 } else { usual * 1.001 });
             }
         }
         let weight = calls.get(&cell).copied().unwrap_or(0.0).max(least_calls);
@@ -75,38 +66,27 @@ pub fn root(grid: &Grid, profile: &Profile, options: &FitOptions) -> Option<Node
             .for_each(|(cost, time)| *cost += weight * time);
     }
     let layout = |others, (&(procs, nodes), costs): (&(Procs, Option<Nodes>), &Costs)| {
-        let (mut own, default_leaf) = (by_size(grid, costs, default, format), || {
-            Node::Leaf(Choice::default())
-        });
-        let is_alone = groups
-            .range((procs, None)..=(procs, Some(Nodes(u32::MAX))))
-            .count()
-            == 1;
+        let mut own = by_size(grid, costs, default, format);
+        let same_count = groups.range((procs, None)..=(procs, Some(Nodes(u32::MAX))));
         if let Some(nodes) = nodes {
-            let beyond = if is_alone {
-                default_leaf()
-            } else {
-                Node::clone(&others)
+            let beyond = match same_count.count() {
+                1 => Node::Leaf(Choice::default()),
+                _ => Node::clone(&others),
             };
-            own = Node::split(
-                Test::NodesBelow(nodes),
-                default_leaf(),
-                Node::split(Test::NodesBelow(Nodes(nodes.0 + 1)), own, beyond),
-            );
+            let tests = [nodes, Nodes(nodes.0 + 1)].map(Test::NodesBelow);
+            own = between(tests, own, beyond);
         }
-        Node::split(
-            Test::ProcsBelow(procs),
-            default_leaf(),
-            Node::split(Test::ProcsBelow(Procs(procs.0 + 1)), own, others),
-        )
+        let tests = [procs, Procs(procs.0 + 1)].map(Test::ProcsBelow);
+        between(tests, own, others)
     };
-    Some(
-        groups
-            .iter()
-            .rev()
-            .fold(Node::Leaf(Choice::default()), layout)
-            .simplified(),
-    )
+    let untuned = Node::Leaf(Choice::default());
+    Some(groups.iter().rev().fold(untuned, layout).simplified())
+}
+
+/// The default under the first test, `inner` under the second, and `beyond` for the rest.
+fn between([low, high]: [Test; 2], inner: Node, beyond: Node) -> Node {
+    let above = Node::split(high, inner, beyond);
+    Node::split(low, Node::Leaf(Choice::default()), above)
 }
 
 /// Each row's calls go to the nearest size that was measured on its layout.
@@ -128,7 +108,7 @@ fn calls(grid: &Grid, profile: &Profile) -> BTreeMap<Cell, f64> {
 }
 
 /// The cheapest way through the sizes, where each change of choice has its price.
-fn by_size(grid: &Grid, costs: &Costs, default: usize, format: FormatLimits) -> Node {
+fn by_size(grid: &Grid, costs: &Costs, default: usize, format: Abilities) -> Node {
     let price = RULE_COST * costs.values().map(|it| it[default]).sum::<f64>();
     let change = |from: usize, to: usize| match from == to {
         true => 0.0,
@@ -156,25 +136,16 @@ fn by_size(grid: &Grid, costs: &Costs, default: usize, format: FormatLimits) -> 
         .min_by(|a, b| a.0.total_cmp(&b.0))
         .unwrap_or_default()
         .1;
-    let (leaf, sizes) = (
-        |index: usize| Node::Leaf(grid.choices[index].clone()),
-        Vec::from_iter(costs.keys().map(|it| it.0)),
-    );
+    let leaf = |index: usize| Node::Leaf(grid.choices[index].clone());
+    let sizes = Vec::from_iter(costs.keys().map(|it| it.0));
     let last = best.len() - 1;
     let inner = (0..last).rev().fold(leaf(best[last]), |above, at| {
         let middle = ((sizes[at] as f64 * sizes[at + 1] as f64).sqrt() as u64).max(sizes[at] + 1);
         Node::split(Test::BytesBelow(Bytes(middle)), leaf(best[at]), above)
     });
+    let ends = [sizes[0], sizes[last].saturating_add(1)].map(Bytes);
     match format.sizes && format.default_ranges {
-        true => Node::split(
-            Test::BytesBelow(Bytes(sizes[0])),
-            leaf(default),
-            Node::split(
-                Test::BytesBelow(Bytes(sizes[last].saturating_add(1))),
-                inner,
-                leaf(default),
-            ),
-        ),
+        true => between(ends.map(Test::BytesBelow), inner, leaf(default)),
         false => inner,
     }
 }

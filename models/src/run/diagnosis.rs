@@ -44,10 +44,8 @@ impl fmt::Display for Diagnosis {
             1 => format!("1 {noun}"),
             count => format!("{count} {noun}s"),
         };
-        let (faults, warnings) = (
-            counted(Severity::Fault, "fault"),
-            counted(Severity::Warning, "warning"),
-        );
+        let faults = counted(Severity::Fault, "fault");
+        let warnings = counted(Severity::Warning, "warning");
         write!(f, "\nFound {faults} and {warnings}.")?;
         match self.carried_by {
             Carrier::Unknown => Ok(()),
@@ -122,8 +120,7 @@ impl Finding {
     pub fn fault(self, remedy: impl Into<String>) -> Self {
         Self {
             severity: Severity::Fault,
-            remedy: Some(remedy.into()),
-            ..self
+            ..self.warning(remedy)
         }
     }
 
@@ -150,18 +147,12 @@ impl fmt::Display for Finding {
             Severity::Fault => "FAULT",
         };
         write!(f, "{label:8} {}", self.summary)?;
-        let mut detail = |line: &str| write!(f, "\n{:11}{line}", "");
-        for line in self.evidence.iter().take(SHOWN) {
-            detail(line)?;
-        }
-        if self.evidence.len() > SHOWN {
-            detail(&format!(
-                "and {} more (see --json)",
-                self.evidence.len() - SHOWN
-            ))?;
-        }
-        self.remedy
+        let more = self.evidence.len().saturating_sub(SHOWN);
+        let mut details = Vec::from_iter(self.evidence.iter().take(SHOWN).cloned());
+        details.extend((more > 0).then(|| format!("and {more} more (see --json)")));
+        details.extend(self.remedy.iter().map(|it| format!("remedy: {it}")));
+        details
             .iter()
-            .try_for_each(|remedy| detail(&format!("remedy: {remedy}")))
+            .try_for_each(|it| write!(f, "\n{:11}{it}", ""))
     }
 }

@@ -89,11 +89,7 @@ impl Layout {
     }
 
     pub fn cell(self, bytes: Bytes) -> Cell {
-        Cell {
-            procs: self.procs,
-            nodes: Some(self.nodes),
-            bytes,
-        }
+        Cell::new(self.procs, Some(self.nodes), bytes)
     }
 
     pub fn ranks_per_node(self) -> u32 {

@@ -4,14 +4,15 @@ use std::sync::Arc;
 
 use colltune_decision_tables::table::Caveat;
 use colltune_decision_tables::{Cell, Choice, Collective, Procs, Table};
-use colltune_models::fit::{self, FitError, FitOptions, FormatLimits, Limits, Model};
+use colltune_libraries::catalogue::Abilities;
+use colltune_models::fit::{self, FitError, FitOptions, Limits, Model};
 use colltune_models::timings::{Failure, Origin, Row};
 
 use crate::made_up::*;
 
 struct TargetLimits {
     admits: fn(&str, u32) -> bool,
-    format: FormatLimits,
+    format: Abilities,
 }
 
 impl Limits for TargetLimits {
@@ -19,13 +20,13 @@ impl Limits for TargetLimits {
         (self.admits)(&choice.algorithm, procs.0)
     }
 
-    fn format(&self, _: &Collective) -> FormatLimits {
+    fn format(&self, _: &Collective) -> Abilities {
         self.format
     }
 }
 
 /// Each model's table, by cross-validation and exact.
-fn tables(rows: &[Row], admits: fn(&str, u32) -> bool, format: FormatLimits) -> Vec<Table> {
+fn tables(rows: &[Row], admits: fn(&str, u32) -> bool, format: Abilities) -> Vec<Table> {
     let limits = &TargetLimits { admits, format };
     let fit = |model, max_leaves| {
         table_with(
@@ -61,7 +62,7 @@ fn a_candidate_that_failed_once_is_chosen_nowhere() {
     let cells = ladder([2, 3, 4], 6);
     let mut rows = ranked(&cells);
     fail(&mut rows, "a1", cell(3, 16), Failure::WrongResult);
-    for table in tables(&rows, |_, _| true, FormatLimits::ANYTHING) {
+    for table in tables(&rows, |_, _| true, Abilities::ANYTHING) {
         assert!(cells.iter().all(|&cell| picks(&table, cell) == "a2"));
     }
 }
@@ -80,7 +81,7 @@ fn a_candidate_is_not_chosen_where_it_does_not_apply() {
     let cells = ladder([2, 3, 4], 6);
     let mut rows = ranked(&cells);
     fail(&mut rows, "a1", cell(3, 16), Failure::NotApplicable);
-    for table in tables(&rows, |_, _| true, FormatLimits::ANYTHING) {
+    for table in tables(&rows, |_, _| true, Abilities::ANYTHING) {
         assert_eq!(
             [cell(3, 16), cell(2, 128)].map(|cell| picks(&table, cell)),
             ["a2", "a1"]
@@ -95,7 +96,7 @@ fn only_admitted_choices_are_chosen() {
     for table in tables(
         &rows,
         |name, procs| name != "a1" || procs == 2,
-        FormatLimits::ANYTHING,
+        Abilities::ANYTHING,
     ) {
         let expected = |cell: Cell| if cell.procs.0 == 2 { "a1" } else { "a2" };
         assert!(
@@ -105,7 +106,7 @@ fn only_admitted_choices_are_chosen() {
         );
     }
     rows.retain(|row| !row.choice.is_default());
-    for table in tables(&rows, |_, _| false, FormatLimits::ANYTHING) {
+    for table in tables(&rows, |_, _| false, Abilities::ANYTHING) {
         assert_eq!(table.rules().count(), 0);
     }
 }
@@ -120,9 +121,9 @@ fn a_format_without_sizes_gets_one_choice_for_each_count() {
             0
         }
     });
-    let format = FormatLimits {
+    let format = Abilities {
         sizes: false,
-        ..FormatLimits::ANYTHING
+        ..Abilities::ANYTHING
     };
     for table in tables(
         &Sweep::exact(&cells, 3).rows(0, winner),
@@ -147,9 +148,9 @@ fn a_format_without_default_ranges_tunes_a_count_wholly_or_not_at_all() {
         (2, ..) => 1.01,
         _ => 1.0,
     };
-    let format = FormatLimits {
+    let format = Abilities {
         default_ranges: false,
-        ..FormatLimits::ANYTHING
+        ..Abilities::ANYTHING
     };
     for table in tables(
         &Sweep::exact(&cells, 3).rows(0, factor),
@@ -180,15 +181,15 @@ fn a_rule_that_cannot_tell_layouts_apart_is_slower_on_none() {
     };
     let rows = Sweep::exact(&cells, 3).rows(0, factor);
     let both = |table: &Table| [1, 4].map(|nodes| picks(table, placed(8, nodes, 64)).to_owned());
-    for table in tables(&rows, |_, _| true, FormatLimits::ANYTHING) {
+    for table in tables(&rows, |_, _| true, Abilities::ANYTHING) {
         assert_eq!(both(&table), ["a2", "a1"]);
     }
     for table in tables(
         &rows,
         |_, _| true,
-        FormatLimits {
+        Abilities {
             layouts: false,
-            ..FormatLimits::ANYTHING
+            ..Abilities::ANYTHING
         },
     ) {
         assert_eq!(both(&table), ["a2", "a2"]);

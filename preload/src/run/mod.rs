@@ -124,7 +124,7 @@ impl Runner {
                 )
                 .or(Err(FAILED))?;
             }
-            Ok(abi.returned(copy))
+            Ok::<_, &str>(abi.returned(copy))
         };
         let (world, gpu) = (copy(abi.comm_world)?, GpuWatch::default());
         let tools = [c"MPI_Bcast", c"MPI_Reduce", c"MPI_Allreduce"].map(loader::has_later_tool);

@@ -12,8 +12,8 @@ use crate::slice::Slice;
 
 pub fn figures(comparison: &Comparison, slice: &Slice) -> Vec<Figure> {
     let (cells, baseline) = (&slice.cells, &comparison.sides[0]);
-    let mut times = Curves::new(slice.along, slice.columns(), "time", Unit::Micros);
-    let mut ratios = Curves::new(slice.along, slice.columns(), "speed-up", Unit::Ratio);
+    let mut times = slice.curves("time", Unit::Micros);
+    let mut ratios = slice.curves("speed-up", Unit::Ratio);
     let default = Choice::default();
     for side in &comparison.sides {
         let style = Style::nth(side.index);
@@ -47,14 +47,8 @@ pub fn figures(comparison: &Comparison, slice: &Slice) -> Vec<Figure> {
             .collect(),
         plot: curves.plot(),
     };
-    let both = [
-        ("overlay", "time".into(), times),
-        (
-            "ratio",
-            format!("speed-up over {}", baseline.run.name),
-            ratios,
-        ),
-    ];
+    let over = format!("speed-up over {}", baseline.run.name);
+    let both = [("overlay", "time".into(), times), ("ratio", over, ratios)];
     both.into_iter()
         .filter(|(.., curves)| !curves.series.is_empty())
         .map(figure)

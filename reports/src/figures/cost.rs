@@ -40,13 +40,8 @@ pub fn figures(analysis: &Analysis, styles: &Styles) -> Vec<Figure> {
             .then(|| (styles.key(choice), pairs))
     };
 
-    let mut times = Curves::new(slice.along, slice.columns(), "time", Unit::Micros);
-    let mut errors = Curves::new(
-        slice.along,
-        slice.columns(),
-        "measured / predicted",
-        Unit::Ratio,
-    );
+    let mut times = slice.curves("time", Unit::Micros);
+    let mut errors = slice.curves("measured / predicted", Unit::Ratio);
     let named = analysis
         .by_prominence()
         .into_iter()
@@ -60,15 +55,12 @@ pub fn figures(analysis: &Analysis, styles: &Styles) -> Vec<Figure> {
         };
         times.add(key.clone(), true, part(|(measured, _)| measured));
         times.add(modelled, true, part(|(_, predicted)| exact(predicted)));
-        errors.add(
-            key,
-            true,
-            part(|(measured, predicted)| ratio(measured, exact(predicted))),
-        );
+        let error = |(measured, predicted)| ratio(measured, exact(predicted));
+        errors.add(key, true, part(error));
     }
     let figure = |(kind, what, curves): (_, &str, Curves)| {
         let title = format!("{} {what}, {}", model.model, slice.label);
-        Figure::of(analysis, cells, kind, &title, curves.plot())
+        analysis.figure(cells, kind, &title, curves.plot())
     };
     let both = [
         ("cost-model", "against measurements", times),

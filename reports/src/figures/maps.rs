@@ -54,14 +54,10 @@ impl<'a> Maps<'a> {
 
     pub fn figures(&self) -> Vec<Figure> {
         let analysis = self.analysis;
-        let figure = |kind, title, plot| Figure::of(analysis, &analysis.cells, kind, title, plot);
+        let figure = |kind, title, plot| analysis.figure(&analysis.cells, kind, title, plot);
+        let title = "the table over the measured winners";
         let decisions = self.winners_under(&analysis.run.table);
-        let decisions = figure(
-            "decision-map",
-            "the table over the measured winners",
-            decisions,
-        )
-        .noted(
+        let decisions = figure("decision-map", title, decisions).noted(
             "Colour is a cell's fastest algorithm, pale where its lead is within noise. It also \
              fills the sizes between a row's measured ones. Lines bound the table's leaves, and a \
              ringed marker is a leaf's choice.",
@@ -74,20 +70,13 @@ impl<'a> Maps<'a> {
                 words::ratio(gain),
                 slice::describe(cell)
             );
-            figure(
-                "speed-up",
-                "the table's speed-up over the default",
-                self.speed_up(),
-            )
-            .noted(note)
+            let title = "the table's speed-up over the default";
+            figure("speed-up", title, self.speed_up()).noted(note)
         });
         let quadtree = self.quadtree().map(|table| {
-            figure(
-                "quadtree",
-                "the quadtree over the measured winners",
-                self.winners_under(&table),
-            )
-            .noted("The same timings under a quadtree, which halves both axes at each step.")
+            let title = "the quadtree over the measured winners";
+            figure("quadtree", title, self.winners_under(&table))
+                .noted("The same timings under a quadtree, which halves both axes at each step.")
         });
         [Some(decisions), speed_up, quadtree]
             .into_iter()
@@ -140,10 +129,8 @@ impl<'a> Maps<'a> {
             root: quadtree.root.clone(),
             ..fitted.tree.clone()
         };
-        Some(Table::new(
-            Default::default(),
-            [(fitted.collective.clone(), tree)].into(),
-        ))
+        let trees = [(fitted.collective.clone(), tree)];
+        Some(Table::new(Default::default(), trees.into()))
     }
 
     fn winners_under(&self, table: &Table) -> Plot {
@@ -154,12 +141,8 @@ impl<'a> Maps<'a> {
         let tiles = self.axes.fill(|cell| {
             let Decision { choice, rule, .. } = table.lookup(analysis.collective(), cell);
             let winner = winners.next().flatten();
-            shown.extend(
-                winner
-                    .map(|winner| winner.choice)
-                    .into_iter()
-                    .chain([choice]),
-            );
+            shown.extend(winner.map(|it| it.choice));
+            shown.insert(choice);
             let next = regions.len();
             let fill = |winner: MapWinner| {
                 let opacity = if winner.clear { 1.0 } else { WITHIN_NOISE };

@@ -16,6 +16,9 @@ use colltune_models::stats::Estimate;
 use crate::analysis::Analysis;
 use crate::leaders::Winner;
 use crate::plot::Plot;
+use crate::plot::axis::Unit;
+use crate::plot::curves::Curves;
+use crate::slice::Slice;
 use crate::words;
 
 pub struct Figure {
@@ -29,24 +32,27 @@ pub struct Figure {
     pub plot: Plot,
 }
 
-impl Figure {
+impl Analysis<'_> {
     /// A figure of the timings in `cells`.
-    fn of(
-        analysis: &Analysis,
-        cells: &[Cell],
-        kind: &'static str,
-        title: &str,
-        plot: Plot,
-    ) -> Self {
-        Self {
+    fn figure(&self, cells: &[Cell], kind: &'static str, title: &str, plot: Plot) -> Figure {
+        Figure {
             kind,
-            title: format!("{}: {title}", analysis.collective()),
+            title: format!("{}: {title}", self.collective()),
             note: String::new(),
-            caveats: analysis.run.caveats_in(analysis.grid, cells),
+            caveats: self.run.caveats_in(self.grid, cells),
             plot,
         }
     }
+}
 
+impl Slice {
+    /// An empty plot along this slice.
+    fn curves(&self, title: &'static str, unit: Unit) -> Curves {
+        Curves::new(self.along, self.columns(), title, unit)
+    }
+}
+
+impl Figure {
     fn noted(self, note: impl Into<String>) -> Self {
         let note = note.into();
         Self { note, ..self }
@@ -64,19 +70,13 @@ fn winner_note(analysis: &Analysis, cell: Cell, winner: Winner) -> Option<String
             "No winner: the sweep favours the default, but a verified rule applies".into()
         }
         Winner::Is(choice) => {
-            let others = analysis
-                .leaders
-                .close(cell)
-                .iter()
-                .filter(|&&c| c != choice);
+            let close = analysis.leaders.close(cell);
+            let others = close.iter().filter(|&&it| it != choice);
             let mut names = Vec::from_iter(others.clone().take(NAMED).map(name));
             let more = others.count() - names.len();
             names.extend((more > 0).then(|| format!("{more} more")));
-            format!(
-                "{} is within noise of {}",
-                name(&choice),
-                words::list(&names)?
-            )
+            let others = words::list(&names)?;
+            format!("{} is within noise of {others}", name(&choice))
         }
     })
 }

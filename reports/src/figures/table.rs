@@ -21,16 +21,9 @@ pub fn figures(analysis: &Analysis, styles: &Styles) -> Vec<Figure> {
 /// `None` for a tree that asks nothing.
 fn diagram(analysis: &Analysis, styles: &Styles) -> Option<Figure> {
     let root = &analysis.run.table.trees().get(analysis.collective())?.root;
-    (root.leaf_count() > 1).then(|| {
-        Figure::of(
-            analysis,
-            &analysis.cells,
-            "tree",
-            "the table's tree",
-            tree::plot(root, styles),
-        )
-        .noted("Read from the left. Outside the swept range the library decides.")
-    })
+    let plot = (root.leaf_count() > 1).then(|| tree::plot(root, styles))?;
+    let figure = analysis.figure(&analysis.cells, "tree", "the table's tree", plot);
+    Some(figure.noted("Read from the left. Outside the swept range the library decides."))
 }
 
 /// `None` if only one size of tree was tried.
@@ -61,14 +54,6 @@ fn size_curve(analysis: &Analysis) -> Option<Figure> {
         note += &format!(" Dashed curves are scored on {part} that the fit did not see.");
     }
     let title = "table size against slowdown";
-    Some(
-        Figure::of(
-            analysis,
-            &analysis.cells,
-            "table-size",
-            title,
-            curves.plot(),
-        )
-        .noted(note),
-    )
+    let figure = analysis.figure(&analysis.cells, "table-size", title, curves.plot());
+    Some(figure.noted(note))
 }

@@ -31,13 +31,8 @@ pub fn figures(analysis: &Analysis, slice: &Slice, styles: &Styles) -> Vec<Figur
     let leading = ranges.iter().map(|range| range.choice);
     let prominent: BTreeSet<_> = leading.chain(picks).chain(grid.default_index()).collect();
 
-    let mut times = Curves::new(slice.along, slice.columns(), "time", Unit::Micros);
-    let mut relative = Curves::new(
-        slice.along,
-        slice.columns(),
-        "time / best time",
-        Unit::Ratio,
-    );
+    let mut times = slice.curves("time", Unit::Micros);
+    let mut relative = slice.curves("time / best time", Unit::Ratio);
     relative.ceiling = CEILINGS.0;
     for &choice in &present {
         let key = styles.key(&grid.choices[choice]);
@@ -82,13 +77,8 @@ pub fn figures(analysis: &Analysis, slice: &Slice, styles: &Styles) -> Vec<Figur
         _ => ("time-by-procs", "relative-by-procs"),
     };
     let figure = |kind, what: &str, curves: &Curves| {
-        Figure::of(
-            analysis,
-            cells,
-            kind,
-            &format!("{what}, {}", slice.label),
-            curves.plot(),
-        )
+        let title = format!("{what}, {}", slice.label);
+        analysis.figure(cells, kind, &title, curves.plot())
     };
     let mut figures = vec![figure(time_kind, "time", &times)];
     if contested && cells.len() > 1 {

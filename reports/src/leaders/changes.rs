@@ -77,14 +77,10 @@ fn change(
     let (from, to) = (last.leader, first.leader);
     let low = clear_lead(below.iter().rev(), to);
     let high = clear_lead(above.iter(), from);
+    let middle = halfway(last.count, first.count);
     let (mut at, low, high, cause) = match (low, high) {
         (Ok(low), Ok(high)) => (meeting(below, above), low, high, ChangeCause::Crossover),
-        (Err(cause), _) | (_, Err(cause)) => (
-            halfway(last.count, first.count),
-            last.count,
-            first.count,
-            cause,
-        ),
+        (Err(cause), _) | (_, Err(cause)) => (middle, last.count, first.count, cause),
     };
     // Fresh launches also time cells between the sweep's. The default leads in none of them.
     let (mut least, mut most) = (last.count, first.count);

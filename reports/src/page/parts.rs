@@ -61,12 +61,8 @@ pub fn picker(
     view: impl Fn(&Slice) -> Markup + Sync,
 ) -> Markup {
     let batch = |slices: &[Slice]| {
-        packed(
-            &slices
-                .iter()
-                .map(|slice| view(slice).into_string())
-                .collect::<Vec<_>>(),
-        )
+        let views = slices.iter().map(|slice| view(slice).into_string());
+        packed(&Vec::from_iter(views))
     };
     html! {
         @if slices.len() > 1 {

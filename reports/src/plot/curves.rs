@@ -157,7 +157,7 @@ impl Curves {
         drawing.add(Mark::Axes(Box::new(frame.clone())));
         if self.unit == Unit::Ratio {
             let ends = [frame.x.span.start, frame.x.span.end];
-            drawing.line(ends.map(|x| frame.point(x, 0.0)).into(), MUTED, 0.5);
+            drawing.line(&ends.map(|x| frame.point(x, 0.0)), MUTED, 0.5);
         }
         self.draw_strip(&mut drawing, &frame);
         self.draw_crossings(&mut drawing, &frame, labels, frame.rect.top - strip);
@@ -171,11 +171,7 @@ impl Curves {
         }
         Plot {
             drawing,
-            legend: self
-                .series
-                .iter()
-                .map(|series| series.key.clone())
-                .collect(),
+            legend: self.series.iter().map(|it| it.key.clone()).collect(),
             hover: Hover::Curves(self.readout(&frame)),
         }
     }
@@ -218,10 +214,8 @@ impl Curves {
     }
 
     fn draw_strip(&self, drawing: &mut Drawing, frame: &Frame) {
-        let Rect {
-            left, top, right, ..
-        } = frame.rect;
-        let middle = top - STRIP_GAP - STRIP / 2.0;
+        let (left, right) = (frame.rect.left, frame.rect.right);
+        let middle = frame.rect.top - STRIP_GAP - STRIP / 2.0;
         let (first, last) = (self.columns[0], self.columns[self.columns.len() - 1]);
         for StripPart { counts, style } in &self.strip {
             // The axis reaches a little beyond the outer columns, and so does the strip.
@@ -241,10 +235,8 @@ impl Curves {
             }
         }
         if !self.strip.is_empty() {
-            drawing.text(
-                (left - 6.0, middle),
-                TextLine::new("fastest", MUTED).align(Align::Right),
-            );
+            let title = TextLine::new("fastest", MUTED).align(Align::Right);
+            drawing.text((left - 6.0, middle), title);
         }
     }
 
@@ -263,34 +255,22 @@ impl Curves {
     }
 
     fn draw_crossings(&self, drawing: &mut Drawing, frame: &Frame, labels: Vec<Label>, top: f64) {
-        let bottom = frame.rect.bottom;
+        let (bottom, faint) = (frame.rect.bottom, Paint(FOREGROUND, 0.45));
         for crossing in &self.crossings {
             let [at, low, high] = [crossing.at, crossing.low as f64, crossing.high as f64];
             let [at, low, high] = [at, low, high].map(|count| frame.x_of(place(count)));
-            drawing.line(
-                vec![(at, frame.rect.top), (at, bottom)],
-                Paint(FOREGROUND, 0.45),
-                0.5,
-            );
-            drawing.block(
-                Rect::new((low, bottom - 4.0), (high, bottom)),
-                Paint(FOREGROUND, 0.25),
-            );
+            drawing.line(&[(at, frame.rect.top), (at, bottom)], faint, 0.5);
+            let interval = Rect::new((low, bottom - 4.0), (high, bottom));
+            drawing.block(interval, Paint(FOREGROUND, 0.25));
         }
         let middle = |label: &Label| top - (label.row as f64 + 0.5) * LABEL_ROW;
         for label in labels.iter().filter(|label| label.row > 0) {
-            drawing.line(
-                vec![(label.x, middle(label)), (label.x, top)],
-                Paint(FOREGROUND, 0.45),
-                0.5,
-            );
+            drawing.line(&[(label.x, middle(label)), (label.x, top)], faint, 0.5);
         }
         for label in labels {
             let centre = (label.x, middle(&label));
-            drawing.block(
-                Rect::around(centre, label.text.width(), LABEL_ROW - 2.0),
-                BACKGROUND,
-            );
+            let ground = Rect::around(centre, label.text.width(), LABEL_ROW - 2.0);
+            drawing.block(ground, BACKGROUND);
             drawing.text(centre, label.text);
         }
     }
@@ -303,30 +283,14 @@ impl Curves {
             };
             (words::rounded(frame.x_of(place(column as f64)), 4), label)
         };
-        let numbers = |value: &Option<Estimate>| {
-            let parts = value.map_or(Vec::new(), |Estimate { value, low, high }| {
-                if low < high {
-                    vec![value, low, high]
-                } else {
-                    vec![value]
-                }
-            });
-            let digits = if self.count == Dimension::Leaves {
-                4
-            } else {
-                3
-            };
-            parts
-                .into_iter()
-                .map(|part| words::rounded(part, digits))
-                .collect()
+        let digits = 3 + usize::from(self.count == Dimension::Leaves);
+        let rounded = |part| words::rounded(part, digits);
+        let numbers = |value: &Option<Estimate>| match *value {
+            Some(it) if it.low < it.high => [it.value, it.low, it.high].map(rounded).into(),
+            other => Vec::from_iter(other.map(|it| rounded(it.value))),
         };
-        let series = |series: &PlotSeries| {
-            (
-                series.key.name.clone(),
-                series.values.iter().map(numbers).collect(),
-            )
-        };
+        let series =
+            |it: &PlotSeries| (it.key.name.clone(), it.values.iter().map(numbers).collect());
         Readout {
             area: frame.rect,
             unit: self.unit,

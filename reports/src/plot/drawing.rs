@@ -103,10 +103,8 @@ impl TextLine {
         let mut keep = letters.len();
         while keep > 0 && self.width() > width {
             keep = (keep - 1).min((keep as f64 * width / self.width()) as usize);
-            let (head, tail) = (
-                &letters[..keep / 2],
-                &letters[letters.len() - keep.div_ceil(2)..],
-            );
+            let head = &letters[..keep / 2];
+            let tail = &letters[letters.len() - keep.div_ceil(2)..];
             self.content = head.iter().chain(&['…']).chain(tail).collect();
         }
         self
@@ -117,15 +115,10 @@ impl TextLine {
         let line = |content: String| Self { content, ..*self };
         let mut lines: Vec<Self> = Vec::new();
         for word in self.content.split_whitespace() {
-            let longer = lines
-                .last()
-                .map(|last| line(format!("{} {word}", last.content)));
-            match longer
-                .filter(|longer| longer.width() <= width)
-                .zip(lines.last_mut())
-            {
-                Some((longer, last)) => *last = longer,
-                None => lines.push(line(word.into()).within(width)),
+            let longer = |last: &Self| line(format!("{} {word}", last.content));
+            match lines.last_mut() {
+                Some(last) if longer(last).width() <= width => *last = longer(last),
+                _ => lines.push(line(word.into()).within(width)),
             }
         }
         lines
@@ -183,8 +176,8 @@ impl Drawing {
         self.add(Mark::Text(at, text));
     }
 
-    pub fn line(&mut self, points: Vec<Xy>, paint: impl Into<Paint>, width: f64) {
-        self.add(Mark::Line(points, paint.into(), width));
+    pub fn line(&mut self, points: &[Xy], paint: impl Into<Paint>, width: f64) {
+        self.add(Mark::Line(points.into(), paint.into(), width));
     }
 
     pub fn block(&mut self, rect: Rect, paint: impl Into<Paint>) {

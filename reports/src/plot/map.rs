@@ -4,7 +4,7 @@ use std::ops::Range;
 
 use super::axis::{Frame, PlotAxis, side_by_side, stacked};
 use super::drawing::{Align, Drawing, Mark, Paint, Rect, TextLine, WIDTH};
-use super::style::{BACKGROUND, FOREGROUND, MUTED, Style};
+use super::style::{BACKGROUND, Colour, FOREGROUND, MUTED, Style};
 use super::{Hover, LegendEntry, Plot};
 
 const TALLEST: f64 = 288.0;
@@ -80,11 +80,8 @@ impl Map {
         let region = |row: usize, column: usize| self.tiles[row][column].region;
         let (rows, columns) = (self.rows.len(), self.columns.len());
         let mut edge = |rect: Rect| {
-            drawing.line(
-                vec![(rect.left, rect.top), (rect.right, rect.bottom)],
-                FOREGROUND,
-                1.5,
-            );
+            let ends = [(rect.left, rect.top), (rect.right, rect.bottom)];
+            drawing.line(&ends, FOREGROUND, 1.5);
         };
         for row in 1..rows {
             let differs = |column| (region(row, column) != region(row - 1, column)).then_some(());
@@ -152,15 +149,9 @@ impl Map {
         for (row, tiles) in self.tiles.iter().enumerate() {
             let below = std::mem::take(&mut open);
             for (columns, (region, style)) in runs(tiles.iter().map(|t| t.region.zip(t.badge))) {
-                let same = below
-                    .iter()
-                    .find(|piece| piece.0 == region && piece.2 == columns);
-                open.push((
-                    region,
-                    style,
-                    columns,
-                    same.map_or(row, |piece| piece.3.start)..row + 1,
-                ));
+                let same = below.iter().find(|it| it.0 == region && it.2 == columns);
+                let first = same.map_or(row, |piece| piece.3.start);
+                open.push((region, style, columns, first..row + 1));
             }
             pieces.extend(open.iter().cloned());
         }
@@ -184,11 +175,12 @@ fn number(tile: &Tile) -> Option<TextLine> {
         number if number < 9.95 => format!("{number:.1}"),
         number => format!("{number:.0}"),
     };
-    Some(
-        TextLine::new(&text, colour)
-            .size(SMALL_TEXT)
-            .align(Align::Centre),
-    )
+    Some(small(&text, colour))
+}
+
+fn small(text: &str, colour: Colour) -> TextLine {
+    let line = TextLine::new(text, colour);
+    line.size(SMALL_TEXT).align(Align::Centre)
 }
 
 fn area(frame: &Frame, columns: Range<usize>, rows: Range<usize>) -> Rect {
@@ -216,18 +208,11 @@ fn draw_scale(drawing: &mut Drawing, rect: Rect, fills: &[Paint], labels: &[Stri
     let (left, top) = (rect.left.min(WIDTH / 6.0), drawing.height + 4.0);
     let edge = |index: usize| left + (rect.right - left) * index as f64 / fills.len() as f64;
     for (index, fill) in fills.iter().enumerate() {
-        drawing.block(
-            Rect::new((edge(index), top), (edge(index + 1), top + 9.0)),
-            *fill,
-        );
+        let step = Rect::new((edge(index), top), (edge(index + 1), top + 9.0));
+        drawing.block(step, *fill);
     }
     for (index, label) in labels.iter().enumerate() {
-        drawing.text(
-            (edge(index + 1), top + 19.0),
-            TextLine::new(label, MUTED)
-                .size(SMALL_TEXT)
-                .align(Align::Centre),
-        );
+        drawing.text((edge(index + 1), top + 19.0), small(label, MUTED));
     }
     drawing.height = top + 30.0;
 }

@@ -36,8 +36,8 @@ pub fn plot(curves: &Curves) -> Plot {
         let y = rect.top + ROW * (row as f64 + 0.5);
         let name = TextLine::new(&key.name, FOREGROUND).align(Align::Right);
         drawing.text((NAMES - 8.0, y), name.within(NAMES - 16.0));
-        let interval = vec![(x_of(value.low), y), (x_of(value.high), y)];
-        drawing.line(interval, Paint(key.style.area_colour(), 0.5), 4.0);
+        let interval = [(x_of(value.low), y), (x_of(value.high), y)];
+        drawing.line(&interval, Paint(key.style.area_colour(), 0.5), 4.0);
         drawing.marker((x_of(value.value), y), key.style, 4.0);
         drawing.text(
             (rect.right + 10.0, y),

@@ -140,44 +140,36 @@ impl<B: DrawingBackend> Renderer<'_, B> {
     }
 
     fn draw(&self, mark: &Mark) -> Drawn<B> {
-        let fill = |paint: &Paint| self.stroke(*paint, 0.0).filled();
+        let fill = |paint| self.stroke(paint, 0.0).filled();
         let area = self.area;
-        match mark {
-            Mark::Axes(frame) => self.axes(frame),
-            Mark::Line(points, paint, width) => area.draw(&PathElement::new(
-                self.path(points),
-                self.stroke(*paint, *width),
-            )),
-            Mark::Dashes(points, paint, width) => {
+        match *mark {
+            Mark::Axes(ref frame) => self.axes(frame),
+            Mark::Line(ref points, paint, width) => {
+                let style = self.stroke(paint, width);
+                area.draw(&PathElement::new(self.path(points), style))
+            }
+            Mark::Dashes(ref points, paint, width) => {
                 let (dash, gap) = (self.length(3.5 * width), self.length(2.5));
-                let style = self.stroke(*paint, *width);
+                let style = self.stroke(paint, width);
                 area.draw(&DashedPathElement::new(self.path(points), dash, gap, style))
             }
-            Mark::Area(points, paint) => area.draw(&Polygon::new(self.path(points), fill(paint))),
+            Mark::Area(ref at, paint) => area.draw(&Polygon::new(self.path(at), fill(paint))),
             Mark::Block(rect, paint) => {
                 let corners = [(rect.left, rect.top), (rect.right, rect.bottom)];
-                area.draw(&Rectangle::new(
-                    corners.map(|corner| self.at(corner)),
-                    fill(paint),
-                ))
+                area.draw(&Rectangle::new(corners.map(|it| self.at(it)), fill(paint)))
             }
-            Mark::Disc(centre, paint, radius) => area.draw(&Circle::new(
-                self.at(*centre),
-                self.length(*radius),
-                fill(paint),
-            )),
-            Mark::Text((x, y), text) => {
+            Mark::Disc(at, paint, radius) => {
+                area.draw(&Circle::new(self.at(at), self.length(radius), fill(paint)))
+            }
+            Mark::Text((x, y), ref text) => {
                 let side = match text.align {
                     Align::Left => HPos::Left,
                     Align::Centre => HPos::Center,
                     Align::Right => HPos::Right,
                 };
                 let style = self.text_style(text).pos(Pos::new(side, VPos::Center));
-                area.draw_text(
-                    &text.content,
-                    &style,
-                    self.at((*x, y + self.resolution.text_drop)),
-                )
+                let at = self.at((x, y + self.resolution.text_drop));
+                area.draw_text(&text.content, &style, at)
             }
         }
     }

@@ -62,8 +62,8 @@ impl Diagram<'_> {
                 let y = self.next_row();
                 let below = self.add(no, depth + 1);
                 let (stem, tip) = (left + 6.0, left + INDENT);
-                let fork = vec![(tip, above), (stem, above), (stem, below), (tip, below)];
-                self.drawing.line(fork, MUTED, 1.0);
+                let fork = [(tip, above), (stem, above), (stem, below), (tip, below)];
+                self.drawing.line(&fork, MUTED, 1.0);
                 for (answer, y) in [("yes", above), ("no", below)] {
                     let centre = (stem.midpoint(tip), y);
                     let answer = TextLine::new(answer, MUTED).size(10.0).align(Align::Centre);

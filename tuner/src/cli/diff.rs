@@ -76,14 +76,7 @@ pub fn run(args: DiffArgs, output: &Output) -> Result<Status> {
 
 /// Ranges include both ends, and `null` is no bound.
 fn to_json(difference: &ChoiceDifference) -> Value {
-    let ChoiceDifference {
-        collective,
-        region,
-        conditions,
-        left,
-        right,
-        ..
-    } = difference;
+    let region = &difference.region;
     let range = |first: u64, last: u64, most: u64| json!({ "min": first, "max": (last < most).then_some(last) });
     let counts = |first: u32, last: u32| range(first.into(), last.into(), u32::MAX.into());
     let sizes = |unit| {
@@ -91,7 +84,7 @@ fn to_json(difference: &ChoiceDifference) -> Value {
         range(first.0, last.0, u64::MAX)
     };
     json!({
-        "collective": collective,
+        "collective": difference.collective,
         "procs": counts(region.procs.start().0, region.procs.end().0),
         "nodes": counts(region.nodes.start().0, region.nodes.end().0),
         "ranks_per_node": counts(*region.ranks_per_node.start(), *region.ranks_per_node.end()),
@@ -99,8 +92,8 @@ fn to_json(difference: &ChoiceDifference) -> Value {
         "bytes": sizes(SizeUnit::Message),
         "total_bytes": sizes(SizeUnit::Total),
         "bytes_per_rank": sizes(SizeUnit::PerRank),
-        "conditions": conditions,
-        "left": left,
-        "right": right,
+        "conditions": difference.conditions,
+        "left": difference.left,
+        "right": difference.right,
     })
 }

@@ -67,7 +67,7 @@ fn watch(args: DoctorArgs, output: &Output) -> Result<Status> {
     let mut watch = Watch::start(args.runtime.into(), args.nodes, args.root)?;
     let interval = args.interval.map_or(Duration::from_secs(1), |span| span.0);
     let show =
-        |line: &dyn std::fmt::Display| output.is_json() || writeln!(io::stdout(), "{line}").is_ok();
+        |line: &dyn std::fmt::Display| output.json || writeln!(io::stdout(), "{line}").is_ok();
 
     let mut kept = Vec::new();
     let mut follow = || {
@@ -78,7 +78,7 @@ fn watch(args: DoctorArgs, output: &Output) -> Result<Status> {
                 thread::sleep(rest.min(POLL));
             }
             let rates = watch.sample()?;
-            if output.is_json() {
+            if output.json {
                 kept.extend(rates);
             } else if !rates.iter().all(|rate| show(rate)) {
                 break;
@@ -87,7 +87,7 @@ fn watch(args: DoctorArgs, output: &Output) -> Result<Status> {
         Ok(Status::Done)
     };
     let ended = follow();
-    if output.is_json() {
+    if output.json {
         output.result(&json!({ "samples": kept }), "")?;
     }
     ended

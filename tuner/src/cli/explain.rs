@@ -28,25 +28,9 @@ pub struct ExplainArgs {
     bytes: Bytes,
 }
 
-pub fn run(
-    ExplainArgs {
-        folder,
-        collective,
-        procs,
-        nodes,
-        bytes,
-    }: ExplainArgs,
-    output: &Output,
-) -> Result<Status> {
-    let explanation = explain(
-        &RunFolder(folder),
-        collective,
-        Cell {
-            procs,
-            nodes,
-            bytes,
-        },
-    )?;
+pub fn run(args: ExplainArgs, output: &Output) -> Result<Status> {
+    let cell = Cell::new(args.procs, args.nodes, args.bytes);
+    let explanation = explain(&RunFolder(args.folder), args.collective, cell)?;
     output.result(&explanation, &explanation)?;
     Ok(Status::Done)
 }

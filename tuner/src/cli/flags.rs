@@ -5,8 +5,7 @@ use std::path::PathBuf;
 
 use anyhow::Result;
 use colltune_algorithms::Transport;
-use colltune_decision_tables::Assumption;
-use colltune_decision_tables::Collective;
+use colltune_decision_tables::{Assumption, Collective};
 use colltune_libraries::TargetName;
 use colltune_models::fit::Model;
 
@@ -82,16 +81,7 @@ pub struct LibraryFlags {
     library: Option<PathBuf>,
 }
 
-impl From<LibraryFlags> for RuntimeSettings {
-    fn from(flags: LibraryFlags) -> Self {
-        Self {
-            runtime: flags.runtime,
-            launcher: flags.launcher,
-            library: flags.library,
-            ..Self::default()
-        }
-    }
-}
+into_settings!(LibraryFlags => RuntimeSettings: runtime launcher library);
 
 /// The flags that say how to read a library's own tuning file.
 #[derive(clap::Args)]

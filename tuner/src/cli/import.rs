@@ -6,6 +6,7 @@ use std::{fmt, fs, io};
 use anyhow::{Context, ensure};
 use colltune_decision_tables::{Bytes, Collective, Nodes, Parameters, Procs};
 use colltune_libraries::TargetName;
+use colltune_libraries::formats::export::names;
 use colltune_models::cost::Statistic;
 use colltune_models::effect::no_effect;
 use colltune_models::fit::FitWarning;
@@ -17,6 +18,7 @@ use serde::Serialize;
 
 use super::merging::MergeFlags;
 use crate::cli::output::{Output, Status};
+use crate::workflow::text::only_if;
 
 const UNSAID: &str = "What a file does not say";
 const CSV: &str = "Other tools' CSV files";
@@ -180,12 +182,10 @@ impl fmt::Display for ImportSummary {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let rows = |count| format!("{count} {}", if count == 1 { "row" } else { "rows" });
         for file in &self.files {
-            write!(f, "{} ({}): {}", file.path, file.format, rows(file.rows))?;
-            let names: Vec<_> = file.collectives.iter().map(Collective::name).collect();
-            if !names.is_empty() {
-                write!(f, " of {}", names.join(", "))?;
-            }
-            writeln!(f)?;
+            let names = names(&file.collectives);
+            let of = only_if(!names.is_empty(), " of ");
+            let (path, rows) = (&file.path, rows(file.rows));
+            writeln!(f, "{path} ({}): {rows}{of}{names}", file.format)?;
         }
         write!(f, "Wrote {} to {}.", rows(self.rows), self.out)
     }

@@ -10,6 +10,7 @@ use serde_json::{Value, json};
 
 use super::flags::TuningFileFlags;
 use crate::cli::output::{Output, Status};
+use crate::workflow::text::shown_after;
 
 /// The text shows no more findings than this. `--json` has them all.
 const SHOWN: usize = 50;
@@ -68,45 +69,27 @@ fn describe(file: &Path, report: &LintReport, text: &mut String) -> std::fmt::Re
     shown.truncate(SHOWN);
     shown.sort();
     for finding in &shown {
-        let line = finding
-            .line
-            .map(|line| format!(":{line}"))
-            .unwrap_or_default();
+        let line = shown_after(":", finding.line);
         let kind = match finding.severity {
             LintSeverity::Fault => "fault: ",
             LintSeverity::Unclear => "",
             LintSeverity::Warning => "warning: ",
         };
-        writeln!(
-            text,
-            "{file}{line}: {kind}{}\n  remedy: {}",
-            finding.cause, finding.remedy
-        )?;
+        let (cause, remedy) = (&finding.cause, &finding.remedy);
+        writeln!(text, "{file}{line}: {kind}{cause}\n  remedy: {remedy}")?;
     }
-    if report.findings.len() > SHOWN {
-        writeln!(
-            text,
-            "... and {} more, which --json lists",
-            report.findings.len() - SHOWN
-        )?;
+    if let more @ 1.. = report.findings.len() - shown.len() {
+        writeln!(text, "... and {more} more, which --json lists")?;
     }
     let count = |severity, noun: &str| match report.count(severity) {
         0 => format!("no {noun}s"),
         1 => format!("1 {noun}"),
         count => format!("{count} {noun}s"),
     };
-    let (faults, warnings) = (
-        count(LintSeverity::Fault, "fault"),
-        count(LintSeverity::Warning, "warning"),
-    );
-    let target = report
-        .target
-        .map(|target| format!(" for {target}"))
-        .unwrap_or_default();
-    let component = report
-        .component
-        .map(|what| format!(", as {what}"))
-        .unwrap_or_default();
+    let faults = count(LintSeverity::Fault, "fault");
+    let warnings = count(LintSeverity::Warning, "warning");
+    let target = shown_after(" for ", report.target);
+    let component = shown_after(", as ", report.component);
     match report.count(LintSeverity::Unclear) {
         0 => writeln!(text, "{file}: {faults} and {warnings}{target}{component}"),
         _ => writeln!(

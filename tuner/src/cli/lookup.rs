@@ -8,6 +8,7 @@ use std::path::PathBuf;
 use anyhow::Result;
 use colltune_decision_tables::{Bytes, Cell, Choice, Collective, Nodes, Procs};
 use colltune_libraries::formats::Tuning;
+use colltune_libraries::formats::export::names;
 use serde::Serialize;
 
 use super::flags::TuningFileFlags;
@@ -76,11 +77,7 @@ pub fn run(args: LookupArgs, output: &Output) -> Result<Status> {
     } else if let (Some(collective), Some(procs), Some(bytes)) =
         (args.collective, args.procs, args.bytes)
     {
-        let cell = Cell {
-            procs,
-            nodes: args.nodes,
-            bytes,
-        };
+        let cell = Cell::new(procs, args.nodes, bytes);
         anyhow::ensure!(
             cell.nodes.is_none_or(|nodes| nodes.0 <= procs.0),
             "--nodes is more than --procs"
@@ -88,11 +85,7 @@ pub fn run(args: LookupArgs, output: &Output) -> Result<Status> {
         tuning.check_understood(&collective, &file)?;
         let held = tuning.collectives();
         if !held.contains(&collective) && !held.is_empty() {
-            let names: Vec<_> = held.iter().map(Collective::name).collect();
-            log::info!(
-                "The table has no {collective}; it has {}.",
-                names.join(", ")
-            );
+            log::info!("The table has no {collective}; it has {}.", names(&held));
         }
         let answer = Answer::new(&tuning, collective, cell);
         output.result(

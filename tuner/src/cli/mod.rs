@@ -47,13 +47,11 @@ struct Cli {
 pub fn main() -> ExitCode {
     let cli = Cli::parse();
     terminal::install();
-    let status = cli
-        .command
-        .run(&Output::new(cli.json))
-        .unwrap_or_else(|error| {
-            log::error!("{error:#}");
-            Status::of(&error)
-        });
+    let output = Output { json: cli.json };
+    let status = cli.command.run(&output).unwrap_or_else(|error| {
+        log::error!("{error:#}");
+        Status::of(&error)
+    });
     ExitCode::from(status.code())
 }
 

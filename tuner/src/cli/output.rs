@@ -23,6 +23,14 @@ pub enum Status {
 }
 
 impl Status {
+    pub fn done_if(complete: bool) -> Self {
+        if complete {
+            Self::Done
+        } else {
+            Self::Incomplete
+        }
+    }
+
     pub fn code(self) -> u8 {
         match self {
             Self::Done => 0,
@@ -47,18 +55,10 @@ impl Status {
 
 /// Standard output, in the form that the user chose.
 pub struct Output {
-    json: bool,
+    pub json: bool,
 }
 
 impl Output {
-    pub fn new(json: bool) -> Self {
-        Self { json }
-    }
-
-    pub fn is_json(&self) -> bool {
-        self.json
-    }
-
     /// Prints a command's one result: `value` under `--json`, else `text`.
     pub fn result(&self, value: &impl Serialize, text: impl Display) -> anyhow::Result<()> {
         self.print(io::stdout(), value, text)

@@ -122,13 +122,9 @@ pub fn run(args: PredictArgs, output: &Output) -> Result<Status> {
     for (collective, choices) in args.candidates(&grids) {
         let forecast =
             |&layout| calibration.forecast(fitted, &collective, &choices, layout, &sizes);
-        forecasts.extend(
-            layouts
-                .iter()
-                .map(forecast)
-                .filter(|it| !it.algorithms.is_empty()),
-        );
+        forecasts.extend(layouts.iter().map(forecast));
     }
+    forecasts.retain(|it: &Forecast| !it.algorithms.is_empty());
 
     let prediction = Prediction {
         model: fitted.model,
@@ -200,16 +196,9 @@ impl PredictArgs {
                 "--procs {procs}: the models price 2 to {most} ranks"
             );
             let usual = || vec![calibration.nodes_for(Procs(procs)).0];
-            let nodes = self
-                .nodes
-                .as_ref()
-                .map_or_else(usual, Counts::values)
-                .into_iter();
-            layouts.extend(
-                nodes
-                    .filter(|&it| it <= procs)
-                    .map(|it| (Procs(procs), Nodes(it))),
-            );
+            let nodes = self.nodes.as_ref().map_or_else(usual, Counts::values);
+            let possible = nodes.into_iter().filter(|&it| it <= procs);
+            layouts.extend(possible.map(|it| (Procs(procs), Nodes(it))));
         }
         ensure!(
             !layouts.is_empty(),

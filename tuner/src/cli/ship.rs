@@ -46,29 +46,18 @@ pub fn run(args: ShipArgs, output: &Output) -> Result<Status> {
     for note in &manifest.notes {
         writeln!(text, "Note: {note}.")?;
     }
-    writeln!(
-        text,
-        "\n  check it    colltune verify {}",
-        quoted(&args.out)
-    )?;
+    let (modules, module) = (quoted(&folder.join(MODULES)), manifest.module());
+    let (out, site_wide) = (quoted(&args.out), args.out.join(SITE_WIDE));
+    writeln!(text, "\n  check it    colltune verify {out}")?;
     writeln!(text, "  one job     {}", source_line(folder))?;
-    writeln!(
-        text,
-        "  as module   module use {}; module load {}",
-        quoted(&folder.join(MODULES)),
-        manifest.module()
-    )?;
-    writeln!(
-        text,
-        "  every job   see {}",
-        args.out.join(SITE_WIDE).display()
-    )?;
+    text += &format!("  as module   module use {modules}; module load {module}\n");
+    writeln!(text, "  every job   see {}", site_wide.display())?;
     let value = json!({
         "folder": folder.to_string_lossy(),
         "file": folder.join(target.file_name()).to_string_lossy(),
         "release": shipment.release,
         "standing": standing,
-        "module": manifest.module(),
+        "module": module,
         "target": target,
         "tuned": manifest.tuned,
         "losses": manifest.losses,

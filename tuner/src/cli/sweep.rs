@@ -33,22 +33,15 @@ pub fn run(args: SweepArgs, output: &Output) -> Result<Status> {
     let swept = run.sweep().map_err(|error| run.resumable(error))?;
     let place = format!("The timings are in {}.", run.folder.timings().display());
     output.result(&swept, format_args!("{swept}{place}"))?;
-    Ok(match swept.is_complete() {
-        true => Status::Done,
-        false => Status::Incomplete,
-    })
+    Ok(Status::done_if(swept.is_complete()))
 }
 
 pub fn show_early_end(end: EarlyEnd, output: &Output) -> Result<Status> {
     match end {
         EarlyEnd::Planned(plan) => output.result(&plan, &plan).map(|()| Status::Done),
         EarlyEnd::Submitted(job) => {
-            output
-                .result(&job, &job)
-                .map(|()| match job.queued.exit_status {
-                    0 => Status::Done,
-                    _ => Status::Incomplete,
-                })
+            output.result(&job, &job)?;
+            Ok(Status::done_if(job.queued.exit_status == 0))
         }
         EarlyEnd::Refused => {
             log::error!("timings taken now would be worthless; mend the fault, or give --force");

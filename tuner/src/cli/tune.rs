@@ -31,9 +31,8 @@ pub fn run(args: TuneArgs, output: &Output) -> Result<Status> {
     };
     let summary = tune(&mut run).map_err(|error| run.resumable(error))?;
     output.result(&summary, &summary)?;
-    Ok(match (summary.has_fault(), summary.is_complete()) {
-        (true, _) => Status::Problem,
-        (false, false) => Status::Incomplete,
-        (false, true) => Status::Done,
+    Ok(match summary.has_fault() {
+        true => Status::Problem,
+        false => Status::done_if(summary.is_complete()),
     })
 }

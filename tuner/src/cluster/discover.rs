@@ -52,11 +52,7 @@ impl Cluster {
 
     /// Also gives the hosts whose cores are not known.
     fn find(planned: Option<Pool>, settings: &RuntimeSettings) -> Result<(Self, BTreeSet<String>)> {
-        let given = settings
-            .launcher
-            .as_deref()
-            .map(launcher_words)
-            .transpose()?;
+        let given = settings.launcher_words()?;
         let runtime = Runtime::find(settings, given.as_deref().unwrap_or_default())?
             .via(settings.via.unwrap_or_default())?;
         let mut given = given.map(Launcher::new);
@@ -65,11 +61,8 @@ impl Cluster {
         let in_launcher = in_launcher
             .into_iter()
             .max_by_key(|it| matches!(it, NamedHosts::List(_)));
-        let named = settings
-            .hostfile
-            .clone()
-            .map(NamedHosts::File)
-            .or(in_launcher);
+        let hostfile = settings.hostfile.clone().map(NamedHosts::File);
+        let named = hostfile.or(in_launcher);
         let mut pool = planned.map_or_else(|| Pool::discover(named.as_ref()), Ok)?;
         let uncounted = pool.assume_one_slot();
         let launcher = match given {
@@ -158,6 +151,12 @@ impl Runtime {
                 bail!("--runtime {name} has no ranks to start; only `sweep` and `tune` take it")
             }
         }
+    }
+}
+
+impl RuntimeSettings {
+    pub fn launcher_words(&self) -> Result<Option<Vec<String>>> {
+        self.launcher.as_deref().map(launcher_words).transpose()
     }
 }
 

@@ -59,10 +59,6 @@ pub struct Job {
 impl Job {
     /// Starts ranks, and waits until they have found each other.
     pub fn start(cluster: &Cluster, layout: Layout, environment: &Environment) -> Result<Self> {
-        Self::spawn(cluster, layout, environment)?.await_hello(cluster, layout)
-    }
-
-    fn spawn(cluster: &Cluster, layout: Layout, environment: &Environment) -> Result<Self> {
         signals::check()?;
         let (processes, input, outputs) = Processes::spawn(cluster.commands(layout, environment)?)?;
         let (sender, lines) = mpsc::channel();
@@ -70,7 +66,7 @@ impl Job {
             forward_lines(output, sender.clone());
         }
         let (log, rank_infos, timeout) = (VecDeque::new(), Vec::new(), cluster.timeout);
-        Ok(Self {
+        let job = Self {
             processes,
             input,
             lines,
@@ -79,7 +75,8 @@ impl Job {
             timeout,
             alive: false,
             placed_by_launcher: !cluster.places_ranks(),
-        })
+        };
+        job.await_hello(cluster, layout)
     }
 
     fn await_hello(mut self, cluster: &Cluster, layout: Layout) -> Result<Self> {

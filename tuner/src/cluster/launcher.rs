@@ -5,6 +5,7 @@ use std::process::Command;
 
 use colltune_libraries::Library;
 use colltune_libraries::launcher::LaunchRequest;
+use itertools::Itertools;
 
 use crate::cluster::hosts::{NamedHosts, Pool};
 use crate::cluster::scheduler::{Host, JobStep, SchedulerLauncher, launcher_named};
@@ -72,14 +73,12 @@ impl Launcher {
         if let Some(scheduler) = pool.scheduler() {
             scheduler.prepare_launch(&mut command);
         }
-        let named: Vec<_> = placement
-            .iter()
-            .map(|host| format!("{}:{}", host.name, host.slots))
-            .collect();
+        let named = |host: &Host| format!("{}:{}", host.name, host.slots);
+        let names_hosts = !pool.is_this_machine() && self.takes_hosts();
         if let Some(library) = self.library() {
             let request = LaunchRequest {
                 flags: &self.words[1..],
-                hosts: (!pool.is_this_machine() && self.takes_hosts()).then(|| named.join(",")),
+                hosts: names_hosts.then(|| placement.iter().map(named).join(",")),
                 oversubscribed: pool.is_oversubscribed(placement),
                 environment,
             };
@@ -101,21 +100,18 @@ impl Launcher {
     /// Whether colltune can tell the launcher which hosts to use.
     pub fn takes_hosts(&self) -> bool {
         let names_hosts = |word: &String| {
-            let name = word
-                .strip_prefix('-')
-                .unwrap_or_default()
-                .trim_start_matches('-');
-            name == "w"
-                || ["nodelist", "nodefile", "rankfile"]
-                    .iter()
-                    .any(|it| name.starts_with(it))
+            let flag = word.strip_prefix('-').unwrap_or_default();
+            let name = flag.trim_start_matches('-');
+            let long = ["nodelist", "nodefile", "rankfile"];
+            name == "w" || long.iter().any(|it| name.starts_with(it))
         };
         !matches!(self.dialect, Dialect::Unknown) && !self.words.iter().any(names_hosts)
     }
 
     /// Whether the user's flags say how ranks are bound.
     pub fn binds(&self) -> bool {
-        self.mentions("bind")
+        let mut flags = self.words[1..].iter();
+        flags.any(|word| word.to_lowercase().contains("bind"))
     }
 
     /// Takes out the flags that name hosts, since each launch names its own, and gives their hosts.
@@ -142,21 +138,12 @@ impl Launcher {
             false => NamedHosts::List(value),
         })
     }
-
-    fn mentions(&self, part: &str) -> bool {
-        self.words[1..]
-            .iter()
-            .any(|word| word.to_lowercase().contains(part))
-    }
 }
 
 impl fmt::Display for Launcher {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(
-            &super::secrets::seen()
-                .take_from_words(&self.words)
-                .join(" "),
-        )
+        let shown = super::secrets::seen().take_from_words(&self.words);
+        f.write_str(&shown.join(" "))
     }
 }
 

@@ -28,11 +28,11 @@ use crate::cluster::hosts::Pool;
 use crate::cluster::scheduler::Host;
 use crate::protocol::{Environment, Layout};
 
-pub use discover::launcher_words;
 pub use job::{Job, LaunchLost};
 pub use launcher::{Launcher, apply};
 pub use process::Processes;
 pub use runtime::Runtime;
+pub(crate) use settings::serialize_as;
 pub use settings::{RuntimeName, RuntimeSettings, TimeSpan, Via};
 pub use signals::Stop;
 
@@ -179,10 +179,8 @@ impl Cluster {
         let (Some(launcher), Some(suspects)) = (&self.launcher, self.placement(layout)) else {
             return Ok(DeadHosts::default());
         };
-        let (pool, library) = (
-            &self.pool,
-            self.runtime.library().map(Installation::library),
-        );
+        let pool = &self.pool;
+        let library = self.runtime.library().map(Installation::library);
         let dead = pool.clone().remove_dead(&suspects, |hosts| {
             launcher.command(pool, library, hosts, &Environment::new())
         });
@@ -253,12 +251,8 @@ impl Cluster {
             };
         };
         if let Some(launcher) = &self.launcher {
-            let mut command = launcher.command(
-                &self.pool,
-                self.runtime.library().map(Installation::library),
-                &placement,
-                environment,
-            );
+            let library = self.runtime.library().map(Installation::library);
+            let mut command = launcher.command(&self.pool, library, &placement, environment);
             as_worker(command.arg(program));
             command.args((!launcher.binds()).then_some("--bind"));
             return Ok(vec![command]);

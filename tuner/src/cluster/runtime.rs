@@ -6,10 +6,9 @@ use anyhow::{Result, bail};
 use colltune_algorithms::Transport;
 use colltune_algorithms::algo::{self, Algorithm, Kind};
 use colltune_decision_tables::{Bytes, Cell, Choice, Collective};
-use colltune_libraries::Target;
+use colltune_libraries::{Installation, Target};
 
 use crate::protocol::{Element, Forcing, Layout, Switch};
-use colltune_libraries::Installation;
 
 #[derive(Clone, Debug)]
 pub enum Runtime {
@@ -37,7 +36,7 @@ impl Runtime {
     /// Whether it sets itself up for the whole job's shape, so that each layout needs a launch.
     pub fn is_fixed_at_launch(&self) -> bool {
         self.library()
-            .is_none_or(|it| it.library().is_fixed_at_launch())
+            .is_none_or(|it| it.library().description().is_fixed_at_launch)
     }
 
     /// What a sweep measures besides `default`.
@@ -83,33 +82,21 @@ impl Runtime {
         const SEGMENT: &str = "segment";
         let is_whole = |choice: &Choice| {
             let usual = || {
-                let entry = self
-                    .library()?
-                    .catalogue
-                    .entry(collective, &choice.algorithm)?;
+                let catalogue = &self.library()?.catalogue;
+                let entry = catalogue.entry(collective, &choice.algorithm)?;
                 entry.parameter(SEGMENT)?.usual.parse().ok()
             };
             let segment = choice.parameters.number(SEGMENT).or_else(usual);
             segment.is_some_and(|segment| segment == 0 || segment >= bytes.0)
         };
-        let rest = |choice: &Choice| {
-            let rest = choice
-                .parameters
-                .iter()
-                .filter(|(name, _)| *name != SEGMENT);
-            rest.fold(Choice::named(&choice.algorithm), |it, (name, value)| {
-                it.with(name, value)
-            })
-        };
-        is_whole(choice)
-            && others
-                .iter()
-                .any(|it| is_whole(it) && rest(it) == rest(choice))
+        let rest = |choice: &Choice| choice.clone().without(|name, _| name == SEGMENT);
+        let is_twin = |it: &Choice| is_whole(it) && rest(it) == rest(choice);
+        is_whole(choice) && others.iter().any(is_twin)
     }
 
     pub fn calls_to_settle(&self) -> usize {
         self.library()
-            .map_or(1, |it| it.library().calls_to_settle())
+            .map_or(1, |it| it.library().description().calls_to_settle)
     }
 
     /// How to run `choice` in a sweep of the collectives `swept`.
@@ -128,14 +115,12 @@ impl Runtime {
         };
         let spans_nodes = layout.spans_nodes();
         let mut forcing = Forcing::from(library.forcing(collective, choice, spans_nodes)?);
-        if library.library().is_fixed_at_launch() {
+        if library.library().description().is_fixed_at_launch {
             // An algorithm costs a launch, so that launch takes it for every collective that has it.
-            let others = swept
-                .iter()
-                .filter_map(|other| library.forcing(other, choice, spans_nodes).ok());
-            forcing
-                .environment
-                .extend(others.flat_map(|(environment, _)| environment));
+            for other in swept {
+                let theirs = library.forcing(other, choice, spans_nodes);
+                forcing.environment.extend(theirs.unwrap_or_default().0);
+            }
         }
         Ok(forcing)
     }

@@ -1,13 +1,25 @@
 //! The settings that say what to run ranks on.
 
-use std::fmt;
 use std::path::PathBuf;
 use std::str::FromStr;
 use std::time::Duration;
 
 use colltune_algorithms::Transport;
 use colltune_libraries::TargetName;
-use serde::{Serialize, Serializer};
+use serde::Serialize;
+
+/// Stores a setting as the text that its flag takes.
+macro_rules! serialize_as {
+    ($type:ty, $text:expr) => {
+        impl serde::Serialize for $type {
+            fn serialize<S: serde::Serializer>(&self, to: S) -> Result<S::Ok, S::Error> {
+                let text: fn(&Self) -> String = $text;
+                to.serialize_str(&text(self))
+            }
+        }
+    };
+}
+pub(crate) use serialize_as;
 
 /// Which runtime to start, how and where.
 #[derive(Clone, Debug, Default, Serialize)]
@@ -45,12 +57,15 @@ impl FromStr for Via {
 }
 
 /// The value of `--runtime`.
-#[derive(Clone, Debug, Default, PartialEq)]
+#[derive(Clone, Debug, Default, PartialEq, derive_more::Display)]
 pub enum RuntimeName {
     #[default]
+    #[display("auto")]
     Auto,
     Target(TargetName),
+    #[display("replay:{}", _0.display())]
     Replay(PathBuf),
+    #[display("simgrid:{}", _0.display())]
     SimGrid(PathBuf),
 }
 
@@ -79,22 +94,7 @@ impl FromStr for RuntimeName {
     }
 }
 
-impl fmt::Display for RuntimeName {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        match self {
-            Self::Replay(path) => write!(f, "replay:{}", path.display()),
-            Self::SimGrid(path) => write!(f, "simgrid:{}", path.display()),
-            Self::Auto => f.write_str("auto"),
-            Self::Target(name) => name.fmt(f),
-        }
-    }
-}
-
-impl Serialize for RuntimeName {
-    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
-        serializer.collect_str(self)
-    }
-}
+serialize_as!(RuntimeName, Self::to_string);
 
 /// A length of time such as `90s` or `1h 30m`, above zero and up to a year. A bare number is seconds.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -115,8 +115,4 @@ impl FromStr for TimeSpan {
     }
 }
 
-impl Serialize for TimeSpan {
-    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
-        serializer.collect_str(&humantime::format_duration(self.0))
-    }
-}
+serialize_as!(TimeSpan, |it| humantime::format_duration(it.0).to_string());

@@ -1,7 +1,6 @@
 //! A node's hardware: RDMA ports, network interfaces and processors.
 
 use std::collections::BTreeMap;
-use std::fmt;
 
 use serde::{Deserialize, Serialize};
 
@@ -18,7 +17,8 @@ pub struct NodeInfo {
 }
 
 /// An RDMA port, with the fields that `ibstatus` shows.
-#[derive(Clone, Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, Serialize, Deserialize, derive_more::Display)]
+#[display("{name} is {state} ({physical_state}), {rate}, link layer {link_layer}{}", if *emulated { ", in software" } else { "" })]
 pub struct Port {
     pub name: String,
     /// `ACTIVE`, `INIT`, `DOWN` and so on.
@@ -63,18 +63,6 @@ impl Port {
             (false, "Ethernet") => format!("RDMA over Ethernet {}", self.rate),
             (false, layer) => format!("{layer} {}", self.rate),
         }
-    }
-}
-
-impl fmt::Display for Port {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(
-            f,
-            "{} is {} ({})",
-            self.name, self.state, self.physical_state
-        )?;
-        write!(f, ", {}, link layer {}", self.rate, self.link_layer)?;
-        f.write_str(if self.emulated { ", in software" } else { "" })
     }
 }
 

@@ -3,8 +3,7 @@
 use std::collections::BTreeSet;
 use std::fmt;
 
-use colltune_decision_tables::Assumption;
-use colltune_decision_tables::Collective;
+use colltune_decision_tables::{Assumption, Collective};
 use serde::{Deserialize, Serialize};
 use strum::{Display, VariantArray};
 
@@ -288,6 +287,16 @@ pub struct Trial {
     pub members: Vec<u32>,
     pub collective: Collective,
     pub cases: Vec<Case>,
+}
+
+impl Trial {
+    pub fn with(&self, cases: &[Case]) -> Self {
+        Self {
+            collective: self.collective.clone(),
+            members: self.members.clone(),
+            cases: cases.to_vec(),
+        }
+    }
 }
 
 impl Task for Trial {

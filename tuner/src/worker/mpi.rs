@@ -191,38 +191,59 @@ impl MpiBackend {
             Element::Byte => self.mpi.sum_of_bytes(),
             Element::Float => self.mpi.sum_of_floats(),
         };
-        let reduce = |kind, output| comm.reduce(kind, &op, Some(input), output);
-        let exchange = |kind, output| {
-            comm.exchange(
-                kind,
-                Some(byte.source(input, bytes)),
-                Some(byte.sink(output, bytes)),
-            )
-        };
-        Ok(match call.collective {
-            Collective::Barrier => comm.barrier(),
-            Collective::Bcast => comm.bcast(byte.sink(output, bytes), root),
-            Collective::Reduce => reduce(Reduction::Reduce { count, root }, output),
-            Collective::Allreduce => reduce(Reduction::Allreduce { count }, output),
-            Collective::ReduceScatter => reduce(
-                Reduction::ReduceScatter {
-                    counts: &self.shares.1,
-                },
-                output,
-            ),
-            Collective::ReduceScatterBlock => reduce(
-                Reduction::ReduceScatterBlock {
-                    count: count / comm.size(),
-                },
-                output,
-            ),
-            Collective::Allgather => exchange(Exchange::Allgather, output),
-            Collective::Alltoall => exchange(Exchange::Alltoall, output),
-            Collective::Gather => exchange(Exchange::Gather { root }, output),
-            Collective::Scatter => exchange(Exchange::Scatter { root }, output),
-            _ => bail!("colltune cannot call {}", call.collective),
-        }?)
+        Ok(
+            match (&call.collective, exchange_of(&call.collective, root)) {
+                (Collective::Barrier, _) => comm.barrier(),
+                (Collective::Bcast, _) => comm.bcast(byte.sink(output, bytes), root),
+                (Collective::Other(name), _) => bail!("colltune cannot call {name}"),
+                (_, Some(kind)) => {
+                    let (from, into) = (byte.source(input, bytes), byte.sink(output, bytes));
+                    comm.exchange(kind, Some(from), Some(into))
+                }
+                (reduction, None) => {
+                    let kind = reduction_of(reduction, count, root, &self.shares.1);
+                    comm.reduce(kind, &op, Some(input), output)
+                }
+            }?,
+        )
     }
+}
+
+pub fn exchange_of(collective: &Collective, root: usize) -> Option<Exchange> {
+    match collective {
+        Collective::Allgather => Some(Exchange::Allgather),
+        Collective::Alltoall => Some(Exchange::Alltoall),
+        Collective::Gather => Some(Exchange::Gather { root }),
+        Collective::Scatter => Some(Exchange::Scatter { root }),
+        _ => None,
+    }
+}
+
+/// The reduction of `count` elements, which a reduce_scatter divides into `shares`.
+pub fn reduction_of<'a>(
+    collective: &Collective,
+    count: usize,
+    root: usize,
+    shares: &'a [c_int],
+) -> Reduction<'a> {
+    match collective {
+        Collective::Reduce => Reduction::Reduce { count, root },
+        Collective::ReduceScatter => Reduction::ReduceScatter { counts: shares },
+        Collective::ReduceScatterBlock => Reduction::ReduceScatterBlock {
+            count: count / shares.len(),
+        },
+        _ => Reduction::Allreduce { count },
+    }
+}
+
+/// Uneven shares grow with the rank, from nothing.
+pub fn shares(count: usize, procs: usize, uneven: bool) -> Vec<c_int> {
+    let start = |rank: usize| match uneven {
+        true => count * (rank * rank - rank) / (procs * procs - procs),
+        false => count / procs * rank,
+    };
+    let share = |rank| (start(rank + 1) - start(rank)) as c_int;
+    (0..procs).map(share).collect()
 }
 
 impl Backend for MpiBackend {
@@ -287,11 +308,8 @@ impl Backend for MpiBackend {
 
     fn activate(&mut self, Prepared(index): Prepared) -> Result<()> {
         self.active = index;
-        if let Some((own, rules)) = self
-            .own
-            .as_ref()
-            .filter(|it| it.can_run)
-            .zip(self.candidates[index].rules.as_ref())
+        if let Some(own) = self.own.as_ref().filter(|it| it.can_run)
+            && let Some(rules) = &self.candidates[index].rules
         {
             own.object.set_rules(rules);
         }
@@ -304,7 +322,7 @@ impl Backend for MpiBackend {
                 || self.own.as_ref().is_some_and(|it| it.can_run),
             "the shared object passes every call on"
         );
-        if call.collective == Collective::ReduceScatter {
+        if let Collective::ReduceScatter | Collective::ReduceScatterBlock = call.collective {
             self.update_shares(call.count)?;
         }
         self.run(call, input, output).inspect_err(|_| self.taint())

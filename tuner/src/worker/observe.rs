@@ -7,13 +7,14 @@ use std::os::fd::AsFd;
 
 use anyhow::Result;
 use bytemuck::{cast_slice, cast_slice_mut};
-use colltune_decision_tables::{Collective, Procs};
+use colltune_decision_tables::Procs;
 use colltune_libraries::catalogue::key_factor;
 use colltune_libraries::proof::Sign;
-use colltune_mpi::{MpiError, Operation, Reduction};
+use colltune_mpi::{MpiError, Operation};
 use nix::unistd::dup2_stderr;
 use rustix::fs::{MemfdFlags, memfd_create};
 
+use super::mpi::{reduction_of, shares};
 use super::{Backend, CollectiveCall, MpiBackend, RankGroup, Serve, Worker};
 use crate::protocol::{Observation, ObserveCall, Switch};
 
@@ -55,11 +56,8 @@ impl Serve for ObserveCall {
         let input = vec![0u32; (self.bytes.0 * blocks).div_ceil(4) as usize];
         let mut output = input.clone();
         let mut marked = true;
-        for _ in 0..if matches!(self.sign, Sign::Names(_)) {
-            1
-        } else {
-            CALLS
-        } {
+        let is_sure_at_once = matches!(self.sign, Sign::Names(_));
+        for _ in 0..if is_sure_at_once { 1 } else { CALLS } {
             OPERANDS.take();
             marked &= self.shows_sign(backend, cast_slice(&input), cast_slice_mut(&mut output))?;
         }
@@ -82,32 +80,17 @@ impl ObserveCall {
             Sign::Refusal(wanted) => {
                 let error = backend.call(&call, input, output).err();
                 let error = error.as_ref().and_then(|error| error.downcast_ref());
-                Ok(matches!(
-                    error,
-                    Some(MpiError::Call {
-                        class, .. }) if *class == wanted
-                ))
+                Ok(matches!(error, Some(MpiError::Call { class, .. }) if *class == wanted))
             }
             Sign::Names(ref wanted) => Ok(backend.call(&call, input, output).is_ok()
                 && backend.last_choice().as_ref() == Some(wanted)),
             Sign::Prints(_) => prints(|| backend.call(&call, input, output)),
             Sign::Operands => {
                 let (comm, count) = (backend.comm(), input.len() / 4);
-                let shares = vec![(count / comm.size()) as i32; comm.size()];
-                let reduction = match self.collective {
-                    Collective::Reduce => Reduction::Reduce { count, root: 0 },
-                    Collective::Allreduce => Reduction::Allreduce { count },
-                    Collective::ReduceScatter => Reduction::ReduceScatter { counts: &shares },
-                    _ => Reduction::ReduceScatterBlock {
-                        count: count / comm.size(),
-                    },
-                };
-                comm.reduce(
-                    reduction,
-                    &backend.mpi().user_op::<WatchedSum>()?,
-                    Some(input),
-                    output,
-                )?;
+                let shares = shares(count, comm.size(), false);
+                let reduction = reduction_of(&self.collective, count, 0, &shares);
+                let op = backend.mpi().user_op::<WatchedSum>()?;
+                comm.reduce(reduction, &op, Some(input), output)?;
                 Ok(true)
             }
         }

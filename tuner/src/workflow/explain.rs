@@ -5,11 +5,12 @@ use std::fmt;
 use anyhow::{Result, ensure};
 use colltune_decision_tables::{Cell, Choice, Collective, Table};
 use colltune_models::grid::Grid;
-use colltune_models::run::{Assurance, Layout, RunEvidence, VerifiedCell};
+use colltune_models::run::{Assurance, RunEvidence, VerifiedCell};
 use colltune_models::timings::{self, Micros};
 use itertools::Itertools;
 use serde::Serialize;
 
+use super::text::size_on_layout;
 use crate::workflow::fit::Decisions;
 use crate::workflow::sweep::RunFolder;
 use crate::workflow::text::{columns, percent, row};
@@ -68,19 +69,14 @@ pub fn explain(run: &RunFolder, collective: Collective, cell: Cell) -> Result<Ex
         "{} is no run folder with timings.csv and table.yaml\n  remedy: name the folder of a `tune`, or `fit` a sweep's timings into its table.yaml",
         run.0.display()
     );
-    let (table, rows) = (
-        Table::load(run.table())?,
-        timings::read(&[run.timings()])?.rows,
-    );
-    let verification = RunEvidence::read(&run.0, &table)?
-        .verification
-        .unwrap_or_default();
+    let table = Table::load(run.table())?;
+    let rows = timings::read(&[run.timings()])?.rows;
+    let evidence = RunEvidence::read(&run.0, &table)?;
+    let verification = evidence.verification.unwrap_or_default();
     let mut decisions = Decisions::new(&table, None);
     decisions.dropped = &verification.dropped;
-    let (grid, decision) = (
-        Grid::of(&collective, &rows),
-        table.lookup(&collective, cell),
-    );
+    let grid = Grid::of(&collective, &rows);
+    let decision = table.lookup(&collective, cell);
     let by_distance = |a: &Cell, b: &Cell| distance(cell, *a).total_cmp(&distance(cell, *b));
     let measured = grid.cells.keys().copied().min_by(by_distance);
 
@@ -99,18 +95,12 @@ pub fn explain(run: &RunFolder, collective: Collective, cell: Cell) -> Result<Ex
         barred: decisions.bar(&collective, &grid.choices[index]),
     });
     let failed = grid.disqualified.iter().map(|(choice, (at, failure))| {
-        (
-            choice.to_string(),
-            format!("{} at {} on {}", failure.name(), at.bytes, Layout::of(*at)),
-        )
+        let why = format!("{} at {}", failure.name(), size_on_layout(*at));
+        (choice.to_string(), why)
     });
     let unfit = grid.inapplicable.iter().filter(|it| Some(it.0) == measured);
-    let unfit = unfit.map(|&(_, index)| {
-        (
-            grid.choices[index].to_string(),
-            "here it would not run, or run just as another does".into(),
-        )
-    });
+    let why = "here it would not run, or run just as another does";
+    let unfit = unfit.map(|&(_, index)| (grid.choices[index].to_string(), why.into()));
     let excluded = run
         .read()?
         .into_iter()
@@ -199,31 +189,14 @@ pub fn explain(run: &RunFolder, collective: Collective, cell: Cell) -> Result<Ex
 
 impl fmt::Display for Explanation {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let Self {
-            collective,
-            cell,
-            choice,
-            rule,
-            reason,
-            ..
-        } = self;
-        write!(
-            f,
-            "{collective} of {} on {} ",
-            cell.bytes,
-            Layout::of(*cell)
-        )?;
+        let (choice, rule, reason) = (&self.choice, &self.rule, &self.reason);
+        write!(f, "{} of {} ", self.collective, size_on_layout(self.cell))?;
         match choice.is_default() {
             true => writeln!(f, "has no rule, and keeps the default.\n{reason}")?,
             false => writeln!(f, "runs {choice}, by rule {rule}.\n{reason}")?,
         }
         if let Some(measured) = self.measured {
-            writeln!(
-                f,
-                "\nThe sweep, at {} on {}:",
-                measured.bytes,
-                Layout::of(measured)
-            )?;
+            writeln!(f, "\nThe sweep, at {}:", size_on_layout(measured))?;
             let line = |it: &ExplainedCandidate| {
                 let note = match &it.barred {
                     Some(bar) => format!("barred: {bar}"),
@@ -244,24 +217,13 @@ impl fmt::Display for Explanation {
                 ]
             };
             let header = row!["candidate", "time", "noise", "repeats", "speed-up", ""];
-            write!(
-                f,
-                "{}",
-                columns(
-                    [header].into_iter().chain(self.candidates.iter().map(line)),
-                    1..5
-                )
-            )?;
+            let rows = [header].into_iter().chain(self.candidates.iter().map(line));
+            f.write_str(&columns(rows, 1..5))?;
         }
         writeln!(f, "\nVerification: {}", self.standing)?;
         for it in &self.verified {
-            writeln!(
-                f,
-                "  {} at {} on {}",
-                speed_up_text(it.speed_up),
-                it.cell.bytes,
-                Layout::of(it.cell)
-            )?;
+            let gain = speed_up_text(it.speed_up);
+            writeln!(f, "  {gain} at {}", size_on_layout(it.cell))?;
         }
         self.dropped
             .iter()

@@ -9,7 +9,7 @@ use colltune_libraries::ship::ENV;
 use colltune_libraries::{Identity, Installation, Target, TargetName};
 use colltune_models::output::{TABLE, TUNING_FILE};
 
-use crate::cluster::{RuntimeName, RuntimeSettings, launcher_words, library};
+use crate::cluster::{RuntimeName, RuntimeSettings, library};
 
 /// The library that the settings name, or else the one that is `needed`.
 pub fn named_library(
@@ -21,20 +21,11 @@ pub fn named_library(
         RuntimeName::Auto | RuntimeName::Target(_) => needed.filter(|_| settings.library.is_none()),
         other => bail!("--runtime {other} names no library"),
     };
-    let launcher = settings
-        .launcher
-        .as_deref()
-        .map(launcher_words)
-        .transpose()?;
-    if name.is_none() && launcher.is_none() && settings.library.is_none() {
+    let (launcher, path) = (settings.launcher_words()?, settings.library.as_deref());
+    if name.is_none() && launcher.is_none() && path.is_none() {
         return Ok(None);
     }
-    library::find(
-        name,
-        &launcher.unwrap_or_default(),
-        settings.library.as_deref(),
-    )
-    .map(Some)
+    library::find(name, &launcher.unwrap_or_default(), path).map(Some)
 }
 
 /// The target that `to` stands for, and the installed library if the settings name one or it is needed.

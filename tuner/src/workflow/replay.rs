@@ -6,7 +6,8 @@ use std::path::Path;
 use anyhow::ensure;
 use colltune_decision_tables::{Cell, Collective};
 use colltune_models::sampling::CellRequest;
-use colltune_models::timings::{self, Row};
+use colltune_models::timings::Row;
+use itertools::Itertools;
 
 /// Recorded timings, which give up a time only when asked for it.
 pub struct RecordedTimings {
@@ -15,19 +16,14 @@ pub struct RecordedTimings {
 
 impl RecordedTimings {
     pub fn open(path: &Path) -> anyhow::Result<Self> {
-        let timings = timings::read(&[path])?;
-        timings
-            .warnings
-            .iter()
-            .for_each(|line| log::warn!("{line}"));
-        timings::conditions::check(&timings.rows, &[])?;
+        let rows = super::fit::read_rows(&[path.into()], &Default::default())?;
         ensure!(
-            timings.rows.iter().any(|row| row.time.is_ok()),
+            rows.iter().any(|row| row.time.is_ok()),
             "{} holds no timings\n  remedy: replay a file that `sweep` or `import` wrote",
             path.display()
         );
         let mut cells = BTreeMap::<_, Vec<_>>::new();
-        for row in timings.rows {
+        for row in rows {
             let key = (row.collective.clone(), row.cell);
             cells.entry(key).or_default().push(row);
         }
@@ -37,13 +33,11 @@ impl RecordedTimings {
     /// Every cell of the file, with the candidates that it holds there.
     pub fn plan(&self) -> Vec<CellRequest> {
         let ask = |((collective, cell), rows): (&(Collective, Cell), &Vec<Row>)| {
-            let mut choices: Vec<_> = rows.iter().map(|row| &*row.choice).collect();
-            choices.sort();
-            choices.dedup();
+            let choices = rows.iter().map(|row| &*row.choice).sorted().dedup();
             CellRequest {
                 collective: collective.clone(),
                 cell: *cell,
-                choices: choices.into_iter().cloned().collect(),
+                choices: choices.cloned().collect(),
             }
         };
         self.cells.iter().map(ask).collect()

@@ -1,13 +1,13 @@
 //! A shipped table, as the checks on a real library see it.
 
 use std::collections::BTreeSet;
-use std::fmt;
 
 use colltune_decision_tables::{Bytes, Cell, Choice, Collective, Procs, Table};
 use colltune_libraries::catalogue::{Catalogue, Guard, key_factor};
 use colltune_libraries::formats::Tuning;
+use colltune_libraries::proof::Sign;
 
-use crate::protocol::{Environment, Layout};
+use crate::protocol::{Environment, Layout, ObserveCall, Switch};
 
 /// No check gives a rank a larger buffer.
 pub const LARGEST_BUFFER: Bytes = Bytes(64 << 20);
@@ -19,6 +19,8 @@ pub struct Shipped<'a> {
 }
 
 /// One of the smallest calls that a rule decides.
+#[derive(derive_more::Display)]
+#[display("{choice} for {collective} of {bytes} on {procs} ranks")]
 pub struct Rule {
     pub collective: Collective,
     pub procs: Procs,
@@ -30,24 +32,19 @@ impl Rule {
     /// Whether the library's own file makes the same choice. A format cannot hold every rule, and
     /// it is the file that jobs get.
     pub fn is_in(&self, file: &Tuning) -> bool {
-        let cell = Cell {
-            procs: self.procs,
-            nodes: None,
-            bytes: self.bytes,
-        };
+        let cell = Cell::new(self.procs, None, self.bytes);
         file.lookup(&self.collective, cell).choice.algorithm == self.choice.algorithm
     }
-}
 
-impl fmt::Display for Rule {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let Self {
-            collective,
-            procs,
-            bytes,
-            choice,
-        } = self;
-        write!(f, "{choice} for {collective} of {bytes} on {procs} ranks")
+    /// The request to make this call on `members`, and to watch for `sign`.
+    pub fn call(&self, members: Vec<u32>, sign: Sign) -> ObserveCall {
+        ObserveCall {
+            members,
+            switch: Switch::Untouched,
+            collective: self.collective.clone(),
+            bytes: self.bytes,
+            sign,
+        }
     }
 }
 
@@ -56,48 +53,25 @@ impl Shipped<'_> {
     pub fn rules(&self, catalogue: &Catalogue, layout: Layout) -> Vec<Rule> {
         let mut rules = Vec::new();
         for (collective, tree) in self.table.trees() {
-            let swept = tree
-                .swept
-                .iter()
-                .flat_map(|swept| &swept.layouts)
-                .map(|(procs, _)| procs.0);
-            let counts = swept
-                .filter(|&procs| procs <= layout.procs.0)
-                .chain(communicator_sizes(layout));
-            for procs in counts
-                .filter(|&procs| procs > 1)
-                .map(Procs)
-                .collect::<BTreeSet<_>>()
-            {
+            let swept = tree.swept.iter().flat_map(|swept| &swept.layouts);
+            let mut counts = communicator_sizes(layout);
+            counts.extend(swept.map(|(procs, _)| procs.0));
+            counts.retain(|procs| (2..=layout.procs.0).contains(procs));
+            for procs in counts.into_iter().map(Procs) {
                 let nodes = (procs == layout.procs).then_some(layout.nodes);
                 let steps = self.table.steps(collective, procs, nodes);
-                let ends = steps
-                    .iter()
-                    .skip(1)
-                    .map(|step| step.from.0)
-                    .chain([u64::MAX]);
-                for (step, end) in steps
-                    .iter()
-                    .zip(ends)
-                    .filter(|(step, _)| !step.choice.is_default())
-                {
+                for (at, step) in (0..).zip(&steps).filter(|it| !it.1.choice.is_default()) {
+                    let end = steps.get(at + 1).map_or(u64::MAX, |next| next.from.0);
                     let choice = catalogue.canonical(collective, step.choice);
                     let largest = LARGEST_BUFFER.0 / key_factor(collective, procs);
                     // A word for each rank, and as many for each, meets most algorithms' needs.
-                    let bytes = Bytes(
-                        step.from
-                            .0
-                            .clamp(1, largest + 1)
-                            .next_multiple_of(4 * u64::from(procs.0)),
-                    );
-                    let bytes = if *collective == Collective::Barrier {
-                        step.from
-                    } else {
-                        bytes
+                    let least = step.from.0.clamp(1, largest + 1);
+                    let bytes = match collective {
+                        Collective::Barrier => step.from,
+                        _ => Bytes(least.next_multiple_of(4 * u64::from(procs.0))),
                     };
-                    let guards = catalogue
-                        .entry(collective, &choice.algorithm)
-                        .map_or(&[][..], |entry| entry.guards);
+                    let entry = catalogue.entry(collective, &choice.algorithm);
+                    let guards = entry.map_or(&[][..], |entry| entry.guards);
                     // Calls that a guard turns away never reach the rule.
                     let hierarchical = layout.spans_nodes() && layout.nodes.0 < procs.0;
                     let turned_away = guards.contains(&Guard::InPlace)
@@ -120,9 +94,6 @@ impl Shipped<'_> {
 
 /// All of `layout`, and 2 to 5 of its ranks: odd, even and power-of-two counts show most faults.
 pub fn communicator_sizes(layout: Layout) -> BTreeSet<u32> {
-    let small = 2..=layout.procs.0.min(5);
-    small
-        .chain([layout.procs.0])
-        .filter(|&procs| procs > 1)
-        .collect()
+    let all = (2..=5).chain([layout.procs.0]);
+    all.filter(|it| (2..=layout.procs.0).contains(it)).collect()
 }

@@ -1,5 +1,7 @@
 //! Pieces of the text that commands print.
 
+use colltune_decision_tables::Cell;
+use colltune_models::run::Layout;
 use tabled::builder::Builder;
 use tabled::settings::object::Columns;
 use tabled::settings::{Alignment, Padding, Style};
@@ -31,3 +33,13 @@ macro_rules! row {
     ($($cell:expr),* $(,)?) => { vec![$($cell.to_string()),*] };
 }
 pub(crate) use row;
+
+/// `value` behind `lead`, or nothing.
+pub fn shown_after(lead: &str, value: Option<impl std::fmt::Display>) -> String {
+    value.map_or(String::new(), |value| format!("{lead}{value}"))
+}
+
+/// `4 KiB on 8 ranks`.
+pub fn size_on_layout(cell: Cell) -> String {
+    format!("{} on {}", cell.bytes, Layout::of(cell))
+}

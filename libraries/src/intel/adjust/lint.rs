@@ -5,7 +5,7 @@ use std::collections::{BTreeSet, HashMap};
 use super::{AdjustValue, AdjustValues, Bounds, MAX_LENGTH, PresetRange, option_of};
 use crate::catalogue::Refusal;
 use crate::formats::TuningFile;
-use crate::formats::lint::{LintContext, LintFinding};
+use crate::formats::lint::{Findings, LintContext, LintFinding};
 use colltune_decision_tables::{Choice, Collective};
 
 const INT_MAX: u64 = i32::MAX as u64;
@@ -16,67 +16,45 @@ pub(super) fn lint(text: &str, context: &LintContext) -> Vec<LintFinding> {
         Err(fatal) => return vec![fatal],
     };
     let mut latest = HashMap::new();
-    let mut findings = Vec::from_iter(settings.doubts.iter().map(|it| it.1.clone()));
+    let mut found = Findings(settings.doubts.iter().map(|it| it.1.clone()).collect());
     let in_doubt = BTreeSet::from_iter(settings.doubts.iter().map(|it| &it.0));
-    findings.extend(settings.note().map(|note| {
-        LintFinding::warning(None, note, "unset it to get the library's own defaults")
-    }));
+    if let Some(note) = settings.note() {
+        found.warn(None, note, "unset it to get the library's own defaults");
+    }
     for setting in settings.iter() {
-        let AdjustValue {
-            variable,
-            line,
-            procs,
-            is_cut,
-            ..
-        } = setting;
-        if *is_cut {
-            findings.push(LintFinding::fault(
-                *line,
-                "the shell ends the value at its first `;`",
-                "put it in quotes",
-            ));
+        let (variable, line) = (&setting.variable, setting.line);
+        if setting.is_cut {
+            let cause = "the shell ends the value at its first `;`";
+            found.fault(line, cause, "put it in quotes");
         }
-        if let Some(earlier) = latest
-            .insert((variable, procs), line)
-            .filter(|_| !in_doubt.contains(variable))
+        let is_certain = !in_doubt.contains(variable);
+        if let Some(earlier) = latest.insert((variable, &setting.procs), line)
+            && is_certain
         {
-            findings.push(LintFinding::warning(
-                *earlier,
-                format!("line {line} sets {variable} again"),
-                "keep one",
-            ));
+            let cause = format!("line {line} sets {variable} again");
+            found.warn(earlier, cause, "keep one");
         }
-        match setting.collective() {
-            Some(collective) => findings.extend(value_findings(setting, &collective, context)),
-            None if option_of(variable).is_none() && !in_doubt.contains(variable) => {
-                findings.push(LintFinding::fault(
-                    *line,
-                    format!("Intel MPI ignores {variable:.60}"),
-                    "check its spelling",
-                ));
-            }
-            None => {}
+        if let Some(collective) = setting.collective() {
+            check_value(setting, &collective, context, &mut found);
+        } else if option_of(variable).is_none() && is_certain {
+            let cause = format!("Intel MPI ignores {variable:.60}");
+            found.fault(line, cause, "check its spelling");
         }
     }
-    findings
+    found.0
 }
 
-fn value_findings(
+fn check_value(
     setting: &AdjustValue,
-    collective: &Collective,
+    of: &Collective,
     context: &LintContext,
-) -> Vec<LintFinding> {
-    let AdjustValue {
-        variable,
-        value,
-        line,
-        ..
-    } = setting;
-    let fault = |cause: &str, remedy: &str| {
-        LintFinding::fault(*line, format!("{variable}: {cause}"), remedy)
-    };
+    found: &mut Findings,
+) {
+    let (variable, value, line) = (&setting.variable, &setting.value, setting.line);
+    let mut fault =
+        |cause: &str, remedy: &str| found.fault(line, format!("{variable}: {cause}"), remedy);
     let Some(ranges) = &setting.ranges else {
-        return vec![match value.len() > MAX_LENGTH {
+        return match value.len() > MAX_LENGTH {
             true => fault(
                 &format!("Intel MPI ignores or cuts a value of more than {MAX_LENGTH} characters"),
                 "use fewer ranges",
@@ -85,26 +63,25 @@ fn value_findings(
                 &format!("Intel MPI ignores or crashes on `{value:.60}`"),
                 "write it like `7:0-400;3`",
             ),
-        }];
+        };
     };
-    let mut findings = Vec::new();
-    let presets = context.catalogue.entries(collective).len() as u32;
+    let presets = context.catalogue.entries(of).len() as u32;
     if let Some(range) = ranges
         .iter()
         .find(|range| presets > 0 && range.preset >= presets)
     {
         let cause = format!("there is no preset {}, so preset 0 runs", range.preset);
-        findings.push(fault(&cause, &format!("use 0 to {}", presets - 1)));
+        fault(&cause, &format!("use 0 to {}", presets - 1));
     }
     for preset in BTreeSet::from_iter(ranges.iter().map(|range| range.preset)) {
         let choice = Choice::named(preset.to_string());
         if let Err(why @ Refusal::Unsafe { .. }) =
-            context.catalogue.admit(collective, &choice, context.assume)
+            context.catalogue.admit(of, &choice, context.assume)
         {
-            findings.push(fault(
+            fault(
                 &format!("preset {preset} is unsafe: {why}"),
                 "choose another",
-            ));
+            );
         }
     }
     let by_procs = ranges.iter().any(|range| range.procs.is_some());
@@ -113,10 +90,10 @@ fn value_findings(
             .iter()
             .any(|range| range.bytes.is_some_and(|bytes| bytes.first > Some(0)))
     {
-        findings.push(fault(
+        fault(
             "with `@`, ranges of bytes do not work",
             "set a value without `@` for each job size",
-        ));
+        );
     }
     let bounds = |range: &PresetRange| if by_procs { range.procs } else { range.bytes };
     let (unit, lowest) = if by_procs { ("procs", 2) } else { ("bytes", 1) };
@@ -132,36 +109,32 @@ fn value_findings(
                 "the range for preset {} is unreachable, or hides an earlier one",
                 range.preset
             );
-            findings.push(fault(&cause, "sort the ranges by rising upper bound"));
+            fault(&cause, "sort the ranges by rising upper bound");
         } else if let Some(first) = first.filter(|&first| first > next) {
             let cause = format!(
                 "lower bounds are ignored, so preset {} also runs below {first} {unit}",
                 range.preset
             );
-            findings.push(fault(
+            fault(
                 &cause,
                 "leave no gap; no range can be handed back to the default",
-            ));
+            );
         } else if last > INT_MAX && last != u64::MAX {
-            findings.push(fault(
+            fault(
                 &format!("{last} does not fit a C int"),
                 "end with a preset that has no range",
-            ));
+            );
         }
         covered = covered.max(Some(last));
     }
     if let Some(last) = covered.filter(|&last| last < INT_MAX) {
         let cause =
             format!("the last range takes all that is left, so it leaks past {last} {unit}");
-        findings.push(fault(&cause, "end with a preset that has no range"));
+        fault(&cause, "end with a preset that has no range");
     }
     if *setting.procs.end() == u32::MAX && !by_procs {
         let cause = format!("{variable} is set for every larger job");
-        findings.push(LintFinding::warning(
-            *line,
-            cause,
-            "set it only for the job sizes that were measured",
-        ));
+        let remedy = "set it only for the job sizes that were measured";
+        found.warn(line, cause, remedy);
     }
-    findings
 }

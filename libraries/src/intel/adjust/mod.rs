@@ -9,16 +9,13 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::ops::RangeInclusive;
 
 use self::script::{Mention, VariableAction};
-use super::INTEL;
 use super::delivery::AdjustScript;
-use crate::catalogue::Catalogue;
-use crate::formats::export::{Plans, Written, provenance};
+use crate::formats::export::{NewRules, Written};
 use crate::formats::lint::{LintContext, LintFinding};
 use crate::formats::{
     CallKind, FileKind, FileRule, FileSteps, Format, SizeThreshold, SizeUnit, TestedValues,
     TuningFile, content_lines, settings_file,
 };
-use colltune_decision_tables::table::Source;
 use colltune_decision_tables::{Bytes, Choice, Collective, Procs};
 
 pub(super) const PREFIX: &str = "I_MPI_ADJUST_";
@@ -46,31 +43,18 @@ impl Format for AdjustScript {
         lint::lint(text, context)
     }
 
-    fn write(
-        &self,
-        plans: &Plans,
-        _: &Catalogue,
-        source: &Source,
-        existing: Option<&str>,
-    ) -> Result<Written, LintFinding> {
-        let mut mentions = existing.into_iter().flat_map(script::mentions);
-        let is_retuned = |it: &Mention| {
-            plans
-                .keys()
-                .any(|collective| variable(collective) == it.variable)
-        };
+    fn write(&self, rules: NewRules) -> Result<Written, LintFinding> {
+        let mut mentions = rules.existing.into_iter().flat_map(script::mentions);
+        let is_retuned = |it: &Mention| rules.plans.keys().any(|of| variable(of) == it.variable);
         if let Some(mention) = mentions.find(|it| is_retuned(it) && !it.has_own_line) {
             let cause = format!(
                 "{} cannot be replaced without changing what else this line does",
                 mention.variable
             );
-            return Err(LintFinding::fault(
-                mention.line,
-                cause,
-                "set it by a plain statement on a line of its own",
-            ));
+            let remedy = "set it by a plain statement on a line of its own";
+            return Err(LintFinding::fault(mention.line, cause, remedy));
         }
-        write::write(plans, &provenance(source, INTEL), existing)
+        write::write(rules)
     }
 
     fn key(&self, collective: &Collective, bytes: Bytes, procs: Procs) -> u64 {
@@ -132,22 +116,16 @@ impl AdjustValues {
     pub(super) fn parse(text: &str) -> Result<Self, LintFinding> {
         let mentions = script::mentions(text);
         if text.contains(write::BEGIN) && !text.contains(write::END) {
-            return Err(LintFinding::fault(
-                text.lines().count(),
-                "the file is cut short",
-                "export it again",
-            ));
+            let (cause, remedy) = ("the file is cut short", "export it again");
+            return Err(LintFinding::fault(text.lines().count(), cause, remedy));
         } else if !text.contains(write::END)
             && !mentions.iter().any(|it| it.variable.starts_with(PREFIX))
         {
             let question = format!(
                 "which presets apply, since this file does not itself set any {PREFIX} variable"
             );
-            return Err(LintFinding::unclear(
-                None,
-                question,
-                "give the script or configuration file that does",
-            ));
+            let remedy = "give the script or configuration file that does";
+            return Err(LintFinding::unclear(None, question, remedy));
         }
         let mut all = Self::default();
         for mention in mentions {
@@ -162,14 +140,8 @@ impl AdjustValues {
     }
 
     fn apply(&mut self, mention: Mention) {
-        let Mention {
-            line,
-            variable,
-            action,
-            doubt,
-            ..
-        } = mention;
-        if let Some(doubt) = doubt {
+        let (line, variable) = (mention.line, mention.variable);
+        if let Some(doubt) = mention.doubt {
             let question = format!("what {variable:.60} is, since {doubt}");
             let remedy =
                 format!("give a file that sets it plainly, as `export {variable:.60}=VALUE`");
@@ -178,7 +150,7 @@ impl AdjustValues {
                 LintFinding::unclear(line, question, remedy),
             ));
         }
-        match action {
+        match mention.action {
             VariableAction::Sets {
                 mut value,
                 procs,
@@ -207,7 +179,7 @@ impl AdjustValues {
                     ranges,
                 });
             }
-            VariableAction::Unsets if doubt.is_none() => {
+            VariableAction::Unsets if mention.doubt.is_none() => {
                 self.in_force.remove(&variable);
                 self.defaults.extend(
                     selected_by(&variable).map(|it| (it, FileRule::new(Choice::default(), line))),
@@ -307,23 +279,15 @@ impl TuningFile for AdjustValues {
         steps
     }
 
-    fn tested(&self, collective: &Collective) -> TestedValues {
+    fn add_tested(&self, collective: &Collective, tested: &mut TestedValues) {
         let name = variable(collective);
-        let ranges = self
-            .iter()
-            .filter(|it| it.variable == name)
-            .flat_map(|it| it.ranges.iter().flatten());
+        let values = self.iter().filter(|it| it.variable == name);
+        let ranges = values.flat_map(|it| it.ranges.iter().flatten());
         let within = ranges.filter_map(|range| u32::try_from(range.procs?.last + 1).ok());
-        let job_sizes = self
-            .in_force
-            .get(&name)
-            .into_iter()
-            .flat_map(BTreeMap::keys);
-        TestedValues {
-            procs: job_sizes.copied().chain(within).collect(),
-            units: [size_unit(collective)].into(),
-            ..TestedValues::default()
-        }
+        let in_force = self.in_force.get(&name).into_iter();
+        let job_sizes = in_force.flat_map(BTreeMap::keys).copied();
+        tested.procs.extend(job_sizes.chain(within));
+        tested.units.insert(size_unit(collective));
     }
 
     /// A name that is only partly written out may be any collective's.

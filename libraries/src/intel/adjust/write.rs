@@ -3,9 +3,11 @@
 use std::fmt::Write as _;
 
 use super::{AdjustValues, FUNCTION, variable};
-use crate::formats::export::{Plans, Written};
+use crate::formats::export::{NewRules, Written, provenance};
 use crate::formats::lint::LintFinding;
+use crate::formats::plan::Block;
 use colltune_decision_tables::Choice;
+use itertools::Itertools;
 
 pub(super) const BEGIN: &str = "# colltune: begin";
 pub(super) const END: &str = "# colltune: end";
@@ -18,22 +20,14 @@ pub(super) fn value(steps: &[(u64, Choice)]) -> String {
             None => preset.to_owned(),
         }
     };
-    steps
-        .iter()
-        .enumerate()
-        .map(entry)
-        .collect::<Vec<_>>()
-        .join(";")
+    steps.iter().enumerate().map(entry).join(";")
 }
 
-pub(super) fn write(
-    plans: &Plans,
-    about: &[String],
-    existing: Option<&str>,
-) -> Result<Written, LintFinding> {
+pub(super) fn write(rules: NewRules) -> Result<Written, LintFinding> {
+    let (plans, about) = (rules.plans, provenance(rules.source, crate::intel::INTEL));
     let mut written = Written::default();
     let (mut theirs, mut calls) = (String::new(), String::new());
-    if let Some(text) = existing {
+    if let Some(text) = rules.existing {
         let is_script = text.starts_with("#!")
             || text.contains("I_MPI_")
             || text.contains("export ")
@@ -54,11 +48,8 @@ pub(super) fn write(
             ours |= content == BEGIN;
             if !retuned.is_empty() && !kept.is_empty() {
                 let cause = "this line sets both retuned and other collectives";
-                return Err(LintFinding::fault(
-                    line,
-                    cause,
-                    "give each variable a line of its own",
-                ));
+                let remedy = "give each variable a line of its own";
+                return Err(LintFinding::fault(line, cause, remedy));
             } else if ours && !kept.is_empty() {
                 let _ = writeln!(calls, "{content}");
             } else if !ours {
@@ -76,19 +67,10 @@ pub(super) fn write(
         }
     }
     for (collective, blocks) in plans {
-        for (at, block) in blocks
-            .iter()
-            .enumerate()
-            .filter(|(_, block)| !block.is_default())
-        {
+        for (at, Block { from, steps }) in (0..).zip(blocks).filter(|it| !it.1.is_default()) {
             let last = blocks.get(at + 1).map_or(u32::MAX, |next| next.from.0 - 1);
-            let _ = writeln!(
-                calls,
-                "{FUNCTION} {} {last} {}='{}'",
-                block.from,
-                variable(collective),
-                value(&block.steps)
-            );
+            let (variable, value) = (variable(collective), value(steps));
+            let _ = writeln!(calls, "{FUNCTION} {from} {last} {variable}='{value}'");
         }
     }
     let about: String = about.iter().map(|line| format!("# {line}\n")).collect();

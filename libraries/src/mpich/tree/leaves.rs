@@ -35,51 +35,29 @@ impl BranchLinter<'_> {
         if self.is_device {
             return;
         }
-        if self
-            .installed
-            .is_some_and(|installed| !installed.knows(&text))
-        {
-            return self.fault(
-                leaf,
-                "is not in this library, so MPICH aborts",
-                "name another algorithm",
-            );
+        if self.installed.is_some_and(|it| !it.knows(&text)) {
+            let cause = "is not in this library, so MPICH aborts";
+            return self.fault(leaf, cause, "name another algorithm");
         }
         if fitting == "inter" || !swept || known.library_default {
             return;
         }
-        match self
-            .context
-            .catalogue
-            .entry(collective, &choice.algorithm)
-            .filter(|e| e.name == choice.algorithm)
-        {
-            Some(entry) => self.entry(leaf, entry, known),
-            None if self.installed.is_some() || choice.algorithm.starts_with("osu_") => {
-                self.warn(
-                    leaf,
-                    "is not in colltune's catalogue, so its safety is unknown",
-                    "run `verify`",
-                );
-            }
-            None if self
-                .context
-                .catalogue
-                .entries(collective)
-                .iter()
-                .any(|it| is_near(&it.name, &choice.algorithm) && it.name.len() > 3) =>
-            {
-                self.fault(
-                    leaf,
-                    "is no algorithm of MPICH, which aborts on it",
-                    "check its spelling",
-                )
-            }
-            None => self.unclear(
-                leaf,
-                "an algorithm",
-                "check its spelling, or name the library with --library",
-            ),
+        let (name, entries) = (
+            &choice.algorithm,
+            self.context.catalogue.entries(collective),
+        );
+        let is_misspelled = |it: &Entry| is_near(&it.name, name) && it.name.len() > 3;
+        if let Some(entry) = entries.iter().find(|it| it.name == *name) {
+            self.entry(leaf, entry, known);
+        } else if self.installed.is_some() || name.starts_with("osu_") {
+            let cause = "is not in colltune's catalogue, so its safety is unknown";
+            self.warn(leaf, cause, "run `verify`");
+        } else if entries.iter().any(is_misspelled) {
+            let cause = "is no algorithm of MPICH, which aborts on it";
+            self.fault(leaf, cause, "check its spelling");
+        } else {
+            let remedy = "check its spelling, or name the library with --library";
+            self.unclear(leaf, "an algorithm", remedy);
         }
     }
 
@@ -89,25 +67,15 @@ impl BranchLinter<'_> {
         } = self.context;
         if let Err(why) = catalogue.admit(self.collective, &Choice::named(&entry.name), assume) {
             let cause = format!("is unsafe: {why}");
-            self.hazard(leaf, entry, known, None, &cause, "name another algorithm");
+            self.hazard(leaf, entry, known, None, &cause);
         }
         let keys = parameter_keys();
-        let fixed = entry
-            .fixed
-            .iter()
-            .filter_map(|setting| Some(setting.split_once('=')?.0));
-        for key in entry
-            .parameters
-            .iter()
-            .map(|parameter| keys[parameter.name])
-            .chain(fixed)
-        {
+        let fixed = entry.fixed.iter().flat_map(|it| it.split_once('='));
+        let parameters = entry.parameters.iter().map(|it| keys[it.name]);
+        for key in parameters.chain(fixed.map(|it| it.0)) {
             if leaf.setting(key).is_none() {
-                self.fault(
-                    leaf,
-                    &format!("lacks `{key}=`, which MPICH then leaves uninitialised"),
-                    "give every parameter",
-                );
+                let cause = format!("lacks `{key}=`, which MPICH then leaves uninitialised");
+                self.fault(leaf, &cause, "give every parameter");
             }
         }
         let procs = known.range(Measure::Procs);
@@ -134,14 +102,7 @@ impl BranchLinter<'_> {
             // The libraries' own trees send empty messages to `smp` unguarded.
             if !met && known.range(Measure::Size).end > 1 {
                 let cause = format!("is unsafe outside {test}: a leaf gets no fallback");
-                self.hazard(
-                    leaf,
-                    entry,
-                    known,
-                    Some(*guard),
-                    &cause,
-                    "put it under that test",
-                );
+                self.hazard(leaf, entry, known, Some(*guard), &cause);
             }
         }
     }
@@ -155,8 +116,8 @@ impl BranchLinter<'_> {
         known: &Known,
         lacks: Option<Guard>,
         cause: &str,
-        remedy: &str,
     ) {
+        let remedy = lacks.map_or("name another algorithm", |_| "put it under that test");
         let stock = match (self.collective, entry.name.as_str(), lacks) {
             (Collective::ReduceScatter, "pairwise", Some(Guard::RegularBlocks)) => true,
             (Collective::Allreduce, "reduce_scatter_allgather", Some(Guard::EnoughElements))

@@ -7,7 +7,7 @@ use colltune_decision_tables::Collective;
 use super::key::{Flag, Key, Measure, is_slip};
 use super::known::Known;
 use super::{Branch, Installed, Selection};
-use crate::formats::lint::{LintContext, LintFinding};
+use crate::formats::lint::{Findings, LintContext, LintFinding};
 
 pub(super) fn lint(
     text: &str,
@@ -18,7 +18,7 @@ pub(super) fn lint(
         Ok(selection) => selection,
         Err(fatal) => return vec![fatal],
     };
-    let mut findings = repeats(&selection.branches);
+    let mut found = Findings(repeats(&selection.branches));
     let missing = selection.missing();
     // The device layer passes on the collectives that its tree lacks.
     if !missing.is_empty() && !selection.is_device {
@@ -27,11 +27,11 @@ pub(super) fn lint(
             "the file replaces MPICH's whole tree but lacks {} of its collectives ({shown}), whose first call crashes",
             missing.len()
         );
-        findings.push(LintFinding::fault(
+        found.fault(
             1,
             cause,
             "start from the library's own tree, as `export` does",
-        ));
+        );
     }
     if let Some(installed) = installed {
         selection.forget_defaults(installed);
@@ -45,17 +45,17 @@ pub(super) fn lint(
                 installed,
                 from_mvapich,
                 is_device: selection.is_device,
-                findings: &mut findings,
+                found: &mut found,
             }
             .under(branch, Known::default()),
-            None => findings.push(LintFinding::fault(
+            None => found.fault(
                 branch.line,
                 format!("`{:.60}` names no collective, so MPICH aborts", branch.text),
                 "put only `collective=NAME` at the top",
-            )),
+            ),
         }
     }
-    findings
+    found.0
 }
 
 fn repeats(branches: &[Branch]) -> Vec<LintFinding> {
@@ -78,24 +78,18 @@ pub(super) struct BranchLinter<'a> {
     /// The file names algorithms that only MVAPICH has.
     pub from_mvapich: bool,
     pub is_device: bool,
-    findings: &'a mut Vec<LintFinding>,
+    found: &'a mut Findings,
 }
 
 impl BranchLinter<'_> {
     pub fn fault(&mut self, branch: &Branch, cause: &str, remedy: &str) {
-        self.findings.push(LintFinding::fault(
-            branch.line,
-            format!("`{:.80}` {cause}", branch.text),
-            remedy,
-        ));
+        let cause = format!("`{:.80}` {cause}", branch.text);
+        self.found.fault(branch.line, cause, remedy);
     }
 
     pub fn warn(&mut self, branch: &Branch, cause: &str, remedy: &str) {
-        self.findings.push(LintFinding::warning(
-            branch.line,
-            format!("`{:.80}` {cause}", branch.text),
-            remedy,
-        ));
+        let cause = format!("`{:.80}` {cause}", branch.text);
+        self.found.warn(branch.line, cause, remedy);
     }
 
     pub fn unclear(&mut self, branch: &Branch, what: &str, remedy: &str) {
@@ -103,7 +97,8 @@ impl BranchLinter<'_> {
             "whether `{:.80}` is {what} of your MPICH, since colltune does not know it",
             branch.text
         );
-        self.findings
+        self.found
+            .0
             .push(LintFinding::unclear(branch.line, question, remedy));
     }
 
@@ -112,12 +107,8 @@ impl BranchLinter<'_> {
             "is read by MPICH 5.0, but makes 4.0 and 4.1 abort",
             "end with `comm_size=any`, and write `<=`",
         );
-        match self
-            .context
-            .catalogue
-            .version()
-            .map(|it| (it.product.name, it.version))
-        {
+        let library = self.context.catalogue.version();
+        match library.map(|it| (it.product.name, it.version)) {
             Some(("mpich", version)) if version < [4, 2, 0] => self.fault(branch, cause, remedy),
             Some(("mpich", version)) if version >= [5, 0, 0] => {}
             _ => self.warn(branch, cause, remedy),
@@ -126,13 +117,10 @@ impl BranchLinter<'_> {
 
     fn under(&mut self, parent: &Branch, mut rest: Known) {
         let Some(last) = parent.branches.last() else {
-            return self.fault(
-                parent,
-                "is empty, so MPICH aborts",
-                "put an algorithm under it",
-            );
+            let remedy = "put an algorithm under it";
+            return self.fault(parent, "is empty, so MPICH aborts", remedy);
         };
-        self.findings.extend(repeats(&parent.branches));
+        self.found.0.extend(repeats(&parent.branches));
         for (at, branch) in parent.branches.iter().enumerate() {
             let inside = rest.given(&branch.key, true);
             let followed = at + 1 < parent.branches.len();
@@ -148,11 +136,8 @@ impl BranchLinter<'_> {
                     self.fault(branch, "is no test that MPICH reads as written", remedy);
                 }
                 Key::Leaf if at > 0 || followed => {
-                    self.fault(
-                        branch,
-                        "makes MPICH ignore the keys beside it",
-                        "put it under a test of its own",
-                    );
+                    let cause = "makes MPICH ignore the keys beside it";
+                    self.fault(branch, cause, "put it under a test of its own");
                 }
                 Key::Any if followed => self.fault(
                     branch,
@@ -160,26 +145,17 @@ impl BranchLinter<'_> {
                     "move it to the end",
                 ),
                 _ if !branch.key.is_defined_for(self.collective) => {
-                    self.fault(
-                        branch,
-                        &format!("is not defined for {}", self.collective),
-                        "use another test",
-                    );
+                    let cause = format!("is not defined for {}", self.collective);
+                    self.fault(branch, &cause, "use another test");
                 }
                 _ if rest.library_default => {}
                 _ if inside.impossible && !rest.impossible && at > 0 => {
-                    self.fault(
-                        branch,
-                        "is unreachable: the tests before it take all its calls",
-                        "sort the tests by rising limit",
-                    );
+                    let cause = "is unreachable: the tests before it take all its calls";
+                    self.fault(branch, cause, "sort the tests by rising limit");
                 }
                 Key::Below(Measure::Procs, _) if branch.key != Key::parse(&branch.text) => {
-                    self.warn(
-                        branch,
-                        "acts as `<=` below a test of the call",
-                        "write `<=`",
-                    );
+                    let cause = "acts as `<=` below a test of the call";
+                    self.warn(branch, cause, "write `<=`");
                 }
                 _ => {}
             }

@@ -15,10 +15,9 @@ use std::collections::{BTreeMap, BTreeSet};
 pub use self::installed::Installed;
 use self::key::Key;
 use crate::catalogue::{Catalogue, key_factor};
-use crate::formats::export::{Plans, Written};
+use crate::formats::export::{NewRules, Written};
 use crate::formats::lint::{LintContext, LintFinding};
 use crate::formats::{COLLECTIVES, FileRule, Format, TuningFile};
-use colltune_decision_tables::table::Source;
 use colltune_decision_tables::{Bytes, Collective, Procs};
 
 /// A file replaces the whole tree, so it can leave a call to the library only by copying the
@@ -44,37 +43,14 @@ impl Format for TreeFormat {
         is_device(text).then_some(DEVICE_TITLE)
     }
 
-    fn write(
-        &self,
-        plans: &Plans,
-        catalogue: &Catalogue,
-        _: &Source,
-        existing: Option<&str>,
-    ) -> Result<Written, LintFinding> {
-        let installed = self
-            .0
-            .as_ref()
-            .expect("export insists on the library's file");
-        write::write(
-            plans,
-            catalogue,
-            &installed.default,
-            write::generic_leaf,
-            existing,
-        )
+    fn write(&self, rules: NewRules) -> Result<Written, LintFinding> {
+        let installed = self.0.as_ref().expect("export insists on the library");
+        write::write(rules, &installed.default, write::generic_leaf)
     }
 
-    fn write_component_file(
-        &self,
-        plans: &Plans,
-        catalogue: &Catalogue,
-        _: &Source,
-        existing: Option<&str>,
-    ) -> Result<Option<String>, LintFinding> {
+    fn write_component_file(&self, rules: NewRules) -> Result<Option<String>, LintFinding> {
         let default = self.0.as_ref().and_then(|it| it.device.as_ref());
-        default.map_or(Ok(None), |default| {
-            device::write(plans, catalogue, default, existing)
-        })
+        default.map_or(Ok(None), |default| device::write(rules, default))
     }
 
     fn can_name(&self, _: &Catalogue, collective: &Collective, algorithm: &str) -> bool {
@@ -102,13 +78,11 @@ impl Format for TreeFormat {
         algorithms: &BTreeSet<(Collective, String)>,
     ) -> Option<String> {
         let key = |collective, algorithm| format!("\"{}\"", leaf_name(collective, algorithm));
-        Some(
-            algorithms
-                .iter()
-                .fold(text.into(), |text, (collective, algorithm)| {
-                    text.replace(&key(collective, algorithm), &key(collective, "nb"))
-                }),
-        )
+        let mut text = text.to_owned();
+        for (collective, algorithm) in algorithms {
+            text = text.replace(&key(collective, algorithm), &key(collective, "nb"));
+        }
+        Some(text)
     }
 }
 

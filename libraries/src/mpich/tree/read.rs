@@ -35,11 +35,8 @@ impl Selection {
             .map_err(|error| unreadable(text, &error))?;
         if branches.iter().all(|branch| branch.collective().is_none()) {
             let cause = "this is no selection tree: it has no `collective=` at the top";
-            return Err(LintFinding::fault(
-                1,
-                cause,
-                "start from the library's own tree, as `export` does",
-            ));
+            let remedy = "start from the library's own tree, as `export` does";
+            return Err(LintFinding::fault(1, cause, remedy));
         }
         // MVAPICH has the newest algorithms of MPICH, and its own.
         let catalogue = Catalogue::new(MPICH, LibraryVersion::parse("MVAPICH 4.1"));
@@ -69,18 +66,12 @@ fn unreadable(text: &str, error: &serde_json::Error) -> LintFinding {
     if error.is_syntax() && is_lenient {
         let question =
             format!("how MPICH reads this selection tree, which is not strict JSON: {error}");
-        return LintFinding::unclear(
-            error.line(),
-            question,
-            "remove comments, stray commas and single quotes",
-        );
+        let remedy = "remove comments, stray commas and single quotes";
+        return LintFinding::unclear(error.line(), question, remedy);
     }
     let cause = format!("this is no selection tree, so MPICH would crash on it: {error}");
-    LintFinding::fault(
-        error.line(),
-        cause,
-        "mend the JSON, in which every value is an object",
-    )
+    let remedy = "mend the JSON, in which every value is an object";
+    LintFinding::fault(error.line(), cause, remedy)
 }
 
 /// Gives leaves their choices, and each `comm_size<N` its real meaning: once a test of the call

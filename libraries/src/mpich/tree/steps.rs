@@ -100,13 +100,9 @@ fn descendants(branches: &[Branch]) -> impl Iterator<Item = &Branch> {
     let mut pending = Vec::from_iter(branches.iter().rev());
     std::iter::from_fn(move || {
         let branch = pending.pop()?;
-        pending.extend(
-            branch
-                .branches
-                .iter()
-                .rev()
-                .filter(|_| branch.key != Key::Leaf),
-        );
+        if branch.key != Key::Leaf {
+            pending.extend(branch.branches.iter().rev());
+        }
         Some(branch)
     })
 }
@@ -122,17 +118,12 @@ impl TuningFile for Selection {
 
     fn steps(&self, collective: &Collective, call: CallKind) -> FileSteps<'_> {
         let mut steps = Vec::new();
-        walk(
-            self.of(collective),
-            (collective, call),
-            (SizeThreshold::ZERO, u128::MAX),
-            &mut steps,
-        );
+        let sizes = (SizeThreshold::ZERO, u128::MAX);
+        walk(self.of(collective), (collective, call), sizes, &mut steps);
         steps
     }
 
-    fn tested(&self, collective: &Collective) -> TestedValues {
-        let mut tested = TestedValues::default();
+    fn add_tested(&self, collective: &Collective, tested: &mut TestedValues) {
         for Branch { key, .. } in descendants(self.of(collective)) {
             tested
                 .units
@@ -149,7 +140,6 @@ impl TuningFile for Selection {
                 _ => {}
             }
         }
-        tested
     }
 
     fn unclear(&self, collective: &Collective) -> Option<LintFinding> {
@@ -162,11 +152,8 @@ impl TuningFile for Selection {
             "what {collective} gets, since colltune knows no test `{:.80}` for it",
             odd.text
         );
-        Some(LintFinding::unclear(
-            odd.line,
-            cause,
-            "run `colltune lint` on the file",
-        ))
+        let remedy = "run `colltune lint` on the file";
+        Some(LintFinding::unclear(odd.line, cause, remedy))
     }
 
     fn component(&self) -> Option<&'static str> {

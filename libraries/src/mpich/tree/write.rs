@@ -7,7 +7,7 @@ use serde::{Serialize, Serializer};
 use super::key::{Flag, Key, Measure};
 use super::{Branch, DEFAULT_MARK, Selection, leaf_name, parameter_keys};
 use crate::catalogue::{Catalogue, Guard};
-use crate::formats::export::{Plans, Written};
+use crate::formats::export::{NewRules, Written};
 use crate::formats::lint::LintFinding;
 use crate::formats::plan::Block;
 use colltune_decision_tables::{Choice, Collective};
@@ -17,15 +17,13 @@ const INTRA: Key = Key::Is(Flag::Intra, true);
 /// Makes the leaf that a rule's calls end in.
 type MakeLeaf = fn(&Catalogue, &Collective, &Choice) -> Branch;
 
-/// Writes the tree `default` with the rules of `plans`, and with the other collectives of `existing`.
+/// Writes the tree `default` with the new rules put in.
 pub(super) fn write(
-    plans: &Plans,
-    catalogue: &Catalogue,
+    rules: NewRules,
     default: &Selection,
     leaf: MakeLeaf,
-    existing: Option<&str>,
 ) -> Result<Written, LintFinding> {
-    let existing = existing.map(Selection::parse).transpose()?;
+    let existing = rules.existing.map(Selection::parse).transpose()?;
     let mut written = Written::default();
     let mut tree = default.branches.clone();
     for branch in &mut tree {
@@ -34,7 +32,7 @@ pub(super) fn write(
         };
         let theirs = existing.as_ref().map(|existing| existing.of(&collective));
         let theirs = theirs.filter(|theirs| !theirs.is_empty() && **theirs != *branch.branches);
-        let Some(blocks) = plans.get(&collective) else {
+        let Some(blocks) = rules.plans.get(&collective) else {
             if let Some(theirs) = theirs {
                 branch.branches = theirs.to_vec();
                 written.kept.insert(collective);
@@ -45,7 +43,7 @@ pub(super) fn write(
             let with_rules = |default: &[Branch]| {
                 BranchWriter {
                     collective: &collective,
-                    catalogue,
+                    catalogue: rules.catalogue,
                     leaf,
                     default,
                 }
@@ -101,11 +99,7 @@ struct Json<'a>(&'a [Branch]);
 
 impl Serialize for Json<'_> {
     fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
-        serializer.collect_map(
-            self.0
-                .iter()
-                .map(|branch| (&branch.text, Json(&branch.branches))),
-        )
+        serializer.collect_map(self.0.iter().map(|it| (&it.text, Json(&it.branches))))
     }
 }
 
@@ -139,27 +133,16 @@ fn rising_tests<T>(
 
 impl BranchWriter<'_> {
     fn blocks(&self, blocks: &[Block]) -> Vec<Branch> {
-        let size = match self.collective {
-            Collective::Bcast
-            | Collective::Reduce
-            | Collective::Allreduce
-            | Collective::Alltoall => "avg_msg_size",
-            _ => "total_msg_size",
+        let size = match Key::Below(Measure::Size, 0).is_defined_for(self.collective) {
+            true => "avg_msg_size",
+            false => "total_msg_size",
         };
-        rising_tests(
-            "comm_size",
-            blocks,
-            |block| block.from.0.into(),
-            |block, procs| {
-                let default = vec![Branch::new(DEFAULT_MARK, narrowed(self.default, &procs))];
-                rising_tests(
-                    size,
-                    &block.steps,
-                    |step| step.0,
-                    |step, _| self.guarded(&step.1, &default),
-                )
-            },
-        )
+        let by_size = |block: &Block, procs| {
+            let default = vec![Branch::new(DEFAULT_MARK, narrowed(self.default, &procs))];
+            let leaf = |step: &(u64, Choice), _| self.guarded(&step.1, &default);
+            rising_tests(size, &block.steps, |step| step.0, leaf)
+        };
+        rising_tests("comm_size", blocks, |block| block.from.0.into(), by_size)
     }
 
     /// A leaf gets no fallback, so the tree itself sends the calls that do not fit to `default`.

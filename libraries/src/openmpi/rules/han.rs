@@ -80,11 +80,8 @@ impl<'a> WordReader<'a> {
             .filter(|number: &u64| number.to_string() == word);
         plain.ok_or_else(|| {
             let cause = format!("`{word:.40}` stands where HAN expects {what}");
-            LintFinding::fault(
-                self.line,
-                cause,
-                "write a plain number, or mend the counts above",
-            )
+            let remedy = "write a plain number, or mend the counts above";
+            LintFinding::fault(self.line, cause, remedy)
         })
     }
 
@@ -202,11 +199,8 @@ impl HanRules {
     fn hide_from<T>(&mut self, earlier: &mut BTreeMap<u64, T>, from: u64, line: usize) {
         if !earlier.split_off(&from).is_empty() {
             let cause = format!("the entry from {from} makes an earlier one unreachable");
-            self.fault(
-                line,
-                cause,
-                "sort the entries by rising size, each size once",
-            );
+            let remedy = "sort the entries by rising size, each size once";
+            self.fault(line, cause, remedy);
         }
     }
 }
@@ -229,19 +223,12 @@ impl TuningFile for HanRules {
             .collect()
     }
 
-    fn tested(&self, collective: &Collective) -> TestedValues {
-        let levels = || self.collectives.get(collective).into_iter().flatten();
-        let steps = STEPS
-            .into_iter()
-            .zip(levels())
-            .filter(|(_, blocks)| !blocks.is_empty());
-        TestedValues {
-            procs: levels()
-                .flat_map(BTreeMap::keys)
-                .flat_map(|&from| from.try_into())
-                .collect(),
-            conditions: steps.map(|(step, _)| step).collect(),
-            ..TestedValues::default()
+    fn add_tested(&self, collective: &Collective, tested: &mut TestedValues) {
+        let levels = self.collectives.get(collective).into_iter().flatten();
+        for (level, blocks) in levels.enumerate().filter(|it| !it.1.is_empty()) {
+            let counts = blocks.keys().flat_map(|&from| u32::try_from(from));
+            tested.procs.extend(counts);
+            tested.conditions.extend(STEPS.get(level));
         }
     }
 

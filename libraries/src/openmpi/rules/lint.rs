@@ -4,38 +4,30 @@ use super::read::read;
 use super::{CommSizeBlock, Section, SizeRule, has_no_size, unswept_algorithms};
 use crate::catalogue::{Needs, Refusal};
 use crate::formats::TuningFile;
-use crate::formats::lint::{LintContext, LintFinding};
-use colltune_decision_tables::{Choice, Collective};
+use crate::formats::lint::{Findings, LintContext, LintFinding};
+use colltune_decision_tables::Collective;
 
 const INT_MAX: u64 = i32::MAX as u64;
 
 pub(super) fn lint(text: &str, context: &LintContext) -> Vec<LintFinding> {
-    let (rules, mut findings) = read(text, context.catalogue);
+    let (rules, findings) = read(text, context.catalogue);
     let rules = match rules {
         Ok(rules) => rules,
         Err(fatal) => return [findings, vec![fatal]].concat(),
     };
+    let mut found = Findings(findings);
     for (at, section) in rules.sections.iter().enumerate() {
-        let collective = &section.collective;
-        findings.extend(rules.unclear(collective));
-        if let Some(later) = rules.sections[at + 1..]
-            .iter()
-            .find(|s| s.collective == *collective)
-        {
-            let cause = format!(
-                "the rules for {collective} on line {} replace these",
-                later.line
-            );
-            findings.push(LintFinding::fault(
-                section.line,
-                cause,
-                "merge the two sections",
-            ));
+        let (collective, found) = (&section.collective, &mut found);
+        found.0.extend(rules.unclear(collective));
+        let mut later = rules.sections[at + 1..].iter();
+        if let Some(Section { line, .. }) = later.find(|it| it.collective == *collective) {
+            let cause = format!("the rules for {collective} on line {line} replace these");
+            found.fault(section.line, cause, "merge the two sections");
         }
         SectionLinter {
             section,
             context,
-            findings: &mut findings,
+            found,
         }
         .section();
     }
@@ -51,31 +43,18 @@ pub(super) fn lint(text: &str, context: &LintContext) -> Vec<LintFinding> {
             "the file ends without a line end, in the segment size {}, as if cut short",
             rule.segment
         );
-        findings.push(LintFinding::fault(
-            rule.line,
-            cause,
-            "check the number, and end the line",
-        ));
+        found.fault(rule.line, cause, "check the number, and end the line");
     }
-    findings
+    found.0
 }
 
 struct SectionLinter<'a> {
     section: &'a Section,
     context: &'a LintContext<'a>,
-    findings: &'a mut Vec<LintFinding>,
+    found: &'a mut Findings,
 }
 
 impl SectionLinter<'_> {
-    fn fault(&mut self, line: usize, cause: String, remedy: &str) {
-        self.findings.push(LintFinding::fault(line, cause, remedy));
-    }
-
-    fn warn(&mut self, line: usize, cause: String, remedy: &str) {
-        self.findings
-            .push(LintFinding::warning(line, cause, remedy));
-    }
-
     /// The highest algorithm id, also of the collectives that colltune does not sweep.
     fn highest_id(&self) -> u64 {
         let (catalogue, collective) = (self.context.catalogue, &self.section.collective);
@@ -95,51 +74,36 @@ impl SectionLinter<'_> {
             let cause = format!(
                 "the tuned component does not run {collective}, so these rules are ignored"
             );
-            return self.fault(*line, cause, "check the collective's id");
+            return self.found.fault(*line, cause, "check the collective's id");
         }
         if let Some(first) = blocks.first().filter(tunes).filter(|block| block.from > 2) {
             let cause = format!(
                 "this first block also serves every communicator of fewer than {} procs",
                 first.from
             );
-            self.warn(
-                first.line,
-                cause,
-                "put the block `1 1`, `0 0 0 0` before it",
-            );
+            let remedy = "put the block `1 1`, `0 0 0 0` before it";
+            self.found.warn(first.line, cause, remedy);
         }
         if let Some(last) = blocks.last().filter(tunes) {
             let cause = format!(
                 "this last block of {collective} leaks to every job of more than {} procs",
                 last.from
             );
-            self.warn(
-                last.line,
-                cause,
-                "end with a block, above the measured counts, whose one rule is `0 0 0 0`",
-            );
+            let remedy = "end with a block, above the measured counts, whose one rule is `0 0 0 0`";
+            self.found.warn(last.line, cause, remedy);
         }
         for (at, block) in blocks.iter().enumerate() {
             if block.from > INT_MAX {
-                self.fault(
-                    block.line,
-                    format!("{} procs do not fit a C int", block.from),
-                    "remove the block",
-                );
+                let cause = format!("{} procs do not fit a C int", block.from);
+                self.found.fault(block.line, cause, "remove the block");
             }
-            if let Some(previous) = blocks[..at]
-                .last()
-                .filter(|previous| previous.from >= block.from)
-            {
+            if let Some(previous) = blocks[..at].last().filter(|it| it.from >= block.from) {
                 let cause = format!(
                     "the block for {} procs follows the one for {}, so one of them is unreachable or serves other counts",
                     block.from, previous.from
                 );
-                self.fault(
-                    block.line,
-                    cause,
-                    "sort the blocks by rising size, each size once",
-                );
+                let remedy = "sort the blocks by rising size, each size once";
+                self.found.fault(block.line, cause, remedy);
             }
             // The tuned component never serves a single process.
             let first = if at == 0 { 2 } else { block.from.max(2) };
@@ -158,26 +122,21 @@ impl SectionLinter<'_> {
                     "the rule from {} bytes follows the one from {}, so one of them is unreachable or serves other sizes",
                     rule.from, previous.from
                 );
-                self.fault(
-                    rule.line,
-                    cause,
-                    "sort the block by its first column, each size once",
-                );
+                let remedy = "sort the block by its first column, each size once";
+                self.found.fault(rule.line, cause, remedy);
             } else if has_no_size(collective) {
-                self.fault(
-                    rule.line,
-                    format!(
-                        "Open MPI keys every {collective} as 0 bytes, so this rule is unreachable"
-                    ),
-                    "remove it",
+                let cause = format!(
+                    "Open MPI keys every {collective} as 0 bytes, so this rule is unreachable"
                 );
+                self.found.fault(rule.line, cause, "remove it");
             } else if matches!(collective, Collective::Gather | Collective::Scatter)
                 && previous.outcome.choice != rule.outcome.choice
             {
                 let cause = format!(
                     "the ranks of a {collective} can disagree on its size, and hang at this threshold"
                 );
-                self.fault(rule.line, cause, "give the block a single rule");
+                self.found
+                    .fault(rule.line, cause, "give the block a single rule");
             }
         }
         for rule in block.rules.iter().filter(|rule| rule.algorithm != 0) {
@@ -197,18 +156,12 @@ impl SectionLinter<'_> {
                 catalogue.target(),
                 rule.algorithm
             );
-            return self.fault(
-                rule.line,
-                cause,
-                &format!("use an id from 0 to {highest}, or name the version with --for"),
-            );
+            let remedy = format!("use an id from 0 to {highest}, or name the version with --for");
+            return self.found.fault(rule.line, cause, remedy);
         }
         if rule.segment > INT_MAX || rule.fanout > INT_MAX {
-            return self.fault(
-                rule.line,
-                "the fan-out or segment size does not fit a C int".into(),
-                "lower it",
-            );
+            let cause = "the fan-out or segment size does not fit a C int";
+            return self.found.fault(rule.line, cause, "lower it");
         }
         let entry = catalogue.entry(collective, &choice.algorithm);
         let two_procs = entry.map_or(choice.algorithm == "two_proc", |entry| {
@@ -217,11 +170,8 @@ impl SectionLinter<'_> {
         if two_procs && serves_more_than_two {
             let cause =
                 "two_proc fails on more than 2 procs, and this block serves such communicators";
-            self.fault(
-                rule.line,
-                cause.into(),
-                "keep it to a block for 2 procs, followed by one for 3",
-            );
+            let remedy = "keep it to a block for 2 procs, followed by one for 3";
+            self.found.fault(rule.line, cause, remedy);
         }
         if entry.is_some_and(|entry| entry.parameter("fanout").is_some())
             && !(1..=32).contains(&rule.fanout)
@@ -231,16 +181,11 @@ impl SectionLinter<'_> {
                 rule.fanout,
                 rule.fanout.clamp(1, 32)
             );
-            self.warn(rule.line, cause, "use 1 to 32; a forced chain has 4");
+            self.found
+                .warn(rule.line, cause, "use 1 to 32; a forced chain has 4");
         }
         // The request limit bears on no hazard, and no table can hold it.
-        let known = choice
-            .parameters
-            .iter()
-            .filter(|(name, _)| *name != "requests");
-        let known = known.fold(Choice::named(&choice.algorithm), |it, (name, value)| {
-            it.with(name, value)
-        });
+        let known = choice.clone().without(|name, _| name == "requests");
         if let Err(why @ (Refusal::Unsafe { .. } | Refusal::Broken(_))) =
             catalogue.admit(collective, &known, assume)
         {
@@ -251,11 +196,8 @@ impl SectionLinter<'_> {
                 _ => "",
             };
             let cause = format!("{collective} {choice} is unsafe: {why}{spread}");
-            self.fault(
-                rule.line,
-                cause,
-                "choose a safe algorithm, or 0 for the default",
-            );
+            let remedy = "choose a safe algorithm, or 0 for the default";
+            self.found.fault(rule.line, cause, remedy);
         }
     }
 }

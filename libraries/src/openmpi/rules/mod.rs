@@ -9,15 +9,14 @@ mod write;
 use std::collections::BTreeSet;
 use std::ops::Range;
 
-use colltune_decision_tables::table::Source;
 use colltune_decision_tables::{Collective, Procs};
 
 use self::han::HanRules;
 use super::delivery::RulesFile;
 use super::{OPENMPI4, OPENMPI5};
 use crate::Target;
-use crate::catalogue::{Catalogue, key_factor};
-use crate::formats::export::{Plans, Written};
+use crate::catalogue::key_factor;
+use crate::formats::export::{NewRules, Written};
 use crate::formats::lint::{LintContext, LintFinding};
 // A collective's id is its place in this list.
 use crate::formats::COLLECTIVES;
@@ -168,24 +167,12 @@ impl Format for RulesFile {
         is_han(text).then_some(han::TITLE)
     }
 
-    fn write(
-        &self,
-        plans: &Plans,
-        catalogue: &Catalogue,
-        source: &Source,
-        existing: Option<&str>,
-    ) -> Result<Written, LintFinding> {
-        write::write(plans, catalogue, source, existing)
+    fn write(&self, rules: NewRules) -> Result<Written, LintFinding> {
+        write::write(rules)
     }
 
-    fn write_component_file(
-        &self,
-        plans: &Plans,
-        _: &Catalogue,
-        source: &Source,
-        existing: Option<&str>,
-    ) -> Result<Option<String>, LintFinding> {
-        super::han::write(plans, source, existing)
+    fn write_component_file(&self, rules: NewRules) -> Result<Option<String>, LintFinding> {
+        super::han::write(rules)
     }
 
     /// It skips any bytes before a number or a comment.
@@ -230,28 +217,18 @@ impl TuningFile for ClassicRules {
     }
 
     fn steps(&self, collective: &Collective, call: CallKind) -> FileSteps<'_> {
-        let rules = self
-            .block(collective, call.procs)
-            .into_iter()
-            .flat_map(|block| &block.rules);
-        rules
-            .filter(|rule| rule.reached_from == 0 || !has_no_size(collective))
-            .map(|rule| {
-                (
-                    SizeThreshold(size_unit(collective), rule.reached_from),
-                    Some(&rule.outcome),
-                )
-            })
-            .collect()
+        let block = self.block(collective, call.procs);
+        let rules = block.into_iter().flat_map(|block| &block.rules);
+        let from = |rule: &SizeRule| SizeThreshold(size_unit(collective), rule.reached_from);
+        let reached = rules.filter(|rule| rule.reached_from == 0 || !has_no_size(collective));
+        reached.map(|it| (from(it), Some(&it.outcome))).collect()
     }
 
-    fn tested(&self, collective: &Collective) -> TestedValues {
-        let blocks = self.blocks(collective).iter();
-        TestedValues {
-            procs: blocks.flat_map(|block| block.from.try_into()).collect(),
-            units: [size_unit(collective)].into(),
-            ..TestedValues::default()
+    fn add_tested(&self, collective: &Collective, tested: &mut TestedValues) {
+        for block in self.blocks(collective) {
+            tested.procs.extend(u32::try_from(block.from));
         }
+        tested.units.insert(size_unit(collective));
     }
 
     fn unclear(&self, collective: &Collective) -> Option<LintFinding> {
@@ -263,10 +240,7 @@ impl TuningFile for ClassicRules {
         let question = format!(
             "which calls reach this rule, since Open MPI keys a {collective} by its datatype's size times the process count"
         );
-        Some(LintFinding::unclear(
-            rule.line,
-            question,
-            "give the block a single rule",
-        ))
+        let remedy = "give the block a single rule";
+        Some(LintFinding::unclear(rule.line, question, remedy))
     }
 }

@@ -106,11 +106,8 @@ struct NumberReader<'a> {
 }
 
 fn dropped(line: usize, why: String, remedy: &str) -> LintFinding {
-    LintFinding::fault(
-        line,
-        format!("{why}, so Open MPI silently ignores the whole file"),
-        remedy,
-    )
+    let cause = format!("{why}, so Open MPI silently ignores the whole file");
+    LintFinding::fault(line, cause, remedy)
 }
 
 impl NumberReader<'_> {
@@ -119,14 +116,16 @@ impl NumberReader<'_> {
         self.numbers[self.next - 1]
     }
 
+    /// The line of the next number but `skipped`.
+    fn line_ahead(&self, skipped: usize) -> Option<usize> {
+        Some(self.numbers.get(self.next + skipped)?.line)
+    }
+
     fn take(&mut self, what: &str) -> Result<u64, LintFinding> {
         let Some(&Number { value, line, .. }) = self.numbers.get(self.next) else {
             let line = self.numbers.last().map_or(1, |number| number.line);
-            return Err(dropped(
-                line,
-                format!("the file ends where {what} should follow"),
-                RECOUNT,
-            ));
+            let why = format!("the file ends where {what} should follow");
+            return Err(dropped(line, why, RECOUNT));
         };
         self.next += 1;
         value
@@ -158,11 +157,8 @@ impl NumberReader<'_> {
         })?;
         let first = self.taken();
         if count > COLLECTIVES.len() as u64 {
-            return Err(dropped(
-                first.line,
-                format!("the file claims {count} collectives"),
-                RECOUNT,
-            ));
+            let why = format!("the file claims {count} collectives");
+            return Err(dropped(first.line, why, RECOUNT));
         }
         let sections = (0..count)
             .map(|_| self.section())
@@ -221,12 +217,7 @@ impl NumberReader<'_> {
         let fanout = self.take("the rule's fan-out")?;
         let segment = self.take("the rule's segment size")?;
         let last = self.taken().line;
-        let line_goes_on = |reader: &Self| {
-            reader
-                .numbers
-                .get(reader.next)
-                .is_some_and(|n| n.line == last)
-        };
+        let line_goes_on = |reader: &Self| reader.line_ahead(0) == Some(last);
         let mut requests = 0;
         if self.version_2 && line_goes_on(self) {
             requests = self.take("the rule's request limit")?;
@@ -234,10 +225,7 @@ impl NumberReader<'_> {
             && line == last
             && line_goes_on(self)
             && self.split_rule.is_none()
-            && self
-                .numbers
-                .get(self.next + 1)
-                .is_none_or(|it| it.line != last)
+            && self.line_ahead(1) != Some(last)
         {
             self.fifth_number = self.fifth_number.or(Some(line));
         }
@@ -280,13 +268,10 @@ impl NumberReader<'_> {
         let Some(entry) = entries.find(|entry| entry.id.map(u64::from) == Some(algorithm)) else {
             let names = unswept_algorithms(collective, self.catalogue.target());
             let is_run = !names.is_empty() || Collective::SWEPT.contains(collective);
-            return match algorithm.checked_sub(1).filter(|_| is_run) {
-                Some(at) => Choice::named(
-                    names
-                        .get(at as usize)
-                        .map_or(algorithm.to_string(), |it| it.to_string()),
-                ),
-                None => Choice::default(),
+            return match names.get((algorithm as usize).wrapping_sub(1)) {
+                _ if algorithm == 0 || !is_run => Choice::default(),
+                Some(name) => Choice::named(*name),
+                None => Choice::named(algorithm.to_string()),
             };
         };
         let given = [("fanout", fanout.clamp(1, 32)), ("segment", segment)].into_iter();

@@ -1,6 +1,7 @@
 //! The numbers in a rules file, as Open MPI's `fscanf("%li")` finds them.
 
 use crate::formats::lint::LintFinding;
+use itertools::Itertools;
 
 /// Enough to show what is wrong with a file that is no rules file at all.
 const MAX_FINDINGS: usize = 20;
@@ -82,11 +83,7 @@ fn oddity(word: &str, numbers: &[Number], line: usize) -> Option<LintFinding> {
         return None;
     }
     let word = format!("{word:.40}").escape_debug().to_string();
-    let values: Vec<_> = numbers
-        .iter()
-        .take(8)
-        .map(|number| number.value.to_string())
-        .collect();
+    let values = numbers.iter().take(8).map(|it| it.value).join(" and ");
     Some(match values.is_empty() {
         true => LintFinding::warning(
             line,
@@ -95,7 +92,7 @@ fn oddity(word: &str, numbers: &[Number], line: usize) -> Option<LintFinding> {
         ),
         false => LintFinding::fault(
             line,
-            format!("Open MPI reads `{word}` as {}", values.join(" and ")),
+            format!("Open MPI reads `{word}` as {values}"),
             "write plain numbers, with no unit and no leading zero, and start a comment with #",
         ),
     })

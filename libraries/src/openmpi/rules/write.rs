@@ -6,10 +6,9 @@ use super::read::read;
 use super::{COLLECTIVES, ClassicRules};
 use crate::Target;
 use crate::catalogue::Catalogue;
-use crate::formats::export::{Plans, Written, origin, provenance};
+use crate::formats::export::{NewRules, Written, origin, provenance};
 use crate::formats::lint::{LintFinding, LintSeverity};
 use crate::formats::plan::Block;
-use colltune_decision_tables::table::Source;
 use colltune_decision_tables::{Choice, Collective};
 
 /// Starts the comments that the next export replaces.
@@ -17,15 +16,11 @@ pub(super) const MARK: &str = "# colltune: ";
 /// An algorithm id that no release has.
 const CANARY: &str = "99";
 
-pub(super) fn write(
-    plans: &Plans,
-    catalogue: &Catalogue,
-    source: &Source,
-    existing: Option<&str>,
-) -> Result<Written, LintFinding> {
+pub(super) fn write(new: NewRules) -> Result<Written, LintFinding> {
+    let (plans, catalogue, source) = (new.plans, new.catalogue, new.source);
     let mut written = Written::default();
     let (mut head, mut sections) = (String::new(), Vec::new());
-    if let Some(text) = existing {
+    if let Some(text) = new.existing {
         // What Open MPI misreads cannot be told apart into collectives either.
         let (rules, findings) = read(text, catalogue);
         let rules = rules?;

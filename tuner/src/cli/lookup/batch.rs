@@ -42,22 +42,14 @@ pub fn read(path: &Path) -> Result<Vec<(Collective, Cell)>> {
                 .ok_or_else(|| wrong(name, column, "give a whole number from 1"))
         };
         let nodes = nodes.filter(|&column| !record.field(column).is_empty());
-        let cell = Cell {
-            procs: Procs(count("procs", procs)?),
-            nodes: nodes
-                .map(|column| count("nodes", column))
-                .transpose()?
-                .map(Nodes),
-            bytes: Bytes(
-                number(bytes)
-                    .ok_or_else(|| wrong("bytes", bytes, "give a size such as 4096 or 4K"))?,
-            ),
-        };
+        let procs = Procs(count("procs", procs)?);
+        let nodes = nodes.map(|column| count("nodes", column)).transpose()?;
+        let size =
+            number(bytes).ok_or_else(|| wrong("bytes", bytes, "give a size such as 4096 or 4K"))?;
         let named = record.field(collective).parse();
-        calls.push((
-            named.map_err(|_| wrong("collective", collective, "name one, such as bcast"))?,
-            cell,
-        ));
+        let named =
+            named.map_err(|_| wrong("collective", collective, "name one, such as bcast"))?;
+        calls.push((named, Cell::new(procs, nodes.map(Nodes), Bytes(size))));
     }
     Ok(calls)
 }
@@ -65,21 +57,10 @@ pub fn read(path: &Path) -> Result<Vec<(Collective, Cell)>> {
 pub(super) fn to_csv(answers: &[Answer]) -> Result<String> {
     let mut writer = csv::Writer::from_writer(Vec::new());
     writer.write_record(["collective", "procs", "nodes", "bytes", "algorithm", "rule"])?;
-    for Answer {
-        collective,
-        cell,
-        choice,
-        rule,
-    } in answers
-    {
-        writer.serialize((
-            as_text(collective.name()),
-            cell.procs,
-            cell.nodes,
-            cell.bytes,
-            as_text(&choice.algorithm),
-            as_text(rule),
-        ))?;
+    for it in answers {
+        let texts = [it.collective.name(), &it.choice.algorithm, it.rule];
+        let ([name, algorithm, rule], cell) = (texts.map(as_text), it.cell);
+        writer.serialize((name, cell.procs, cell.nodes, cell.bytes, algorithm, rule))?;
     }
     Ok(String::from_utf8(writer.into_inner()?)?)
 }

@@ -6,11 +6,12 @@ use std::collections::{BTreeSet, HashMap};
 use colltune_decision_tables::{Nodes, Procs};
 
 use super::{Host, Pool};
+use crate::protocol::Layout;
 
 impl Pool {
     /// Part-filled single nodes, then growing node counts with one rank a node and with full
     /// nodes. The largest count also runs half full. Sorted by nodes, then processes.
-    pub fn default_layouts(&self) -> Vec<(Procs, Nodes)> {
+    pub fn default_layouts(&self) -> Vec<Layout> {
         let hosts = self.largest_first();
         let Some(first) = hosts.first() else {
             return Vec::new();
@@ -25,7 +26,7 @@ impl Pool {
         if layouts.is_empty() {
             layouts.insert((1, 2));
         }
-        let typed = |(nodes, procs)| (Procs(procs), Nodes(nodes));
+        let typed = |(nodes, procs)| Layout::new(procs, nodes);
         layouts.into_iter().map(typed).collect()
     }
 
@@ -96,7 +97,7 @@ mod tests {
 
     fn defaults(slots: &[u32]) -> String {
         let layouts = pool_of(slots).default_layouts().into_iter();
-        let layouts: Vec<_> = layouts.map(|(p, n)| format!("{p}/{n}")).collect();
+        let layouts = Vec::from_iter(layouts.map(|it| format!("{}/{}", it.procs, it.nodes)));
         layouts.join(" ")
     }
 
@@ -118,7 +119,7 @@ mod tests {
         for _ in 0..200 {
             let slots: Vec<u32> = (0..rng.u32(2..40)).map(|_| rng.u32(1..130)).collect();
             let pool = pool_of(&slots);
-            for (procs, nodes) in pool.default_layouts() {
+            for Layout { procs, nodes } in pool.default_layouts() {
                 let placement = pool.place(procs, nodes).unwrap();
                 assert_eq!(placement.len(), nodes.0 as usize);
                 assert_eq!(placement.iter().map(|h| h.slots).sum::<u32>(), procs.0);

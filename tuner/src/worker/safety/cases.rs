@@ -9,7 +9,8 @@ use super::buffer::BufferType;
 use super::huge;
 use super::pattern::{Compose, POISON, Sequences, UserSum, footprint};
 use crate::protocol::safety::{Case, IgnoredArguments, ReduceOp, ShapeUsers, TypeShape};
-use colltune_mpi::{Comm, Exchange, Mpi, Reduction, Unread};
+use crate::worker::mpi::{exchange_of, reduction_of, shares};
+use colltune_mpi::{Comm, Exchange, Mpi, Unread};
 
 /// What one rank keeps from case to case.
 #[derive(Default)]
@@ -17,43 +18,6 @@ pub struct Checker {
     sequences: Sequences,
     /// Moves with each case, so that no earlier case's data can pass for this one's.
     shift: usize,
-}
-
-pub fn exchange_of(collective: &Collective, root: usize) -> Option<Exchange> {
-    match collective {
-        Collective::Allgather => Some(Exchange::Allgather),
-        Collective::Alltoall => Some(Exchange::Alltoall),
-        Collective::Gather => Some(Exchange::Gather { root }),
-        Collective::Scatter => Some(Exchange::Scatter { root }),
-        _ => None,
-    }
-}
-
-/// The reduction of `count` elements, which a reduce_scatter divides into `shares`.
-pub fn reduction_of<'a>(
-    collective: &Collective,
-    count: usize,
-    root: usize,
-    shares: &'a [c_int],
-) -> Reduction<'a> {
-    match collective {
-        Collective::Reduce => Reduction::Reduce { count, root },
-        Collective::ReduceScatter => Reduction::ReduceScatter { counts: shares },
-        Collective::ReduceScatterBlock => Reduction::ReduceScatterBlock {
-            count: count / shares.len(),
-        },
-        _ => Reduction::Allreduce { count },
-    }
-}
-
-/// Uneven shares grow with the rank, from nothing.
-pub fn shares(count: usize, procs: usize, uneven: bool) -> Vec<c_int> {
-    let start = |rank: usize| match uneven {
-        true => count * (rank * rank - rank) / (procs * procs - procs),
-        false => count / procs * rank,
-    };
-    let share = |rank| (start(rank + 1) - start(rank)) as c_int;
-    (0..procs).map(share).collect()
 }
 
 /// How this rank describes `blocks` blocks of a collective that only moves data.
@@ -71,17 +35,9 @@ fn moved_type(
         ShapeUsers::Root => comm.rank() == case.root,
         ShapeUsers::OffRoot => comm.rank() != case.root,
     };
-    let shape = if uses_shape {
-        case.kind.shape
-    } else {
-        TypeShape::Plain
-    };
-    BufferType::new(
-        mpi,
-        (case.kind.item, shape),
-        (blocks, case.count),
-        case.count,
-    )
+    let shape = uses_shape.then_some(case.kind.shape);
+    let item = (case.kind.item, shape.unwrap_or(TypeShape::Plain));
+    BufferType::new(mpi, item, (blocks, case.count), case.count)
 }
 
 impl Checker {

@@ -4,8 +4,8 @@
 use anyhow::Result;
 use colltune_decision_tables::Collective;
 
-use super::cases::{exchange_of, reduction_of, shares};
 use crate::protocol::safety::Case;
+use crate::worker::mpi::{exchange_of, reduction_of, shares};
 use colltune_mpi::{Comm, Exchange, HollowBlocks, Mpi};
 
 /// A table counts the case in bytes, which must be a multiple of [`HollowBlocks::END`] for each rank.
@@ -30,11 +30,9 @@ pub fn is_right(mpi: &Mpi, comm: &Comm, collective: &Collective, case: Case) -> 
         );
     }
     if *collective == Collective::Bcast {
-        let (mut data, word) = (
-            HollowBlocks::new(bytes, [u8::from(rank == root)])?,
-            mpi.word(),
-        );
-        return Ok(comm.bcast(word.sink(&mut data, case.count), root).is_ok() && data.ends_are([1]));
+        let mut data = HollowBlocks::new(bytes, [u8::from(rank == root)])?;
+        let called = comm.bcast(mpi.word().sink(&mut data, case.count), root);
+        return Ok(called.is_ok() && data.ends_are([1]));
     }
     // Shares are counted in bytes, so that their total passes 2³¹ too.
     let (op, count, each) = match collective {
@@ -52,8 +50,6 @@ pub fn is_right(mpi: &Mpi, comm: &Comm, collective: &Collective, case: Case) -> 
     let input = HollowBlocks::new(bytes / blocks, (0..blocks).map(|_| 1 << rank))?;
     let results = || (got > 0).then_some((1 << procs) - 1);
     let mut output = HollowBlocks::new(bytes / blocks, results().map(|_: u8| 0))?;
-    Ok(comm
-        .reduce(reduction, &op, Some(&input), &mut output)
-        .is_ok()
-        && output.ends_are(results()))
+    let called = comm.reduce(reduction, &op, Some(&input), &mut output);
+    Ok(called.is_ok() && output.ends_are(results()))
 }

@@ -57,11 +57,8 @@ fn answer_requests(platform: &Path) -> Result<()> {
             schedules: &schedules,
             overheads: &overheads,
         };
-        writeln!(
-            std::io::stdout(),
-            "{}",
-            simulation.time(&mut simgrid)? * 1e6
-        )?;
+        let micros = simulation.time(&mut simgrid)? * 1e6;
+        writeln!(std::io::stdout(), "{micros}")?;
     }
     Ok(())
 }
@@ -131,17 +128,11 @@ impl Simulation<'_> {
 
     /// The seconds that `rank` takes, or `None` if a transfer fails.
     fn run_rank(&self, actor: &Actor, rank: u32) -> Option<f64> {
-        let post = |step: &SimulatedStep| match *step {
-            SimulatedStep::Send(..) => None,
-            SimulatedStep::Receive(from, _) | SimulatedStep::Reduce(from, _) => {
-                Some(actor.receive(from, rank))
-            }
-        };
-        let mut unposted = self.steps(rank).iter().filter_map(post);
         let senders = self.steps(rank).iter().filter_map(|step| match *step {
             SimulatedStep::Send(..) => None,
             SimulatedStep::Receive(from, _) | SimulatedStep::Reduce(from, _) => Some(from),
         });
+        let mut unposted = senders.clone().map(|from| actor.receive(from, rank));
         let posted = POSTED + POSTED_A_SENDER * senders.unique().count();
         let mut receives = VecDeque::from_iter(unposted.by_ref().take(posted));
         let (mut sends, mut unconfirmed) = (VecDeque::new(), 0);

@@ -1,6 +1,5 @@
 //! The nodes' traffic from moment to moment, whoever causes it.
 
-use std::fmt;
 use std::path::PathBuf;
 use std::time::{Duration, Instant};
 
@@ -12,7 +11,8 @@ use crate::cluster::{Cluster, Job, RuntimeName, RuntimeSettings};
 use crate::protocol::counters::{DeviceKind, ReadCounters, Readings};
 
 /// One device's traffic over one interval.
-#[derive(Debug, Serialize)]
+#[derive(Debug, Serialize, derive_more::Display)]
+#[display("{seconds:8.1}  {host:16} {device:12} {kind:4} {sent_mb_per_s:11.1} {received_mb_per_s:14.1}{}", if *upper_bound { "  at most" } else { "" })]
 pub struct Rate {
     /// From the start of the watch to the interval's end.
     seconds: f64,
@@ -28,18 +28,6 @@ pub struct Rate {
 impl Rate {
     pub const HEADER: &str =
         " seconds  host             device       kind   sent MB/s  received MB/s";
-}
-
-impl fmt::Display for Rate {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let (seconds, host, device, kind) = (self.seconds, &self.host, &self.device, self.kind);
-        let (sent, received) = (self.sent_mb_per_s, self.received_mb_per_s);
-        write!(
-            f,
-            "{seconds:8.1}  {host:16} {device:12} {kind:4} {sent:11.1} {received:14.1}"
-        )?;
-        f.write_str(if self.upper_bound { "  at most" } else { "" })
-    }
 }
 
 pub struct Watch {

@@ -4,13 +4,12 @@ use std::collections::BTreeSet;
 use std::path::PathBuf;
 
 use anyhow::bail;
+use colltune_libraries::catalogue::{Abilities, Catalogue, Fallback, Refusal};
 
-use colltune_decision_tables::Assumption;
 use colltune_decision_tables::table::Source;
-use colltune_decision_tables::{Bytes, Cell, Choice, Collective, Procs};
-use colltune_libraries::catalogue::{Catalogue, Fallback, Refusal};
+use colltune_decision_tables::{Assumption, Bytes, Cell, Choice, Collective, Procs};
 use colltune_libraries::{Identity, Target, TargetName};
-use colltune_models::fit::{self, FormatLimits, Limits, Unlimited};
+use colltune_models::fit::{self, Limits, Unlimited};
 use colltune_models::grid::Grid;
 use colltune_models::import::names;
 use colltune_models::timings;
@@ -38,10 +37,8 @@ pub fn target_for(paths: &[PathBuf], asked: TargetName) -> anyhow::Result<Target
         } else {
             path
         };
-        found = found.or(target(
-            &fit::source(&timings::read(&[file])?.rows)?,
-            Some(asked),
-        )?);
+        let source = fit::source(&timings::read(&[file])?.rows)?;
+        found = found.or(target(&source, Some(asked))?);
     }
     Ok(asked.target(found))
 }
@@ -120,22 +117,13 @@ impl TargetLimits {
 impl Limits for TargetLimits {
     fn admits(&self, collective: &Collective, choice: &Choice, procs: Procs) -> bool {
         // A message this large has elements enough, so only the process count can be refused.
-        let cell = Cell {
-            procs,
-            nodes: None,
-            bytes: Bytes(1 << 40),
-        };
+        let cell = Cell::new(procs, None, Bytes(1 << 40));
         self.refusal(collective, choice).is_none()
             && self.catalogue.fallback(collective, choice, cell, Bytes(1))
                 != Some(Fallback::Refused)
     }
 
-    fn format(&self, collective: &Collective) -> FormatLimits {
-        let abilities = self.catalogue.target().abilities(collective);
-        FormatLimits {
-            sizes: abilities.sizes,
-            layouts: abilities.layouts,
-            default_ranges: abilities.default_ranges,
-        }
+    fn format(&self, collective: &Collective) -> Abilities {
+        self.catalogue.target().abilities(collective)
     }
 }

@@ -8,8 +8,7 @@ mod unused;
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::PathBuf;
 
-use colltune_decision_tables::Assumption;
-use colltune_decision_tables::{Collective, Table};
+use colltune_decision_tables::{Assumption, Collective, Table};
 use colltune_models::fit::{self, FitOptions, Limits, Unlimited};
 use colltune_models::grid::Grid;
 use colltune_models::profile::Profile;
@@ -61,10 +60,8 @@ pub fn fit_rows(
     source.checked = checked.clone();
     let target = limits::target(&source, settings.target)?;
     let limits = target.map(|target| TargetLimits::new(target, source.clone()));
-    let options = settings.options(
-        limits.as_ref().map_or(&Unlimited, |l| l as &dyn Limits),
-        workload,
-    );
+    let allowed: &dyn Limits = limits.as_ref().map_or(&Unlimited, |it| it);
+    let options = settings.options(allowed, workload);
 
     let grids = Grid::all(rows);
     let fit = fit::fit_grids(&grids, source, &options)?;
@@ -80,14 +77,11 @@ pub fn fit_rows(
             summary.forgone.extend(gains);
         }
     }
-    summary
-        .warnings
-        .iter()
-        .for_each(|line| log::warn!("{line}"));
-    Ok(Fitting {
-        table: fit.table,
-        summary,
-    })
+    for line in &summary.warnings {
+        log::warn!("{line}");
+    }
+    let table = fit.table;
+    Ok(Fitting { table, summary })
 }
 
 /// What promises would have gained for one collective, if anything.
@@ -103,16 +97,10 @@ fn forgone(
     }
     let safe = table.trees().get(&grid.collective)?;
     let promising = limits.assuming(Assumption::ALL);
-    let limits_lifted = FitOptions {
-        limits: &promising,
-        ..options
-    };
-    let mut assuming = fit::tree_only(grid, &limits_lifted)?;
-    let chosen = assuming
-        .root
-        .choices_mut()
-        .into_iter()
-        .map(|choice| &*choice);
-    let assume = limits.promises_for(&grid.collective, chosen);
+    let mut lifted = options;
+    lifted.limits = &promising;
+    let mut assuming = fit::tree_only(grid, &lifted)?;
+    let chosen = assuming.root.choices_mut().into_iter();
+    let assume = limits.promises_for(&grid.collective, chosen.map(|it| &*it));
     MissedGain::between(grid, safe, &assuming, assume)
 }

@@ -1,14 +1,14 @@
 //! The settings that `fit` and `tune` share.
 
+use crate::cluster::serialize_as;
 use std::num::NonZeroUsize;
 use std::str::FromStr;
 
-use colltune_decision_tables::Assumption;
-use colltune_decision_tables::ParseError;
+use colltune_decision_tables::{Assumption, ParseError};
 use colltune_libraries::TargetName;
 use colltune_models::fit::{FitOptions, Limits, Model};
 use colltune_models::profile::Profile;
-use serde::{Serialize, Serializer};
+use serde::Serialize;
 
 /// How a table is fitted.
 #[derive(Clone, Debug, Default, Serialize)]
@@ -60,8 +60,4 @@ impl FromStr for Percent {
     }
 }
 
-impl Serialize for Percent {
-    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
-        serializer.collect_str(&format_args!("{}%", self.0))
-    }
-}
+serialize_as!(Percent, |it| format!("{}%", it.0));

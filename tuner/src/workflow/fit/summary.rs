@@ -9,6 +9,7 @@ use colltune_libraries::Target;
 use colltune_models::fit::{Fit, Fitted, SizeScore};
 use colltune_models::grid::Grid;
 use colltune_models::{score, stats};
+use itertools::Itertools;
 use serde::Serialize;
 
 use super::UnusedGain;
@@ -59,7 +60,8 @@ struct ExcludedChoice {
 }
 
 /// How much faster a table fitted under more promises is, on the same timings.
-#[derive(Serialize)]
+#[derive(Serialize, derive_more::Display)]
+#[display("`--assume {}` would gain {speed_up:.2}x on {collective}, and {best_speed_up:.2}x at {} processes and {}.", assume.iter().join(","), best_cell.procs, best_cell.bytes)]
 pub(super) struct MissedGain {
     collective: Collective,
     assume: BTreeSet<Assumption>,
@@ -100,34 +102,15 @@ impl MissedGain {
     }
 }
 
-impl Display for MissedGain {
-    fn fmt(&self, f: &mut Formatter<'_>) -> fmt::Result {
-        let promises: Vec<_> = self.assume.iter().map(|promise| promise.name()).collect();
-        write!(
-            f,
-            "`--assume {}` would gain {:.2}x on {}, and {:.2}x at {} processes and {}.",
-            promises.join(","),
-            self.speed_up,
-            self.collective,
-            self.best_speed_up,
-            self.best_cell.procs,
-            self.best_cell.bytes
-        )
-    }
-}
-
 impl FitSummary {
     pub(super) fn new(fit: &Fit, target: Option<Target>) -> Self {
         let source = fit.table.source();
+        let described = |one| FittedCollective::new(one, &fit.table);
         Self {
             target,
             assume: source.assume.clone(),
             caveats: source.caveats.clone(),
-            collectives: fit
-                .collectives
-                .iter()
-                .map(|one| FittedCollective::new(one, &fit.table))
-                .collect(),
+            collectives: fit.collectives.iter().map(described).collect(),
             forgone: Vec::new(),
             unused_gains: Vec::new(),
             warnings: fit.warnings.iter().map(ToString::to_string).collect(),
@@ -159,8 +142,7 @@ impl FitSummary {
 
     /// What `--assume` would have gained by the fitted timings, a line for each collective.
     pub fn assume_hint(&self) -> Option<String> {
-        let lines: Vec<_> = self.forgone.iter().map(ToString::to_string).collect();
-        (!lines.is_empty()).then(|| lines.join("\n"))
+        (!self.forgone.is_empty()).then(|| self.forgone.iter().join("\n"))
     }
 }
 
@@ -241,28 +223,16 @@ impl FittedCollective {
 
 impl Display for FittedCollective {
     fn fmt(&self, f: &mut Formatter<'_>) -> fmt::Result {
-        let Fitted {
-            collective,
-            cells,
-            noise,
-            ..
-        } = &self.fitted;
-        let plural = if *cells == 1 { "" } else { "s" };
-        write!(
-            f,
-            "{collective}: {cells} cell{plural}, noise {:.1}%",
-            100.0 * noise
-        )?;
+        let (name, cells) = (&self.fitted.collective, self.fitted.cells);
+        let (plural, noise) = (only_if(cells != 1, "s"), 100.0 * self.fitted.noise);
+        write!(f, "{name}: {cells} cell{plural}, noise {noise:.1}%")?;
         match self.fitted.held_out {
             Some(held_out) => writeln!(f, ", validated on held-out {held_out}")?,
             None => writeln!(f, ", too few to validate")?,
         }
         self.write_models(f)?;
         if self.fitted.coarsened {
-            writeln!(
-                f,
-                "  The grid was coarsened, since it is too large for an exact fit."
-            )?;
+            f.write_str("  The grid was coarsened, since it is too large for an exact fit.\n")?;
         }
         if self.fitted.oversubscribed > 0 {
             let count = self.fitted.oversubscribed;

@@ -5,10 +5,10 @@ use std::fmt;
 use colltune_decision_tables::{Cell, Choice, Collective, Table};
 use colltune_models::grid::Grid;
 use colltune_models::noise::Noise;
-use colltune_models::run::Layout;
 use serde::Serialize;
 
 use super::limits::{self, TargetLimits};
+use crate::workflow::text::size_on_layout;
 
 /// A smaller gain is not named.
 const LARGE: f64 = 1.25;
@@ -52,12 +52,8 @@ impl<'a> Decisions<'a> {
 
     /// Why no rule may pick `choice`.
     pub fn bar(&self, collective: &Collective, choice: &Choice) -> Option<String> {
-        Some(
-            self.limits
-                .as_ref()?
-                .refusal(collective, choice)?
-                .to_string(),
-        )
+        let refusal = self.limits.as_ref()?.refusal(collective, choice)?;
+        Some(refusal.to_string())
     }
 
     /// Why the candidate with this index, which beat the table's choice in `cell`, is not picked there.
@@ -140,21 +136,10 @@ impl<'a> Decisions<'a> {
 
 impl fmt::Display for UnusedGain {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let Self {
-            collective,
-            cell,
-            choice,
-            speed_up,
-            reason,
-            cells,
-        } = self;
-        write!(
-            f,
-            "{speed_up:.2}x by {choice} for {collective} of {} on {}, as {reason}.",
-            cell.bytes,
-            Layout::of(*cell)
-        )?;
-        match cells - 1 {
+        let (speed_up, choice, reason) = (self.speed_up, &self.choice, &self.reason);
+        let call = format!("{} of {}", self.collective, size_on_layout(self.cell));
+        write!(f, "{speed_up:.2}x by {choice} for {call}, as {reason}.")?;
+        match self.cells - 1 {
             0 => Ok(()),
             more => write!(
                 f,

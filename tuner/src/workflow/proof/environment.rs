@@ -23,11 +23,8 @@ pub fn unreadable(cluster: &Cluster, layout: Layout, release: &Path) -> Result<V
         ..CheckEnvironment::default()
     };
     let remedy = "put ship/ where every node reads it at the same path";
-    faults(
-        &mut Job::start(cluster, layout, &Environment::new())?,
-        &check,
-        remedy,
-    )
+    let mut job = Job::start(cluster, layout, &Environment::new())?;
+    faults(&mut job, &check, remedy)
 }
 
 /// A fault for each reason for which the guard leaves some of the job's ranks untuned.
@@ -47,11 +44,8 @@ pub fn missing(job: &mut Job, variables: &Environment) -> Result<Vec<String>> {
         variables: variables.clone(),
         ..CheckEnvironment::default()
     };
-    faults(
-        job,
-        &check,
-        "let the launcher pass on the environment unchanged",
-    )
+    let remedy = "let the launcher pass on the environment unchanged";
+    faults(job, &check, remedy)
 }
 
 fn faults(job: &mut Job, check: &CheckEnvironment, remedy: &str) -> Result<Vec<String>> {

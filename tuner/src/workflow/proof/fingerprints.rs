@@ -4,38 +4,28 @@ use std::collections::BTreeMap;
 
 use anyhow::Result;
 use colltune_decision_tables::Collective::{Allreduce, Reduce, ReduceScatter, ReduceScatterBlock};
-use colltune_libraries::ship::Shipment;
 
+use super::Subject;
 use super::{Proof, environment};
-use crate::cluster::{Cluster, Job};
-use crate::protocol::{Environment, Layout, Observation, ObserveCall, Switch};
-use crate::workflow::shipped_rules::{Rule, Shipped};
-use colltune_libraries::Installation;
+use crate::cluster::Job;
+use crate::protocol::{Environment, Observation};
+use crate::workflow::shipped_rules::Rule;
 use colltune_libraries::proof::Sign;
 
-pub fn prove(
-    cluster: &Cluster,
-    layout: Layout,
-    library: &Installation,
-    shipped: &Shipped,
-    mut rules: Vec<Rule>,
-    release: &Shipment,
-) -> Result<Proof> {
+pub(super) fn prove(subject: &Subject, mut rules: Vec<Rule>) -> Result<Proof> {
+    let (library, layout, release) = (subject.library, subject.layout, subject.release);
     // A value that the site has pinned stays, in place of the table's.
     let (tuning, site) = (release.tuning()?, library.site_tuning());
     let is_pinned = |rule: &Rule| site.iter().any(|pin| pin.pins(&rule.collective));
     rules.retain(|rule| rule.procs == layout.procs && rule.is_in(&tuning) && !is_pinned(rule));
-    let mut job = Job::start(cluster, layout, shipped.environment)?;
+    let mut job = subject.start(Environment::new())?;
     let mut faults = match rules.is_empty() {
         true => Vec::new(),
         false => environment::untuned(&mut job)?,
     };
     let malformed = |line| format!("{library} ignores a shipped value as malformed: {line}");
-    faults.extend(
-        job.log()
-            .filter(|line| library.library().is_complaint(line))
-            .map(malformed),
-    );
+    let complaints = job.log().filter(|it| library.library().is_complaint(it));
+    faults.extend(complaints.map(malformed));
     if !faults.is_empty() {
         return Ok(Proof::refuted(faults));
     }
@@ -51,13 +41,7 @@ pub fn prove(
     }
     for (preset, group) in by_preset {
         // One collective may call another, so the other shipped values stay.
-        let environment = shipped
-            .environment
-            .clone()
-            .into_iter()
-            .chain(preset)
-            .collect();
-        let mut job = Job::start(cluster, layout, &environment)?;
+        let mut job = subject.start(preset)?;
         let forced = fingerprints(&mut job, group.iter().map(|(rule, _)| *rule))?;
         let differing = group
             .iter()
@@ -81,12 +65,6 @@ fn fingerprints<'a>(
     job: &mut Job,
     rules: impl Iterator<Item = &'a Rule>,
 ) -> Result<Vec<Vec<Observation>>> {
-    let probe = |rule: &Rule| ObserveCall {
-        members: (0..rule.procs.0).collect(),
-        switch: Switch::Untouched,
-        collective: rule.collective.clone(),
-        bytes: rule.bytes,
-        sign: Sign::Operands,
-    };
+    let probe = |rule: &Rule| rule.call((0..rule.procs.0).collect(), Sign::Operands);
     rules.map(|rule| job.ask(&probe(rule))).collect()
 }

@@ -2,7 +2,7 @@
 
 use anyhow::Result;
 use colltune_decision_tables::{Bytes, Choice, Collective};
-use colltune_libraries::proof::{ForcedCall, ForcingCheck};
+use colltune_libraries::proof::ForcingCheck;
 
 use crate::cluster::{Cluster, Job, Stop};
 use crate::protocol::{Environment, Forcing, Layout, ObserveCall, Switch};
@@ -30,59 +30,47 @@ pub fn forcing_works(
             )).into()),
         };
     }
-    let calls = match library
-        .library()
-        .forcing_check(library, collectives, layout.procs.0)
-    {
+    let kind = library.library();
+    let calls = match kind.forcing_check(library, collectives, layout.procs.0) {
         ForcingCheck::Calls(calls) => calls,
         ForcingCheck::Complaint(settings) => {
             *job = None;
             let mut job = Job::start(cluster, layout, &settings)?;
             let faults = super::environment::missing(&mut job, &settings)?;
-            let complained = job.log().any(|line| library.library().is_complaint(line));
+            let complained = job.log().any(|line| kind.is_complaint(line));
             let ignored = settings.keys().next().filter(|_| !complained);
+            let ignored = ignored.map(|name| format!("the library ignores {name}"));
             let cause = faults
-                .into_iter()
-                .next()
-                .or(ignored.map(|name| format!("the library ignores {name}")));
-            return match cause
-                .as_deref()
-                .and_then(|it| it.lines().next())
-                .zip(collectives.first())
-            {
+                .iter()
+                .chain(&ignored)
+                .flat_map(|it| it.lines())
+                .next();
+            return match cause.zip(collectives.first()) {
                 Some((cause, first)) => Err(no_effect(first, cause)),
                 None => Ok(()),
             };
         }
     };
-    for ForcedCall {
-        collective,
-        choice,
-        bytes,
-        sign,
-        operands,
-    } in calls
-    {
+    for call in calls {
+        let (collective, choice) = (call.collective, call.choice);
         let forcing = Forcing::from(library.forcing(&collective, &choice, layout.spans_nodes())?);
         if let Some(flag) = library.overridden(&forcing.environment).first() {
-            return Err(no_effect(
-                &collective,
-                &format!("{flag} outranks the value that forcing needs"),
-            ));
+            let cause = format!("{flag} outranks the value that forcing needs");
+            return Err(no_effect(&collective, &cause));
         }
         let request = ObserveCall {
             members: (0..layout.procs.0).collect(),
             switch: forcing.switch,
             collective: collective.clone(),
-            bytes,
-            sign,
+            bytes: call.bytes,
+            sign: call.sign,
         };
         job.take_if(|_| forcing.environment != *environment);
         let seen = match job {
             Some(job) => job.ask(&request)?,
             None => Job::start(cluster, layout, &forcing.environment)?.ask(&request)?,
         };
-        if seen[0].operands != operands || !seen.iter().all(|rank| rank.marked) {
+        if seen[0].operands != call.operands || !seen.iter().all(|rank| rank.marked) {
             let cause = format!(
                 "{library} was told to run {choice}, and ran something else. Likely the launcher drops or resets \
                  the ranks' environment, or the nodes have settings that this machine lacks"

@@ -12,7 +12,7 @@ use anyhow::Result;
 use serde::Serialize;
 
 use crate::cluster::{Cluster, Job, LaunchLost};
-use crate::protocol::Layout;
+use crate::protocol::{Environment, Layout, ObserveCall};
 use crate::workflow::shipped_rules::{Rule, Shipped};
 use colltune_decision_tables::{Cell, Choice, Collective};
 use colltune_libraries::Installation;
@@ -32,10 +32,8 @@ pub struct Proof {
 
 impl Proof {
     fn refuted(faults: Vec<String>) -> Self {
-        Self {
-            faults,
-            evidence: String::new(),
-        }
+        let evidence = String::new();
+        Self { faults, evidence }
     }
 }
 
@@ -66,25 +64,51 @@ pub fn obeyed(
     if faults.is_empty() && preflight.asks_ranks {
         faults = environment::unreadable(cluster, layout, &release.folder)?;
     }
-    match library.library().proof_method(library) {
-        _ if !faults.is_empty() => Ok(Proof::refuted(faults)),
-        _ if library.is_via_preload() => {
-            let proof = Job::start(cluster, layout, shipped.environment)
-                .and_then(|mut job| preload::prove(&mut job, calls));
-            proof.or_else(|error| {
-                Ok(Proof::refuted(vec![format!(
-                    "{library} cannot run under the table: {}",
-                    error.downcast::<LaunchLost>()?
-                )]))
-            })
-        }
-        ProofMethod::Fingerprints => {
-            fingerprints::prove(cluster, layout, library, shipped, rules, release)
-        }
-        ProofMethod::Canary { sign } => {
-            canary::prove(cluster, layout, library, shipped, rules, sign, release)
-        }
+    if !faults.is_empty() {
+        return Ok(Proof::refuted(faults));
     }
+    let subject = Subject {
+        cluster,
+        layout,
+        library,
+        shipped,
+        release,
+    };
+    let proof = match library.library().proof_method(library) {
+        _ if library.is_via_preload() => preload::prove(&subject, calls),
+        ProofMethod::Canary { sign } => canary::prove(&subject, rules, sign),
+        ProofMethod::Fingerprints => return fingerprints::prove(&subject, rules),
+    };
+    proof.or_else(|error| {
+        let lost = error.downcast::<LaunchLost>()?;
+        let fault = format!("{library} cannot run under the table: {lost}");
+        Ok(Proof::refuted(vec![fault]))
+    })
+}
+
+/// The release that is to be proven, and where.
+struct Subject<'a> {
+    cluster: &'a Cluster,
+    layout: Layout,
+    library: &'a Installation,
+    shipped: &'a Shipped<'a>,
+    release: &'a Shipment,
+}
+
+impl Subject<'_> {
+    /// Starts a job under the release, with `more` in its environment.
+    fn start(&self, mut more: Environment) -> Result<Job> {
+        let mut environment = self.shipped.environment.clone();
+        environment.append(&mut more);
+        Job::start(self.cluster, self.layout, &environment)
+    }
+}
+
+/// The ranks that do not give the call's sign.
+fn unmarked(job: &mut Job, call: &ObserveCall) -> Result<Vec<usize>> {
+    let seen = call.members.iter().zip(job.ask(call)?);
+    let missed = seen.filter(|(_, seen)| !seen.marked);
+    Ok(missed.map(|(&rank, _)| rank as usize).collect())
 }
 
 /// The settings that keep calls from reaching the rules. A canary alone could miss a component
@@ -105,21 +129,13 @@ fn obstacles(
     if let Some(decision) = decision.filter(|decision| !decision.starts_with(TUNED)) {
         return vec![format!("the table is ignored: {decision}")];
     }
-    let pins = library.site_tuning();
-    for collective in rules
-        .iter()
-        .map(|rule| &rule.collective)
-        .collect::<BTreeSet<_>>()
-    {
+    let (pins, source) = (library.site_tuning(), shipped.table.source());
+    for collective in BTreeSet::from_iter(rules.iter().map(|rule| &rule.collective)) {
         if let Err(cause) = library.algorithms(collective) {
             return vec![format!("the table is outranked: {cause}")];
         }
         let mut outranking = library.outranking(collective, layout.spans_nodes());
-        outranking.retain(|it| {
-            !library
-                .target()
-                .hands_over(shipped.table.source(), collective, it)
-        });
+        outranking.retain(|it| !library.target().hands_over(source, collective, it));
         faults.extend(outranking.iter().map(|component| {
             format!(
                 "the rules for {collective} are outranked by the component `{component}`\n  \

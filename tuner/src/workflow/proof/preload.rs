@@ -6,6 +6,7 @@ use colltune_decision_tables::{Cell, Choice, Collective};
 use colltune_libraries::proof::Sign;
 
 use super::{Proof, environment};
+use super::{Subject, unmarked};
 use crate::cluster::Job;
 use crate::protocol::{Layout, ObserveCall, Switch};
 
@@ -17,23 +18,19 @@ pub(super) fn disobeying(
     choice: &Choice,
     switch: Switch,
 ) -> Result<Vec<usize>> {
-    let members = job.members(Layout::of(cell))?;
-    let seen = job.ask(&ObserveCall {
-        members: members.clone(),
+    let call = ObserveCall {
+        members: job.members(Layout::of(cell))?,
         switch,
         collective: collective.clone(),
         bytes: cell.bytes,
         sign: Sign::Names(Algorithm::resolve(collective, choice)?.choice().to_string()),
-    })?;
-    let ranks = members
-        .into_iter()
-        .zip(seen)
-        .filter(|(_, seen)| !seen.marked);
-    Ok(ranks.map(|(rank, _)| rank as usize).collect())
+    };
+    unmarked(job, &call)
 }
 
 /// Makes each of `calls` in a job under the table.
-pub fn prove(job: &mut Job, calls: &[(&Collective, Cell, &Choice)]) -> Result<Proof> {
+pub(super) fn prove(subject: &Subject, calls: &[(&Collective, Cell, &Choice)]) -> Result<Proof> {
+    let job = &mut subject.start(Default::default())?;
     let faults = environment::untuned(job)?;
     if !faults.is_empty() {
         return Ok(Proof::refuted(faults));

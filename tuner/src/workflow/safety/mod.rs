@@ -14,9 +14,9 @@ use colltune_libraries::catalogue::Needs;
 use colltune_models::run::Verification;
 
 use self::matrix::Matrix;
-use self::trial::{Batch, Relauncher};
+use self::trial::Relauncher;
 use crate::cluster::Cluster;
-use crate::protocol::safety::{CallKind, Case};
+use crate::protocol::safety::{CallKind, Case, Trial};
 use crate::protocol::{Environment, Layout, spread};
 use crate::workflow::progress::TaskProgress;
 use crate::workflow::shipped_rules::{Shipped, communicator_sizes};
@@ -70,7 +70,7 @@ pub struct MatrixRunner<'a> {
 }
 
 /// Cases, each with its entry in [`PassedCases`].
-type KeyedBatch = (Batch, Vec<u64>);
+type KeyedTrial = (Trial, Vec<u64>);
 
 impl MatrixRunner<'_> {
     /// Runs the cases on `layout`, and on smaller communicators of its ranks. Those that one node
@@ -86,7 +86,8 @@ impl MatrixRunner<'_> {
             .procs
             .0
             .min(slots.unwrap_or_default().max(RANKS_ON_A_NODE));
-        let stands_in = procs == layout.procs.0 || !self.library.library().is_fixed_at_launch();
+        let stands_in =
+            procs == layout.procs.0 || !self.library.library().description().is_fixed_at_launch;
         if layout.spans_nodes() && self.cluster.places_ranks() && stands_in {
             self.check_on(Layout::new(procs, 1), Duration::ZERO, passed, found)?;
             return self.check_on(layout, self.limits.repeating, passed, found);
@@ -106,7 +107,7 @@ impl MatrixRunner<'_> {
             untuned: Relauncher::new(self.cluster, layout, Environment::default()),
             library_faults: BTreeMap::new(),
         };
-        let (mut new, mut old): (Vec<KeyedBatch>, Vec<KeyedBatch>) = Default::default();
+        let (mut new, mut old): (Vec<KeyedTrial>, Vec<KeyedTrial>) = Default::default();
         for (batch, keys) in self.batches(layout) {
             found
                 .cases
@@ -169,7 +170,7 @@ impl MatrixRunner<'_> {
     }
 
     /// The cases for each tuned collective and its callers, at each size of communicator.
-    fn batches(&self, layout: Layout) -> Vec<KeyedBatch> {
+    fn batches(&self, layout: Layout) -> Vec<KeyedTrial> {
         let table = self.shipped.table;
         let rules = self.shipped.rules(&self.library.catalogue, layout);
         let mut sizes = communicator_sizes(layout);
@@ -215,7 +216,7 @@ impl MatrixRunner<'_> {
                 let batch = |members, cases: Vec<Case>| {
                     let keys = cases.iter().map(key).collect();
                     (
-                        Batch {
+                        Trial {
                             collective: collective.clone(),
                             members,
                             cases,
@@ -244,7 +245,7 @@ impl MatrixRunner<'_> {
         let nodes = Nodes(procs.0.min(layout.nodes.0));
         let own = (self.picks)(collective, Layout { procs, nodes }.cell(bytes));
         // A choice for the whole job may also govern its smaller communicators.
-        match own.is_default() && self.library.library().is_fixed_at_launch() {
+        match own.is_default() && self.library.library().description().is_fixed_at_launch {
             true => (self.picks)(collective, layout.cell(bytes)),
             false => own,
         }
@@ -273,7 +274,7 @@ struct Audit<'a> {
 
 impl Audit<'_> {
     /// Runs a batch up to the first case that only fails under the table, and describes that.
-    fn first_fault(&mut self, batch: &Batch) -> Result<Option<String>> {
+    fn first_fault(&mut self, batch: &Trial) -> Result<Option<String>> {
         let mut left = &batch.cases[..];
         while !left.is_empty() {
             let request = batch.with(left);
@@ -293,7 +294,7 @@ impl Audit<'_> {
     }
 
     /// Whether what has just gone wrong under the table also does without it.
-    fn fails_untuned(&mut self, request: &Batch, index: usize) -> Result<bool> {
+    fn fails_untuned(&mut self, request: &Trial, index: usize) -> Result<bool> {
         // MPICH changes its ways after five calls on a communicator.
         let plain = Case {
             kind: CallKind::all(&request.collective, &BTreeSet::new())[0],
@@ -303,7 +304,7 @@ impl Audit<'_> {
         let alone = request.with(&[vec![plain; index.min(5)], vec![request.cases[index]]].concat());
         // Only one job runs at a time, and each control gets fresh ranks.
         let history = self.tuned.end();
-        let run = |ranks: &mut Relauncher, batches: &[Batch]| {
+        let run = |ranks: &mut Relauncher, batches: &[Trial]| {
             let mut outcomes = batches.iter().map(|batch| ranks.first_failure(batch));
             let failure = outcomes.find_map(Result::transpose).transpose();
             ranks.end();

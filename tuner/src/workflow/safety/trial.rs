@@ -3,7 +3,6 @@
 use std::time::Duration;
 
 use anyhow::Result;
-use colltune_decision_tables::Collective;
 
 use crate::cluster::{Cluster, Job, LaunchLost};
 use crate::protocol::safety::{Case, Trial};
@@ -19,24 +18,6 @@ pub enum Symptom {
     Hung,
 }
 
-/// Cases of one collective, and the ranks that make their communicator.
-#[derive(Clone)]
-pub struct Batch {
-    pub collective: Collective,
-    pub members: Vec<u32>,
-    pub cases: Vec<Case>,
-}
-
-impl Batch {
-    pub fn with(&self, cases: &[Case]) -> Self {
-        Self {
-            collective: self.collective.clone(),
-            members: self.members.clone(),
-            cases: cases.to_vec(),
-        }
-    }
-}
-
 /// A launch in one environment, started when first needed and again after each loss.
 pub struct Relauncher<'a> {
     cluster: &'a Cluster,
@@ -44,7 +25,7 @@ pub struct Relauncher<'a> {
     environment: Environment,
     job: Option<Job>,
     /// What the latest launch has run, up to and with its last case.
-    history: Vec<Batch>,
+    history: Vec<Trial>,
 }
 
 impl<'a> Relauncher<'a> {
@@ -59,13 +40,13 @@ impl<'a> Relauncher<'a> {
     }
 
     /// Ends the launch, and returns what it has run.
-    pub fn end(&mut self) -> Vec<Batch> {
+    pub fn end(&mut self) -> Vec<Trial> {
         self.job = None;
         std::mem::take(&mut self.history)
     }
 
     /// The index of the first case that fails.
-    pub fn first_failure(&mut self, batch: &Batch) -> Result<Option<(usize, Symptom)>> {
+    pub fn first_failure(&mut self, batch: &Trial) -> Result<Option<(usize, Symptom)>> {
         let mut job = match self.job.take() {
             Some(job) => job,
             None => {
@@ -78,12 +59,7 @@ impl<'a> Relauncher<'a> {
         let most = batch.cases.iter().map(bytes).max().unwrap_or(0);
         let silence = self.cluster.timeout / 2
             + Duration::from_micros(most * batch.members.len() as u64 / 50);
-        let trial = Trial {
-            members: batch.members.clone(),
-            collective: batch.collective.clone(),
-            cases: batch.cases.clone(),
-        };
-        let failure = match job.ask_within(&trial, silence) {
+        let failure = match job.ask_within(batch, silence) {
             Ok(wrong) => {
                 self.job = Some(job);
                 wrong.first().map(|&index| (index, Symptom::Wrong))
@@ -91,23 +67,16 @@ impl<'a> Relauncher<'a> {
             Err(error) => {
                 let lost = error.downcast::<LaunchLost>()?;
                 // Starting a launch on a dead node can take minutes to fail.
-                if let Some(dead) = lost
+                let index = lost.step.and_then(|step| step.parse().ok()).unwrap_or(0);
+                match lost
                     .hung
                     .then(|| self.cluster.dead_hosts(self.layout))
                     .transpose()?
-                    && !dead.0.is_empty()
                 {
-                    return Err(dead.into());
+                    Some(dead) if !dead.0.is_empty() => return Err(dead.into()),
+                    Some(_) => Some((index, Symptom::Hung)),
+                    None => Some((index, Symptom::Crashed)),
                 }
-                let index = lost.step.and_then(|step| step.parse().ok()).unwrap_or(0);
-                Some((
-                    index,
-                    if lost.hung {
-                        Symptom::Hung
-                    } else {
-                        Symptom::Crashed
-                    },
-                ))
             }
         };
         let ran = failure.map_or(batch.cases.len(), |(index, _)| index + 1);

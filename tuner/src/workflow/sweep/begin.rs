@@ -73,14 +73,8 @@ pub fn begin(purpose: Purpose, options: &RunOptions, given: RunSettings) -> Resu
     let workload = options.read_workload(&folder)?;
     if let Some(profile) = &workload {
         settings.take_cells_from(profile)?;
-        record.layouts = settings
-            .grid
-            .cells
-            .iter()
-            .map(|(_, cell)| Layout::of(*cell))
-            .sorted()
-            .dedup()
-            .collect();
+        let layouts = settings.grid.cells.iter().map(|it| Layout::of(it.1));
+        record.layouts = layouts.sorted().dedup().collect();
     }
     let planned =
         (options.submit.as_ref()).map(|batch| plan_batch(batch, &settings.grid, &record.layouts));
@@ -89,13 +83,8 @@ pub fn begin(purpose: Purpose, options: &RunOptions, given: RunSettings) -> Resu
     let rerun = || options.batch_arguments(purpose, &folder);
     if options.dry_run {
         let script = batch.map(|batch| batch.script_to_show(&folder.0, &rerun()?));
-        let dry_run = DryRun::new(
-            purpose,
-            &settings,
-            &timing_source,
-            &plan.asks,
-            script.transpose()?,
-        )?;
+        let script = script.transpose()?;
+        let dry_run = DryRun::new(purpose, &settings, &timing_source, &plan.asks, script)?;
         return Ok(Started::Ended(EarlyEnd::Planned(Box::new(dry_run))));
     }
     folder.create()?;
@@ -305,11 +294,8 @@ fn open(
     };
     let plan = SweepPlan::new(grid, &cluster.runtime, &layouts)?;
     let mut live = LiveSweep::new(cluster, layouts, &plan.asks, settings.seed());
-    live.prices = Prices::given(
-        grid.latency,
-        grid.rate,
-        live.layouts.iter().any(|it| it.spans_nodes()),
-    );
+    let spans_nodes = live.layouts.iter().any(|it| it.spans_nodes());
+    live.prices = Prices::given(grid.latency, grid.rate, spans_nodes);
     Ok((TimingSource::Live(Box::new(live)), plan))
 }
 

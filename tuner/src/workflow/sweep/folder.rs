@@ -60,12 +60,8 @@ impl RunFolder {
 
     pub fn has_timings(&self) -> bool {
         let length = fs::metadata(self.timings()).map_or(0, |file| file.len());
-        ![
-            0,
-            timings::HEADER.len(),
-            timings::HEADER_WITH_CONDITIONS.len(),
-        ]
-        .contains(&(length as usize))
+        let empty = ["", timings::HEADER, timings::HEADER_WITH_CONDITIONS];
+        empty.iter().all(|header| header.len() as u64 != length)
     }
 
     /// Other users' jobs must reach `ship/`, whatever the umask.

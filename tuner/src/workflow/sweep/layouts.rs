@@ -32,18 +32,11 @@ impl Capacity {
     }
 
     pub fn of(pool: &Pool) -> Self {
-        let (usual, slots) = (
-            pool.default_layouts(),
-            pool.hosts().iter().map(|it| it.slots),
-        );
+        let slots = pool.hosts().iter().map(|it| it.slots);
         Self {
             nodes: pool.hosts().len() as u32,
             cores_per_node: slots.min().unwrap_or(1).max(1),
-            usual: Vec::from_iter(
-                usual
-                    .into_iter()
-                    .map(|(procs, nodes)| Layout { procs, nodes }),
-            ),
+            usual: pool.default_layouts(),
         }
     }
 }
@@ -60,13 +53,9 @@ impl GridSettings {
         let layouts = match [&self.procs, &self.nodes, &self.ranks_per_node].map(counts) {
             [None, None, None] => capacity.usual.clone(),
             [Some(procs), None, None] => {
-                let packed = |procs: u32| {
-                    Layout::new(
-                        procs,
-                        procs.div_ceil(capacity.cores_per_node).min(capacity.nodes),
-                    )
-                };
-                procs.into_iter().map(packed).collect()
+                let packed = |procs: u32, each| procs.div_ceil(each).min(capacity.nodes);
+                let layout = |procs, each| Layout::new(procs, packed(procs, each));
+                cross(&procs, &[capacity.cores_per_node], layout)
             }
             [None, Some(nodes), None] => cross(&nodes, &[1, capacity.cores_per_node], filled),
             [None, None, Some(each)] => {

@@ -4,9 +4,9 @@ use std::str::FromStr;
 use std::time::Duration;
 
 use colltune_decision_tables::Bytes;
-use serde::{Serialize, Serializer};
+use serde::Serialize;
 
-use crate::cluster::TimeSpan;
+use crate::cluster::{TimeSpan, serialize_as};
 
 /// Rising numbers, written `8,100,4K`, or `8:1M` for a range that doubles.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -51,11 +51,7 @@ impl FromStr for NumberList {
     }
 }
 
-impl Serialize for NumberList {
-    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
-        serializer.serialize_str(&self.text)
-    }
-}
+serialize_as!(NumberList, |it| it.text.clone());
 
 /// A list of process or node counts.
 #[derive(Clone, Debug, Serialize)]
@@ -109,18 +105,15 @@ impl FromStr for SweepBudget {
     type Err = &'static str;
 
     fn from_str(text: &str) -> Result<Self, Self::Err> {
-        let budget = match text.trim().strip_suffix('%') {
-            Some(percent) => percent
-                .trim()
+        let up_to = |most, text: &str| {
+            text.trim()
                 .parse()
                 .ok()
-                .filter(|share| *share > 0.0 && *share <= 100.0)
-                .map(Self::Percent),
-            None if text
-                .trim()
-                .parse()
-                .is_ok_and(|it: f64| it > 0.0 && it <= 1.0) =>
-            {
+                .filter(|&it| it > 0.0 && it <= most)
+        };
+        let budget = match text.trim().strip_suffix('%') {
+            Some(percent) => up_to(100.0, percent).map(Self::Percent),
+            None if up_to(1.0, text).is_some() => {
                 return Err("this could be a share or a time; give it a unit, as in 25% or 10m");
             }
             None => text.parse().ok().map(Self::Time),
@@ -131,14 +124,10 @@ impl FromStr for SweepBudget {
     }
 }
 
-impl Serialize for SweepBudget {
-    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
-        match self {
-            Self::Time(time) => time.serialize(serializer),
-            Self::Percent(percent) => serializer.collect_str(&format_args!("{percent}%")),
-        }
-    }
-}
+serialize_as!(SweepBudget, |budget| match budget {
+    Self::Time(time) => humantime::format_duration(time.0).to_string(),
+    Self::Percent(percent) => format!("{percent}%"),
+});
 
 #[cfg(test)]
 mod tests {

@@ -186,27 +186,21 @@ impl LiveSweep {
                 return Ok(None);
             }
             let launched = self.cluster.launch_layout(layout, &self.layouts);
-            match &self.launch {
-                Some(launch)
-                    if (launch.layout, &launch.environment) == (launched, &item.environment) =>
-                {
-                    break &launch.job;
-                }
-                _ => self.launch = None,
+            self.launch
+                .take_if(|it| (it.layout, &it.environment) != (launched, &item.environment));
+            if let Some(launch) = &self.launch {
+                break &launch.job;
             }
             self.launches += 1;
             let mut job = self.cluster.try_start(launched, &item.environment)?;
             if job.is_some() && self.forcing_unproven {
                 let launch = (&mut job, &item.environment);
-                match proof::forcing_works(&self.cluster, launched, &self.forced, launch) {
-                    Err(error)
-                        if error.is::<LaunchLost>()
-                            && self.cluster.drop_dead_hosts(launched)? =>
-                    {
-                        continue;
-                    }
-                    proved => proved?,
+                let proved = proof::forcing_works(&self.cluster, launched, &self.forced, launch);
+                let is_lost = proved.as_ref().is_err_and(|it| it.is::<LaunchLost>());
+                if is_lost && self.cluster.drop_dead_hosts(launched)? {
+                    continue;
                 }
+                proved?;
                 self.forcing_unproven = false;
             }
             self.launch = job.map(|job| ActiveLaunch {
@@ -233,15 +227,9 @@ impl LiveSweep {
         }
         let candidate = |&index: &usize| Candidate {
             switch: item.switches[index].clone(),
-            role: match &item.ask.choices[index] {
-                choice if choice.is_default() => RaceRole::Baseline,
-                choice
-                    if self
-                        .barred
-                        .contains(&(item.ask.collective.clone(), choice.clone())) =>
-                {
-                    RaceRole::Barred
-                }
+            role: match (item.ask.collective.clone(), item.ask.choices[index].clone()) {
+                (_, choice) if choice.is_default() => RaceRole::Baseline,
+                candidate if self.barred.contains(&candidate) => RaceRole::Barred,
                 _ => RaceRole::Rival,
             },
         };

@@ -188,10 +188,8 @@ impl SweepRun {
         let (TimingSource::Live(live), Purpose::Tune) = (&self.timing_source, self.purpose) else {
             return Some(end);
         };
-        let (all, rest) = (
-            end - self.began,
-            live.prices.after_sweep(&self.plan.asks).total(),
-        );
+        let all = end - self.began;
+        let rest = live.prices.after_sweep(&self.plan.asks).total();
         Some(end - rest.clamp(all.mul_f64(LEAST_KEPT_BACK), all.mul_f64(MOST_KEPT_BACK)))
     }
 
@@ -199,10 +197,8 @@ impl SweepRun {
     fn pass(&mut self, number: usize, mut batch: &[CellRequest]) -> Result<bool> {
         let usual = Prices::default();
         let work = |ask: &CellRequest| usual.request(ask).as_micros() as u64;
-        let mut progress = TaskProgress::new(
-            format!("Sweep, pass {number}"),
-            batch.iter().map(work).sum(),
-        );
+        let title = format!("Sweep, pass {number}");
+        let mut progress = TaskProgress::new(title, batch.iter().map(work).sum());
         let part = batch.len().div_ceil(PARTS);
         while !batch.is_empty() {
             let (end, is_in_job) = (self.sweep_end(), self.job_end().is_some());
@@ -222,11 +218,8 @@ impl SweepRun {
                     let is_ample = end.is_none_or(|end| {
                         Instant::now() + rest * if is_priced { 2 } else { 100 } < end
                     });
-                    let (now, later) = batch.split_at(if is_ample {
-                        batch.len()
-                    } else {
-                        part.min(batch.len())
-                    });
+                    let length = if is_ample { usize::MAX } else { part };
+                    let (now, later) = batch.split_at(length.min(batch.len()));
                     for item in live.work_items(now)? {
                         live.cluster.pool.check_time_limit()?;
                         if !fits(&self.journal, live.prices.request(&item.ask))? {
@@ -255,14 +248,8 @@ impl SweepRun {
             batch = &batch[1..];
         }
         // Times differ between launches, so repeats belong in a new one. A share cannot afford that.
-        if let TimingSource::Live(live) = &mut self.timing_source
-            && self
-                .settings
-                .grid
-                .budget
-                .and_then(SweepBudget::share)
-                .is_none()
-        {
+        let share = self.settings.grid.budget.and_then(SweepBudget::share);
+        if let (TimingSource::Live(live), None) = (&mut self.timing_source, share) {
             live.end_launch();
         }
         Ok(true)

@@ -31,12 +31,7 @@ pub struct SweepPlan {
 
 impl SweepPlan {
     pub fn new(grid: &GridSettings, runtime: &Runtime, layouts: &[Layout]) -> Result<Self> {
-        let profiled = Vec::from_iter(
-            grid.cells
-                .iter()
-                .map(|(collective, _)| collective.clone())
-                .dedup(),
-        );
+        let profiled = Vec::from_iter(grid.cells.iter().map(|it| it.0.clone()).dedup());
         let collectives = match &grid.collectives[..] {
             _ if !profiled.is_empty() => &profiled[..],
             [] => &DEFAULT_COLLECTIVES,
@@ -79,28 +74,20 @@ impl SweepPlan {
                 Collective::Barrier => &[Bytes(0)][..],
                 _ => &sizes,
             };
-            let cells = match grid.cells.is_empty() {
-                true => Vec::from_iter(
-                    iproduct!(layouts, sizes).map(|(layout, &bytes)| layout.cell(bytes)),
-                ),
-                false => Vec::from_iter(
-                    grid.cells
-                        .iter()
-                        .filter(|it| it.0 == collective)
-                        .map(|it| it.1),
-                ),
-            };
+            let own = grid.cells.iter().filter(|it| it.0 == collective);
+            let mut cells = Vec::from_iter(own.map(|it| it.1));
+            if grid.cells.is_empty() {
+                cells.extend(iproduct!(layouts, sizes).map(|(layout, &bytes)| layout.cell(bytes)));
+            }
             for cell in cells {
                 let (mut applicable, mut others) = (Vec::new(), Vec::new());
                 for choice in &choices {
                     let is_timed = runtime.runs_as_named(&collective, choice, cell)
                         && !runtime.has_twin(&collective, choice, &applicable, cell.bytes);
-                    if is_timed {
-                        &mut applicable
-                    } else {
-                        &mut others
+                    match is_timed {
+                        true => applicable.push(choice.clone()),
+                        false => others.push(choice.clone()),
                     }
-                    .push(choice.clone());
                 }
                 push(&mut plan.asks, &collective, cell, applicable);
                 push(&mut plan.inapplicable, &collective, cell, others);
@@ -115,13 +102,7 @@ impl SweepPlan {
 
     /// Every candidate that is timed somewhere.
     pub fn candidates(&self) -> BTreeSet<(Collective, Choice)> {
-        let of = |ask: &CellRequest| {
-            Vec::from_iter(
-                ask.choices
-                    .iter()
-                    .map(|it| (ask.collective.clone(), it.clone())),
-            )
-        };
+        let of = |ask: &CellRequest| iproduct!([ask.collective.clone()], ask.choices.clone());
         self.asks.iter().flat_map(of).collect()
     }
 

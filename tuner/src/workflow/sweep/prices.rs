@@ -10,8 +10,8 @@ use colltune_libraries::catalogue::key_factor;
 use colltune_models::sampling::{CellRequest, ROWS_PER_REQUEST};
 use colltune_models::stats::median;
 use colltune_models::timings::Row;
-use serde::{Serialize, Serializer};
 
+use crate::cluster::serialize_as;
 use crate::protocol::{BLOCK, BLOCK_CALLS, LONG_CALL, Layout, WARM_CALLS};
 
 /// A size up to this one costs its latency alone, and one from 16 times it shows the rate.
@@ -84,17 +84,9 @@ impl FromStr for LinkRate {
     }
 }
 
-impl Serialize for Latency {
-    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
-        serializer.collect_str(&format_args!("{}us", (self.0 * 1e6) as f32))
-    }
-}
+serialize_as!(Latency, |it| format!("{}us", (it.0 * 1e6) as f32));
 
-impl Serialize for LinkRate {
-    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
-        serializer.collect_str(&format_args!("{}MB", (self.0 / 1e6) as f32))
-    }
-}
+serialize_as!(LinkRate, |it| format!("{}MB", (it.0 / 1e6) as f32));
 
 #[derive(Clone, Copy)]
 struct Link {

@@ -159,10 +159,8 @@ impl RunSettings {
         let text = read_text(path)?;
         let entries = yaml::parse::<Option<Map<String, Value>>>(&text, path)?.unwrap_or_default();
         let mut settings = Self::default();
-        for (key, value) in entries
-            .iter()
-            .filter(|(key, _)| !RECORD_KEYS.contains(&key.as_str()))
-        {
+        let is_setting = |(key, _): &(&String, _)| !RECORD_KEYS.contains(&key.as_str());
+        for (key, value) in entries.iter().filter(is_setting) {
             let line = text
                 .lines()
                 .position(|line| line.split(':').next() == Some(key));

@@ -11,9 +11,8 @@ use super::probes::Probe;
 use super::{InForce, PairedResults, ShippedTable, Verifier};
 use crate::cluster::{Job, LaunchLost};
 use crate::protocol::{CheckBuiltin, Layout};
-use crate::workflow::proof;
 use crate::workflow::safety::{self, Safety, SafetyLimits};
-use crate::workflow::shipped_rules;
+use crate::workflow::{proof, shipped_rules};
 
 /// The most time for repeating across nodes the safety cases that passed on one.
 pub const MOST_REPEATING: Duration = Duration::from_secs(10);
@@ -147,7 +146,7 @@ impl Verifier<'_> {
             .filter(|it| self.cluster.holds(*it));
         match self.cluster.runtime.library() {
             None => layouts.collect(),
-            Some(it) if it.library().is_fixed_at_launch() => {
+            Some(it) if it.library().description().is_fixed_at_launch => {
                 layouts.dedup_by(|a, b| a.procs == b.procs).collect()
             }
             Some(it) if it.is_via_preload() => layouts.fold(Vec::new(), |mut launches, layout| {

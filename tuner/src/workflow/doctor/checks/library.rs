@@ -5,6 +5,7 @@ use std::env;
 
 use colltune_algorithms::Transport;
 use colltune_decision_tables::Collective;
+use itertools::Itertools;
 
 use super::route::TransportAdvice;
 use crate::cluster::{Cluster, Runtime};
@@ -44,20 +45,15 @@ pub fn check(runtime: &Runtime, spans_nodes: bool, has_rdma: bool) -> Vec<Findin
 }
 
 fn outranking(library: &Installation, spans_nodes: bool) -> Vec<String> {
-    let mut taken = BTreeMap::<String, Vec<String>>::new();
-    for collective in Collective::SWEPT {
-        for component in library.outranking(&collective, spans_nodes) {
-            taken
-                .entry(component)
-                .or_default()
-                .push(collective.to_string());
-        }
-    }
-    let line =
-        |(component, taken): (String, Vec<String>)| match taken.len() == Collective::SWEPT.len() {
-            true => format!("`{component}` takes every collective first"),
-            false => format!("`{component}` takes {} first", taken.join(", ")),
-        };
+    let takers = Collective::SWEPT.iter().flat_map(|collective| {
+        let components = library.outranking(collective, spans_nodes);
+        components.into_iter().map(move |it| (it, collective))
+    });
+    let line = |(component, taken): (String, Vec<_>)| match taken.len() == Collective::SWEPT.len() {
+        true => format!("`{component}` takes every collective first"),
+        false => format!("`{component}` takes {} first", taken.iter().join(", ")),
+    };
+    let taken = BTreeMap::from_iter(takers.into_group_map());
     taken.into_iter().map(line).collect()
 }
 
@@ -81,24 +77,17 @@ pub fn advice(cluster: &Cluster) -> TransportAdvice {
         }
     };
     let own = &library.library().description().transport;
-    let components = own
-        .controls
-        .iter()
-        .filter_map(|name| library.assignment(name));
-    let variables = TRANSPORT_VARIABLES
-        .iter()
-        .chain(own.variables)
-        .filter_map(|name| {
-            Some(format!(
-                "{name}={} in the environment",
-                env::var(name).ok()?
-            ))
-        });
+    let controls = own.controls.iter().filter_map(|it| library.assignment(it));
+    let inherited = |name| {
+        Some(format!(
+            "{name}={} in the environment",
+            env::var(name).ok()?
+        ))
+    };
+    let variables = TRANSPORT_VARIABLES.iter().chain(own.variables);
+    let settings = controls.map(|setting| setting.to_string());
     TransportAdvice {
-        settings: components
-            .map(|setting| setting.to_string())
-            .chain(variables)
-            .collect(),
+        settings: settings.chain(variables.filter_map(inherited)).collect(),
         to_use_rdma: own.to_use_rdma,
         to_use_memory: own.to_use_memory,
         wants_tcp,

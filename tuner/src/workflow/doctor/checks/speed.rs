@@ -30,6 +30,7 @@ const OVERSUBSCRIBED: Tolerance = Tolerance {
 };
 
 pub fn check(survey: &Survey, oversubscribed: bool) -> Vec<Finding> {
+    let tolerance = [&USUAL, &OVERSUBSCRIBED][usize::from(oversubscribed)];
     let mut findings = Vec::new();
     for (place, paths) in survey.paths_by_distance() {
         let latency = quantile(&paths, 0.5, |path| path.latency_us);
@@ -52,14 +53,7 @@ pub fn check(survey: &Survey, oversubscribed: bool) -> Vec<Finding> {
             false => measured,
         });
 
-        let slow = slow_paths(
-            &paths,
-            if oversubscribed {
-                &OVERSUBSCRIBED
-            } else {
-                &USUAL
-            },
-        );
+        let slow = slow_paths(&paths, tolerance);
         let is_slow = |path: &&Route| share(path).is_some_and(|(share, _)| share < LEAST_SHARE);
         if !slow.is_empty() {
             let finding = Finding::ok(TOPIC, blame(&slow)).because(slow.iter().map(line));
