@@ -46,4 +46,8 @@ const HAZARDS: &[(Collective, Hazard, &[u32])] = &[
     (Collective::Gather, Hazard::DerivedTypes, &[2, 4]),
     (Collective::Scatter, Hazard::DerivedTypes, &[2]),
     (Collective::Bcast, Hazard::Past2GiB, &[8]),
+    (Collective::Reduce, Hazard::Past2GiB, &[7]),
+    (Collective::ReduceScatter, Hazard::Past2GiB, &[3, 5]),
+    (Collective::ReduceScatterBlock, Hazard::Past2GiB, &[3]),
+    (Collective::Gather, Hazard::Past2GiB, &[0, 1, 2, 5]),
 ];
