@@ -145,12 +145,12 @@ fn open_mpi_gets_guards_and_its_own_size_key() {
 #[test]
 fn intel_keys_both_of_these_by_one_ranks_block() {
     for (collective, value) in [
-        ("allgather", "ALLGATHER='1:0-399;3'"),
-        ("reduce_scatter_block", "BLOCK='1:0-99;3'"),
+        ("allgather", "ALLGATHER='1:0-399;4'"),
+        ("reduce_scatter_block", "BLOCK='1:0-99;4'"),
     ] {
         let table = one(
             collective,
-            "swept: {procs: 4, bytes: 4:1M}, rules: [{if: bytes<400, use: 1}, use: 3]",
+            "swept: {procs: 4, bytes: 4:1M}, rules: [{if: bytes<400, use: 1}, use: 4]",
         );
         assert!(
             try_export(&table, INTEL, None)
