@@ -19,8 +19,8 @@ on_each!(mpichs_collective_tests_pass: mpich4 openmpi4);
 /// The tests that call one of the three collectives, each at the counts of ranks that MPICH's own list gives.
 fn mpichs_collective_tests_pass(rig: Rig) {
     let suite = folder_from("COLLTUNE_TEST_MPIS").join("suites/mpich");
-    let defined = ["STRING_H", "STDARG_H", "STDLIB_H", "UNISTD_H", "SYS_TIME_H"]
-        .map(|it| format!("#define HAVE_{it} 1\n"));
+    let defined = ["STRING", "STDARG", "STDINT", "STDLIB", "UNISTD", "SYS_TIME"]
+        .map(|it| format!("#define HAVE_{it}_H 1\n"));
     fs::write(
         rig.path("mpitestconf.h"),
         defined.concat() + "#define THREAD_PACKAGE_NAME THREAD_PACKAGE_NONE\n",
