@@ -5,7 +5,9 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::fs;
 
 use colltune_decision_tables::{Assumption, Collective};
+use colltune_libraries::intel::INTEL;
 
+use crate::common::full;
 use crate::rig::{Rig, outcome};
 
 /// The checker's words for the cases that break a promise. Each text is one set of cases.
@@ -61,6 +63,15 @@ impl<'a> Checker<'a> {
             cases: 0,
             fail_untuned: BTreeSet::new(),
             printed: RefCell::default(),
+        }
+    }
+
+    /// Some of Intel MPI's algorithms, its defaults too, poll without giving their core away. Where
+    /// ranks share one, a long case of the whole matrix then takes seconds, though it does not hang.
+    pub fn wait_for_slow_cases(&mut self) {
+        if full() && self.rig.target == INTEL {
+            self.environment
+                .push(("SAFETY_HANG_MS".into(), "60000".into()));
         }
     }
 

@@ -92,10 +92,7 @@ fn every_exportable_algorithm_is_right(rig: Rig) {
     }
     let (mut checker, mut on_two_nodes) = (sampling(&rig), sampling(&rig));
     on_two_nodes.environment = vec![("MPIR_CVAR_NUM_CLIQUES".into(), "2".into())];
-    if common::full() && rig.release.starts_with("Intel MPI") {
-        // Some presets poll without giving their core away, and take long where ranks share one.
-        checker.environment = vec![("SAFETY_HANG_MS".into(), "60000".into())];
-    }
+    checker.wait_for_slow_cases();
     let mut faults = Vec::new();
     for ((assume, _), rules) in rounds {
         ship(&rig, &rules, &assume);

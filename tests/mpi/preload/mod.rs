@@ -78,6 +78,7 @@ fn every_algorithm_passes_the_safety_matrix(rig: Rig) {
         let reports = ship(&rig, table);
         // Two nodes have messages through rings and through the library.
         checker.environment = environment(&rig, 2);
+        checker.wait_for_slow_cases();
         // These fail nowhere untuned, so the job ends well and its ranks report their counts.
         let plain = [Assumption::Commutative, Assumption::BasicDatatypes];
         checker.assert_right("ship", "bcast reduce allreduce", &plain.into());
