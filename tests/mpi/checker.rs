@@ -75,6 +75,18 @@ impl<'a> Checker<'a> {
         }
     }
 
+    /// A checker whose Intel MPI jobs send as they do between nodes, where other presets fail.
+    pub fn over_libfabric(rig: &'a Rig) -> Option<Self> {
+        // Connecting and copying take processor time, without being a hang.
+        let variables = [("I_MPI_FABRICS", "ofi"), ("SAFETY_HANG_MS", "60000")];
+        (rig.target == INTEL).then(|| Self {
+            environment: variables
+                .map(|(name, value)| (name.into(), value.into()))
+                .into(),
+            ..Self::new(rig)
+        })
+    }
+
     /// The first of the cases selected by `words` that fails under `ship`, and not without it.
     /// Programs keep the promises in `assume`.
     pub fn first_fault(

@@ -3,9 +3,11 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::fmt::Write;
 use std::fs;
+use std::iter::once;
 
 use colltune_decision_tables::{Assumption, Choice, Collective};
 use colltune_libraries::catalogue::{Abilities, Refusal};
+use colltune_libraries::intel::INTEL;
 
 use crate::checker::{Checker, breaking, names};
 use crate::common;
@@ -93,6 +95,7 @@ fn every_exportable_algorithm_is_right(rig: Rig) {
     let (mut checker, mut on_two_nodes) = (sampling(&rig), sampling(&rig));
     on_two_nodes.environment = vec![("MPIR_CVAR_NUM_CLIQUES".into(), "2".into())];
     checker.wait_for_slow_cases();
+    let mut over_libfabric = Checker::over_libfabric(&rig).filter(|_| common::full());
     let mut faults = Vec::new();
     for ((assume, _), rules) in rounds {
         ship(&rig, &rules, &assume);
@@ -118,6 +121,9 @@ fn every_exportable_algorithm_is_right(rig: Rig) {
             &|_, choice| choice.algorithm == "smp",
             "",
         );
+        if let Some(checker) = &mut over_libfabric {
+            check(checker, &|_, _| true, "");
+        }
         let reaches_every_size = |collective: &Collective, _: &Choice| {
             let Abilities {
                 sizes,
@@ -131,7 +137,9 @@ fn every_exportable_algorithm_is_right(rig: Rig) {
             for (one, _) in &rules {
                 let wanted =
                     |of: &Collective, choice: &Choice| of == one && reaches_every_size(of, choice);
-                check(&mut checker, &wanted, " count=huge");
+                for checker in once(&mut checker).chain(&mut over_libfabric) {
+                    check(checker, &wanted, " count=huge");
+                }
             }
         }
     }
@@ -139,30 +147,56 @@ fn every_exportable_algorithm_is_right(rig: Rig) {
     assert!(checker.cases > 1000, "{}", checker.cases);
 }
 
+/// Whether a promise is asked for a fault that not every machine shows. See docs/libraries.md.
+fn is_precaution(rig: &Rig, collective: &Collective, algorithm: &str, promise: Assumption) -> bool {
+    let mut presets = match (rig.target, collective, promise) {
+        (INTEL, Collective::Reduce, Assumption::BasicDatatypes) => 14..=19,
+        (INTEL, Collective::Allreduce, Assumption::BasicDatatypes) => 25..=31,
+        _ => return false,
+    };
+    presets.any(|id| algorithm == format!("preset{id}"))
+}
+
 on_each!(every_promise_is_really_needed: openmpi4 openmpi5 mpich4 mpich5 mvapich intel);
-/// The algorithm is shipped under its promises, and a program breaks one of them.
+/// The algorithm is shipped under its promises, and a program breaks one of them. The catalogue
+/// bars whole algorithms, so a fault under one radix or segment size is cause enough.
 fn every_promise_is_really_needed(rig: Rig) {
-    let mut barred = Vec::new();
+    let mut barred = BTreeMap::<_, Vec<_>>::new();
     for collective in Collective::SWEPT {
         for (choice, needs) in candidates(&rig, &collective) {
             let needs = needs.unwrap_or_default();
-            let one = |&broken| (collective.clone(), choice.clone(), needs.clone(), broken);
-            barred.extend(needs.iter().map(one));
+            for &broken in &needs {
+                let bar = (collective.clone(), choice.algorithm.clone(), broken);
+                barred
+                    .entry(bar)
+                    .or_default()
+                    .push((choice.clone(), needs.clone()));
+            }
         }
     }
+    barred.retain(|(of, algorithm, broken), _| !is_precaution(&rig, of, algorithm, *broken));
+    let mut barred = Vec::from_iter(barred);
     fastrand::Rng::with_seed(1).shuffle(&mut barred);
     if !common::full() {
-        barred.retain(|(.., broken)| *broken != Assumption::Under2GiB);
+        barred.retain(|((.., broken), _)| *broken != Assumption::Under2GiB);
         barred.truncate(2);
     }
     assert!(!barred.is_empty());
-    let (mut checker, mut innocent) = (Checker::new(&rig), Vec::new());
-    for (collective, choice, mut promises, broken) in barred {
-        ship(&rig, &[(collective.clone(), choice.clone())], &promises);
-        promises.remove(&broken);
+    let mut checkers =
+        Vec::from_iter(once(Checker::new(&rig)).chain(Checker::over_libfabric(&rig)));
+    let mut innocent = Vec::new();
+    for ((collective, algorithm, broken), choices) in barred {
         let words = format!("{collective} {}", breaking(broken));
-        if checker.first_fault("ship", &words, &promises).is_none() {
-            innocent.push(format!("{collective} {choice} needs no `{broken}`"));
+        let fails = |(choice, mut promises): (Choice, Promises)| {
+            ship(&rig, &[(collective.clone(), choice)], &promises);
+            promises.remove(&broken);
+            let mut faults = checkers
+                .iter_mut()
+                .map(|it| it.first_fault("ship", &words, &promises));
+            faults.any(|fault| fault.is_some())
+        };
+        if !choices.into_iter().any(fails) {
+            innocent.push(format!("{collective} {algorithm} needs no `{broken}`"));
         }
     }
     assert!(innocent.is_empty(), "{}", innocent.join("\n"));

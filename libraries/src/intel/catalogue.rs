@@ -26,7 +26,7 @@ pub(super) fn entries(collective: &Collective) -> Vec<Entry> {
         .collect()
 }
 
-/// The presets that fail on each kind of call.
+/// The presets that fail on each kind of call, over shared memory or over libfabric.
 const HAZARDS: &[(Collective, Hazard, &[u32])] = &[
     (
         Collective::Reduce,
@@ -47,7 +47,8 @@ const HAZARDS: &[(Collective, Hazard, &[u32])] = &[
     (Collective::Scatter, Hazard::DerivedTypes, &[2]),
     (Collective::Bcast, Hazard::Past2GiB, &[8]),
     (Collective::Reduce, Hazard::Past2GiB, &[7]),
+    (Collective::Allreduce, Hazard::Past2GiB, &[4, 19, 31]),
     (Collective::ReduceScatter, Hazard::Past2GiB, &[3, 5]),
     (Collective::ReduceScatterBlock, Hazard::Past2GiB, &[3]),
-    (Collective::Gather, Hazard::Past2GiB, &[0, 1, 2, 5]),
+    (Collective::Gather, Hazard::Past2GiB, &[0, 1, 2, 4, 5]),
 ];
