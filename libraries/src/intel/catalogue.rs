@@ -31,13 +31,13 @@ const HAZARDS: &[(Collective, Hazard, &[u32])] = &[
     (
         Collective::Reduce,
         Hazard::DerivedTypes,
-        &[1, 8, 9, 10, 11, 12, 14, 15, 16, 17, 18, 19],
+        &[1, 3, 7, 8, 9, 10, 11, 12, 14, 15, 16, 17, 18, 19],
     ),
     (
         Collective::Allreduce,
         Hazard::DerivedTypes,
         &[
-            2, 3, 4, 7, 10, 11, 12, 13, 14, 15, 16, 17, 19, 25, 26, 27, 28, 29, 30, 31,
+            2, 3, 4, 7, 10, 11, 12, 13, 14, 15, 16, 17, 18, 19, 23, 25, 26, 27, 28, 29, 30, 31,
         ],
     ),
     (Collective::Allgather, Hazard::DerivedTypes, &[5]),
