@@ -147,11 +147,12 @@ fn every_exportable_algorithm_is_right(rig: Rig) {
     assert!(checker.cases > 1000, "{}", checker.cases);
 }
 
-/// Whether a promise is asked for a fault that not every machine shows. See docs/libraries.md.
+/// Whether a promise is asked for a fault that not every run shows. See docs/libraries.md.
 fn is_precaution(rig: &Rig, collective: &Collective, algorithm: &str, promise: Assumption) -> bool {
     let mut presets = match (rig.target, collective, promise) {
         (INTEL, Collective::Reduce, Assumption::BasicDatatypes) => 14..=19,
         (INTEL, Collective::Allreduce, Assumption::BasicDatatypes) => 25..=31,
+        (INTEL, Collective::Allreduce, Assumption::Under2GiB) => 31..=31,
         _ => return false,
     };
     presets.any(|id| algorithm == format!("preset{id}"))
